@@ -1,0 +1,3 @@
+from runexp.cli import main
+
+main()

@@ -1,0 +1,99 @@
+"""Specs: what a plugin says about itself, readable without importing torch."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pkgutil import resolve_name
+from typing import Any, ClassVar, Literal
+
+from pydantic import BaseModel, ConfigDict
+
+ScoreKind = Literal["tags", "chain", "exclusive_spans", "multilabel_spans", "pointers"]
+
+
+class Options(BaseModel):
+    """Base of every options model. Unknown keys are errors, and docstrings become help."""
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        use_attribute_docstrings=True,
+        defer_build=True,
+    )
+
+
+# The object itself, or "package.module:name" to import it only when a run needs it.
+Reference = str | Callable[..., Any]
+
+
+def resolve(reference: Reference) -> Any:
+    return resolve_name(reference) if isinstance(reference, str) else reference
+
+
+@dataclass(frozen=True, kw_only=True)
+class Spec:
+    kind: ClassVar[str]
+    name: str
+    summary: str
+    factory: Reference
+    options: type[Options] = Options
+
+
+@dataclass(frozen=True, kw_only=True)
+class EncoderSpec(Spec):
+    """`factory` is an `Encoder` class."""
+
+    kind: ClassVar[str] = "encoder"
+    # (options, folder) -> Tokenizer, for a saved encoder. It must not import torch.
+    tokenizer: Reference
+    # (options) -> str, naming the version of any outside weights. It must not import torch.
+    revision: Reference | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class HeadSpec(Spec):
+    """`factory` is a `Head` class."""
+
+    kind: ClassVar[str] = "head"
+    # A `Decoder` class. It must not import torch.
+    decoder: Reference
+    scores: ScoreKind
+    default_loss: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class LossSpec(Spec):
+    """`factory` is a `Loss` class."""
+
+    kind: ClassVar[str] = "loss"
+    accepts: tuple[ScoreKind, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class StrategySpec(Spec):
+    """`factory` is a `Strategy` class."""
+
+    kind: ClassVar[str] = "strategy"
+    # A job that only one of a run's strategies can do, such as "weight averaging".
+    role: str | None = None
+    # Whether it reads labels or a head's scores, which pretraining does not have.
+    needs_labels: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class ObjectiveSpec(Spec):
+    """`factory` is an `Objective` class."""
+
+    kind: ClassVar[str] = "objective"
+    # As for an encoder.
+    revision: Reference | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class FormatSpec(Spec):
+    """`factory` is a `Format`."""
+
+    kind: ClassVar[str] = "format"
+
+
+KINDS = ("encoder", "head", "loss", "strategy", "objective", "format")

@@ -1,0 +1,82 @@
+"""Spans and examples: the one inner form of labelled text."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+NESTED_SHARE = 0.01
+
+
+@dataclass(frozen=True, slots=True)
+class Span:
+    """A labelled stretch of text. Offsets count code points, and `end` is exclusive."""
+
+    start: int
+    end: int
+    label: str
+    score: float | None = None
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.start < self.end:
+            raise ValueError(f"a span needs 0 <= start < end, not {self.start} and {self.end}")
+        if not self.label:
+            raise ValueError("a span needs a label")
+
+    @property
+    def key(self) -> tuple[int, int, str]:
+        """What makes two spans the same, in scoring and voting. It sorts in reading order."""
+        return self.start, self.end, self.label
+
+    def overlaps(self, other: "Span") -> bool:
+        return self.start < other.end and other.start < self.end
+
+
+@dataclass(frozen=True, slots=True)
+class Example:
+    """One record. `spans` is None when it is unlabelled, and empty when it has no entities."""
+
+    id: str
+    text: str
+    spans: tuple[Span, ...] | None = None
+    # A model's near-misses, which only a vote reads.
+    candidates: tuple[Span, ...] = ()
+    # (start, end) of each token, where the file gave tokens.
+    tokens: tuple[tuple[int, int], ...] | None = None
+    # Shared by the sentences of one document.
+    document: str | None = None
+    # The record's other keys, carried through unread.
+    extra: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    # Where the record starts in its file, for messages; 0 when it came from no file.
+    line: int = field(default=0, compare=False)
+
+    def __post_init__(self) -> None:
+        for span in (*(self.spans or ()), *self.candidates):
+            if span.end > len(self.text):
+                raise ValueError(
+                    f"the span {span.start}-{span.end} ({span.label}) ends past its text, "
+                    f"which has {len(self.text)} characters"
+                )
+
+
+def labels_of(examples: Iterable[Example]) -> tuple[str, ...]:
+    return tuple(sorted({span.label for example in examples for span in example.spans or ()}))
+
+
+def count_overlapping(spans: Iterable[Span]) -> int:
+    """How many of one text's spans overlap another."""
+    ordered = sorted(spans, key=lambda span: span.key)
+    overlapping = reach = 0
+    for index, span in enumerate(ordered):
+        meets_next = index + 1 < len(ordered) and ordered[index + 1].start < span.end
+        overlapping += span.start < reach or meets_next
+        reach = max(reach, span.end)
+    return overlapping
+
+
+def is_nested(examples: Iterable[Example]) -> bool:
+    """Whether enough spans overlap another for that to be the data's intent, not its noise."""
+    overlapping = total = 0
+    for example in examples:
+        overlapping += count_overlapping(example.spans or ())
+        total += len(example.spans or ())
+    return overlapping > NESTED_SHARE * total

@@ -1,0 +1,1 @@
+"""The shipped manifests, packaged so that `runexp init` works outside a clone."""
