@@ -1,0 +1,1 @@
+"""Scoring, voting and results tables. Nothing here imports torch."""

@@ -1,0 +1,81 @@
+"""Exact-match precision, recall and F1 over spans, as conlleval defines them."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from runexp.data.records import Example
+from runexp.errors import InputError, count
+from runexp.evaluation.alignment import require_labelled
+from runexp.evaluation.layout import plain_lines
+
+
+@dataclass(frozen=True)
+class Counts:
+    """Numbers of spans, and the ratios that follow. A ratio of nothing is 0."""
+
+    correct: int
+    predicted: int
+    gold: int
+
+    @property
+    def precision(self) -> float:
+        return self.correct / self.predicted if self.correct else 0.0
+
+    @property
+    def recall(self) -> float:
+        return self.correct / self.gold if self.correct else 0.0
+
+    @property
+    def f1(self) -> float:
+        return 2 * self.correct / (self.predicted + self.gold) if self.correct else 0.0
+
+    def to_json(self) -> dict[str, Any]:
+        names = ("precision", "recall", "f1", "correct", "predicted", "gold")
+        return {name: getattr(self, name) for name in names}
+
+
+@dataclass(frozen=True)
+class Score(Counts):
+    """The micro-average, and the counts of each label that either side uses."""
+
+    labels: Mapping[str, Counts] = field(default_factory=dict, hash=False)
+
+    def to_json(self) -> dict[str, Any]:
+        labels = {label: counts.to_json() for label, counts in self.labels.items()}
+        return {**super().to_json(), "labels": labels}
+
+
+def score(gold: Sequence[Example], predicted: Sequence[Example]) -> Score:
+    """Score records that are already aligned. A span that a record repeats counts once."""
+    if len(gold) != len(predicted):
+        raise InputError(
+            f"there are predictions for {count(len(predicted), 'record')}, but the gold data has "
+            f"{len(gold):,}. Score predictions that were made from the same records."
+        )
+    require_labelled("gold", gold)
+    require_labelled("predictions", predicted)
+    correct: Counter[str] = Counter()
+    given: Counter[str] = Counter()
+    wanted: Counter[str] = Counter()
+    for truth, guess in zip(gold, predicted, strict=True):
+        true = {span.key for span in truth.spans or ()}
+        guessed = {span.key for span in guess.spans or ()}
+        correct.update(label for _, _, label in true & guessed)
+        given.update(label for _, _, label in guessed)
+        wanted.update(label for _, _, label in true)
+    labels = {
+        label: Counts(correct[label], given[label], wanted[label])
+        for label in sorted(given | wanted)
+    }
+    return Score(correct.total(), given.total(), wanted.total(), labels)
+
+
+def describe(result: Score) -> str:
+    """A row for each label and one for all, in percentages, ending in a newline."""
+    rows = [["label", "precision", "recall", "F1", "correct", "predicted", "gold"]]
+    for label, counts in (*result.labels.items(), ("all labels", result)):
+        ratios = (f"{100 * ratio:.2f}" for ratio in (counts.precision, counts.recall, counts.f1))
+        rows.append([label, *ratios, *map(str, (counts.correct, counts.predicted, counts.gold))])
+    return "\n".join(plain_lines(rows, [False] + [True] * 6)) + "\n"
