@@ -1,0 +1,69 @@
+"""`runexp vote`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from runexp.errors import InputError, count
+
+
+def vote(
+    predictions: Annotated[
+        list[Path],
+        typer.Argument(metavar="PREDICTIONS", help="Files that hold the same records."),
+    ],
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="OUT", help="The JSON-lines file to write.")
+    ],
+    weights: Annotated[
+        str | None,
+        typer.Option(metavar="1,2", help="One weight per file, in order. Equal by default."),
+    ] = None,
+    threshold: Annotated[
+        float, typer.Option(help="The share of the total weight that a span needs, from 0 to 1.")
+    ] = 0.5,
+    hard: Annotated[
+        bool, typer.Option("--hard", help="Count each predicted span as 1, whatever its score.")
+    ] = False,
+    nested: Annotated[
+        bool | None,
+        typer.Option(
+            "--nested/--flat",
+            help="Whether a span may lie inside another. By default, as in the files.",
+            show_default=False,
+        ),
+    ] = None,
+    align_by_position: Annotated[
+        bool,
+        typer.Option(
+            "--align-by-position",
+            help="Match tokens by position, where a tool respelled them. "
+            "The output has the first file's texts.",
+        ),
+    ] = False,
+) -> None:
+    """Combine prediction files from any tools by a weighted vote on their spans."""
+    from runexp.evaluation.files import vote_files
+
+    voted = vote_files(
+        predictions,
+        output,
+        weights=None if weights is None else _parse_weights(weights),
+        threshold=threshold,
+        hard=hard,
+        nested=nested,
+        align_by_position=align_by_position,
+    )
+    spans = sum(len(example.spans or ()) for example in voted)
+    print(f"Wrote {count(len(voted), 'record')} with {count(spans, 'span')} to {output}.")
+
+
+def _parse_weights(text: str) -> list[float]:
+    try:
+        return [float(part) for part in text.split(",")]
+    except ValueError:
+        raise InputError(
+            f'--weights is "{text}", which is not a list of numbers. '
+            "Give one per file, with commas between them, as in --weights 1,2."
+        ) from None
