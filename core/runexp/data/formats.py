@@ -14,7 +14,10 @@ class Format(Protocol):
         """From 0 to 1, how surely the content is in this format. The surest format reads it."""
 
     def read(self, source: Source) -> Iterator[Example]:
-        """Stream the records, or raise `source.error(...)`."""
+        """Stream the records, each with its `line`, or raise `source.error(...)`.
+
+        A record whose id is empty is given its position.
+        """
 
     def write(self, examples: Iterable[Example], scheme: str) -> Iterator[str]:
         """Stream the file's text. A span that the format cannot hold raises InputError."""

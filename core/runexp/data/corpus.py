@@ -1,0 +1,139 @@
+"""A corpus: the examples of each split, wherever they came from."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from runexp.data.files import read_examples
+from runexp.data.folders import find_splits
+from runexp.data.formats import Format
+from runexp.data.known import KNOWN, credit_for, fetch
+from runexp.data.records import Example
+from runexp.data.sample import generate
+from runexp.data.settings import CORPUS_NAMES, SAMPLE, SPLITS, DataSettings
+from runexp.data.source import ReadOptions
+from runexp.errors import InputError, count, suggest
+
+log = logging.getLogger("runexp")
+
+
+@dataclass(frozen=True)
+class Corpus:
+    # For tables: short, and the same wherever the files lie.
+    name: str
+    # Whether any split was generated.
+    synthetic: bool
+    # Who made the data, where that is known.
+    credit: str | None
+    splits: dict[str, list[Example]]
+
+
+def load_corpus(
+    settings: DataSettings, formats: Mapping[str, Format], limit: int | None = None
+) -> Corpus:
+    """Read and check every split, then keep the first `limit` records of each."""
+    if limit is not None and limit < 1:
+        raise InputError(f"the limit must be at least 1 record, not {limit}.")
+    given = {split: paths for split in SPLITS if (paths := getattr(settings, split))}
+    wanted = [split for split in SPLITS if split not in given]
+    splits = {split: _read_split(split, given[split], formats, settings) for split in given}
+    synthetic = settings.corpus == SAMPLE and bool(wanted)
+    credit = None
+    if synthetic:
+        splits = {**generate(settings.size), **splits}
+    elif settings.corpus in KNOWN:
+        known = KNOWN[settings.corpus]
+        for split in wanted:
+            if split in known.files:
+                splits[split] = _read_split(split, [fetch(settings.corpus, split)], formats, None)
+        credit = known.credit
+    elif settings.corpus not in (None, SAMPLE):
+        folder = _require_folder(Path(str(settings.corpus)))
+        files = find_splits(folder, wanted)
+        if not files and not given:
+            raise InputError(
+                f"{folder}: no file's name contains train, dev, valid, test or unlabelled. "
+                "Rename the files, or name each split's file in [data]."
+            )
+        for split, file in files.items():
+            splits[split] = _read_split(split, [file], formats, settings)
+        credit = credit_for(files.values())
+    else:
+        credit = credit_for(path for paths in given.values() for path in paths)
+    name = _name(settings.corpus, [paths[0] for paths in given.values()])
+    if credit:
+        log.info("%s: data and labels by %s.", name, credit)
+    kept = {split: splits[split][:limit] for split in SPLITS if split in splits}
+    return Corpus(name, synthetic, credit, kept)
+
+
+def _name(corpus: str | None, given: Sequence[Path]) -> str:
+    if corpus is None:
+        return given[0].resolve().parent.name or given[0].stem
+    name = corpus if corpus in CORPUS_NAMES else Path(corpus).resolve().name
+    return "+".join([name, *(path.stem for path in given)])
+
+
+def _require_folder(folder: Path) -> Path:
+    if folder.is_file():
+        raise InputError(
+            f"{folder}: a corpus is a folder, and this is a file. "
+            "Give its folder, or name the file as data.train."
+        )
+    if not folder.is_dir():
+        raise InputError(
+            f'{folder}: there is no such folder, and no corpus named "{folder.name}". '
+            f"{suggest(folder.name, CORPUS_NAMES)}"
+        )
+    return folder
+
+
+def _read_split(
+    split: str, paths: Sequence[Path], formats: Mapping[str, Format], options: ReadOptions | None
+) -> list[Example]:
+    files = [list(read_examples(path, formats, options)) for path in paths]
+    for path, examples in zip(paths, files, strict=True):
+        _check_ids(path, examples)
+    # A test split is scored whole or not at all.
+    if split in ("train", "dev") or (
+        split == "test" and any(e.spans is not None for examples in files for e in examples)
+    ):
+        for path, examples in zip(paths, files, strict=True):
+            _check_labelled(split, path, examples)
+    joined = [example for examples in files for example in examples]
+    if len({example.id for example in joined}) < len(joined):
+        log.info("%s: the files share ids, so each id now starts with its file's number.", split)
+        joined = [
+            replace(example, id=f"{number}:{example.id}")
+            for number, examples in enumerate(files, 1)
+            for example in examples
+        ]
+    if split != "unlabelled":
+        return joined
+    if spans := sum(len(example.spans or ()) for example in joined):
+        log.info("unlabelled: only the text is used, not its %s.", count(spans, "span"))
+    return [replace(example, spans=None, candidates=()) for example in joined]
+
+
+def _check_ids(path: Path, examples: Sequence[Example]) -> None:
+    if not examples:
+        raise InputError(f"{path}: the file has no records. Fill it, or leave the split out.")
+    lines: dict[str, int] = {}
+    for example in examples:
+        if example.id in lines:
+            raise InputError(
+                f'{path}:{example.line}: the id "{example.id}" was already used at line '
+                f"{lines[example.id]}. Give each record its own id, or give no ids."
+            )
+        lines[example.id] = example.line
+
+
+def _check_labelled(split: str, path: Path, examples: Sequence[Example]) -> None:
+    for example in examples:
+        if example.spans is None:
+            need = "other test records are" if split == "test" else f"the {split} split must be"
+            raise InputError(
+                f"{path}:{example.line}: the record is not labelled, but {need}. "
+                'Give "spans": [] to a text with no entities, or use it as data.unlabelled.'
+            )

@@ -1,0 +1,76 @@
+"""Reading and writing examples through the format plugins."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from runexp.atomic import write_text
+from runexp.data.formats import Format
+from runexp.data.records import Example
+from runexp.data.source import ReadOptions, Source
+from runexp.data.tags import scheme_named
+from runexp.errors import InputError, suggest
+
+
+def read_examples(
+    path: Path, formats: Mapping[str, Format], options: ReadOptions | None = None
+) -> Iterator[Example]:
+    """Stream a file's records. What was repaired or skipped is logged after the last."""
+    source = Source(Path(path), options)
+    name = source.options.format or detect_format(source, formats)
+    for position, example in enumerate(_named(name, formats).read(source)):
+        yield example if example.id else replace(example, id=str(position))
+    source.log_notes()
+
+
+def write_examples(
+    examples: Iterable[Example],
+    path: Path,
+    formats: Mapping[str, Format],
+    to: str = "jsonl",
+    scheme: str = "iob2",
+) -> int:
+    """Write the whole file or none of it, and return the number of records."""
+    writer, scheme = _named(to, formats), scheme_named(scheme)
+    if Path(path).is_dir():
+        raise InputError(f"{path}: this is a folder. Name the file to write.")
+    written = 0
+
+    def counted() -> Iterator[Example]:
+        nonlocal written
+        for example in examples:
+            written += 1
+            yield example
+
+    try:
+        write_text(Path(path), writer.write(counted(), scheme))
+    except (PermissionError, FileExistsError, NotADirectoryError) as error:
+        raise InputError(
+            f"{path}: cannot be written ({error.strerror}: {error.filename}). Choose another path."
+        ) from error
+    return written
+
+
+def detect_format(source: Source, formats: Mapping[str, Format]) -> str:
+    """The name of the one format that is surest of the content."""
+    if not source.head:
+        raise source.error(None, "the file is empty. Give one that has records.")
+    sureness = {name: formats[name].detect(source) for name in sorted(formats)}
+    best = max(sureness.values(), default=0)
+    surest = [name for name in sureness if sureness[name] == best]
+    if best > 0 and len(surest) == 1:
+        return surest[0]
+    if best > 0:
+        cause = f"the content fits {' and '.join(surest)} equally. Name the format."
+    else:
+        cause = (
+            f"the content is in none of the known formats ({', '.join(sureness)}). Convert it, "
+            "or name the format to learn which line does not fit."
+        )
+    raise source.error(next(number for number, line in source.lines() if line.strip()), cause)
+
+
+def _named(name: str, formats: Mapping[str, Format]) -> Format:
+    if name not in formats:
+        raise InputError(f'there is no format named "{name}". {suggest(name, formats)}')
+    return formats[name]
