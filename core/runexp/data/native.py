@@ -157,7 +157,8 @@ def _tokens(items: Any, text: str) -> Offsets | None:
     if items is None:
         return None
     reach = 0
-    for item in items if isinstance(items, list) else [None]:
+    pairs: list[Any] = items if isinstance(items, list) else [items]
+    for item in pairs:
         is_pair = isinstance(item, list) and [type(offset) for offset in item] == [int, int]
         if not is_pair or not reach <= item[0] < item[1] <= len(text):
             raise InputError(

@@ -45,11 +45,12 @@ class DataSettings(ReadOptions):
 
     @field_validator(*SPLITS, mode="before")
     @classmethod
-    def _place_files(cls, value: Any, info: ValidationInfo) -> tuple[Path, ...]:
+    def _place_files(cls, value: Any, info: ValidationInfo) -> list[str]:
         paths = value if isinstance(value, list | tuple) else [value]
         if not all(isinstance(path, str | Path) and path for path in paths):
             raise ValueError("give a path, or a list of paths")
-        return tuple(_place(path, info) for path in paths)
+        # Strings, since pydantic accepts no Path here when it is validating JSON.
+        return [str(_place(path, info)) for path in paths]
 
 
 def _place(path: str | Path, info: ValidationInfo) -> Path:

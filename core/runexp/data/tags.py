@@ -62,7 +62,7 @@ def is_closed(span: Span, tags: Sequence[str]) -> bool:
 
 def spans_to_tags(spans: Iterable[Span], length: int, scheme: str = "iob2") -> list[str]:
     """A tag for each of `length` tokens. Spans that overlap or overrun raise ValueError."""
-    first, middle, last, single = _PREFIXES[scheme_named(scheme)]
+    first, middle, last, single = tuple(_PREFIXES[scheme_named(scheme)])
     tags = ["O"] * length
     previous = None
     for span in sorted(spans, key=lambda span: span.key):

@@ -95,7 +95,9 @@ def survey(source: Source) -> Layout:
         token=token,
         tags=tuple(tags),
         vacant=tuple(c for c in others if set(_values(rows, c)) <= set(PLACEHOLDERS)),
-        closes=any(tag.startswith(("E", "L")) for c in tags for tag in set(_values(rows, c))),
+        closes=any(
+            tag.startswith(("E", "L", "S", "U")) for c in tags for tag in set(_values(rows, c))
+        ),
         joiner=choose_joiner(_values(sentence, token) for sentence in sentences),
     )
 
