@@ -1,0 +1,87 @@
+import pytest
+
+from runexp.api.registry import installed
+from runexp.data.corpus import load_corpus
+from runexp.data.folders import splits_named_by
+from runexp.data.settings import DataSettings
+from runexp.errors import InputError
+
+TAGGED = "Elmford B-LOC\n\nrain O\n"
+BARE = '{"text": "rain"}\n'
+
+
+def load(folder, files, limit=None, **table):
+    for name, text in files.items():
+        (folder / name).write_text(text)
+    settings = DataSettings.model_validate({"corpus": ".", **table}, context={"base": folder})
+    return load_corpus(settings, installed().formats(), limit)
+
+
+@pytest.mark.parametrize(
+    ("name", "splits"),
+    [
+        ("wnut17train.conll", ["train"]),
+        ("final_test.txt", ["test"]),
+        ("latest_train.txt", ["train"]),
+        ("Validation.jsonl", ["dev"]),
+        ("eng.testb", ["test"]),
+        ("train_unlabeled.txt", ["unlabelled"]),
+        ("test_unlabelled.txt", ["test"]),
+        ("devices.txt", []),
+    ],
+)
+def test_a_file_name_gives_its_split(name, splits):
+    assert splits_named_by(name) == splits
+
+
+def test_a_folder_gives_its_splits(tmp_path):
+    (tmp_path / "old_train").mkdir()
+    files = {"train": TAGGED, ".train.swp": "", "test": BARE, "unlabelled": TAGGED, "README": ""}
+    corpus = load(tmp_path, files, limit=1)
+    assert (corpus.name, corpus.synthetic, corpus.credit) == (tmp_path.name, False, None)
+    assert {split: [(e.text, bool(e.spans)) for e in s] for split, s in corpus.splits.items()} == {
+        "train": [("Elmford", True)],
+        "test": [("rain", False)],
+        "unlabelled": [("Elmford", False)],
+    }
+    assert corpus.splits["unlabelled"][0].spans is None
+
+
+def test_named_files_replace_a_split_and_keep_their_ids_apart(tmp_path):
+    corpus = load(tmp_path, {"train1": TAGGED, "train2": TAGGED}, train=["train1", "train2"])
+    assert [example.id for example in corpus.splits["train"]] == ["1:0", "1:1", "2:0", "2:1"]
+
+
+def test_a_corpus_may_be_only_unlabelled_text(tmp_path):
+    assert list(load(tmp_path, {"a": BARE}, corpus=None, unlabelled="a").splits) == ["unlabelled"]
+
+
+def test_the_sample_takes_a_size_and_a_split_of_the_users(tmp_path):
+    corpus = load(tmp_path, {"mine.txt": BARE}, corpus="sample-addresses", size=8, test="mine.txt")
+    assert (corpus.name, corpus.synthetic) == ("sample-addresses+mine", True)
+    assert [len(split) for split in corpus.splits.values()] == [8, 2, 1, 8]
+
+
+@pytest.mark.parametrize(
+    ("files", "table", "message"),
+    [
+        ({"dev.txt": TAGGED, "valid.txt": TAGGED}, {}, "dev split: dev.txt, valid.txt"),
+        ({"train_dev.txt": TAGGED}, {}, "fits the splits train and dev"),
+        ({"notes.txt": TAGGED}, {}, "no file's name contains train"),
+        ({"train": BARE}, {}, "train:1: the record is not labelled"),
+        ({"test": '{"text": "a", "spans": []}\n' + BARE}, {}, "test:2: .*other test records"),
+        ({"test": '{"id": 1, "text": "a"}\n' + BARE}, {}, 'test:2: the id "1" .* line 1'),
+        ({}, {"corpus": "wnut"}, 'Did you mean "wnut17"'),
+        ({"a": TAGGED}, {"corpus": "a"}, "this is a file"),
+        ({}, {"train": "absent"}, "absent: there is no such file"),
+    ],
+)
+def test_a_wrong_corpus_is_refused(tmp_path, files, table, message):
+    with pytest.raises(InputError, match=message):
+        load(tmp_path, files, **table)
+
+
+def test_a_copy_of_a_known_corpus_is_credited(corpora):
+    corpus = load_corpus(DataSettings(corpus=corpora / "wnut17"), installed().formats())
+    assert "Derczynski" in corpus.credit
+    assert [len(split) for split in corpus.splits.values()] == [3394, 1009, 1287]

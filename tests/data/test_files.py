@@ -1,0 +1,65 @@
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import pytest
+
+from runexp.api.registry import installed
+from runexp.data.files import read_examples, write_examples
+from runexp.data.records import Example
+from runexp.data.source import ReadOptions
+from runexp.errors import InputError
+
+
+def lines_format(sureness):
+    return SimpleNamespace(
+        detect=lambda source: sureness,
+        read=lambda source: (Example("", text, line=n) for n, text in source.lines()),
+    )
+
+
+@pytest.fixture
+def path(tmp_path):
+    (tmp_path / "in.jsonl").write_text("Elmford B-LOC\nfloods O\n")
+    return tmp_path / "in.jsonl"
+
+
+def test_content_decides_the_format_unless_one_is_named(path):
+    formats = {**installed().formats(), "lines": lines_format(0.1)}
+    assert [e.text for e in read_examples(path, formats)] == ["Elmford floods"]
+    named = read_examples(path, formats, ReadOptions(format="lines"))
+    assert [(e.id, e.line) for e in named] == [("0", 1), ("1", 2)]
+
+
+def test_a_tie_no_match_and_a_mistyped_format_are_refused(path):
+    with pytest.raises(InputError, match="fits a and b equally"):
+        list(read_examples(path, {"a": lines_format(1), "b": lines_format(1)}))
+    with pytest.raises(InputError, match=r"in\.jsonl:1: .*none of the known formats"):
+        list(read_examples(path, {"a": lines_format(0)}))
+    with pytest.raises(InputError, match='Did you mean "conll"'):
+        list(read_examples(path, installed().formats(), ReadOptions(format="conl")))
+
+
+def test_an_empty_file_is_refused(path):
+    path.write_text("\n")
+    with pytest.raises(InputError, match="empty"):
+        list(read_examples(path, installed().formats()))
+
+
+def test_a_failed_write_leaves_what_was_there(path):
+    def failing():
+        yield Example("0", "fine")
+        raise InputError("broken")
+
+    before = path.read_text()
+    with pytest.raises(InputError, match="broken"):
+        write_examples(failing(), path, installed().formats())
+    assert list(path.parent.iterdir()) == [path]
+    assert path.read_text() == before
+    assert write_examples([Example("0", "a"), Example("1", "b")], path, installed().formats()) == 2
+
+
+def test_the_data_package_imports_nothing_heavy():
+    code = "import sys, runexp.data.corpus, runexp.data.native; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"torch", "numpy", "pandas", "pooch", "runexp.api"} & set(loaded)
