@@ -1,3 +1,37 @@
 """Train, vote and ship span extractors from one TOML manifest."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 __version__ = "0.1.0"
+__all__ = ["Example", "InputError", "Model", "RunError", "Span", "load", "results", "run"]
+
+if TYPE_CHECKING:
+    from runexp.data.records import Example, Span
+    from runexp.errors import InputError, RunError
+    from runexp.evaluation.tables import results
+    from runexp.inference.loading import load
+    from runexp.inference.predictor import Model
+    from runexp.pipeline.runner import run
+
+# Imported on first use, so that the command starts at once.
+_HOMES = {
+    "Example": "data.records",
+    "Span": "data.records",
+    "InputError": "errors",
+    "RunError": "errors",
+    "results": "evaluation.tables",
+    "load": "inference.loading",
+    "Model": "inference.predictor",
+    "run": "pipeline.runner",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'runexp' has no attribute {name!r}")
+    return getattr(import_module(f"runexp.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

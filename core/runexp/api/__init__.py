@@ -1,5 +1,12 @@
-"""All that a plugin may import. `runexp.api` needs no torch; `runexp.api.nn` does."""
+"""All that a plugin may import, with `runexp.api.formats` and `runexp.api.nn` (needs torch)."""
 
+from runexp.api.components import (
+    Component,
+    EncoderChoice,
+    InputPath,
+    NameOrPath,
+    StepName,
+)
 from runexp.api.hooks import hookimpl
 from runexp.api.specs import (
     EncoderSpec,
@@ -8,22 +15,39 @@ from runexp.api.specs import (
     LossSpec,
     ObjectiveSpec,
     Options,
+    Spec,
+    StepFacts,
     StrategySpec,
 )
+from runexp.api.text import NEAR_MISS, Decoder, Guess, Pieces, Target, Tokenizer, Window
 from runexp.data.records import Example, Span
 from runexp.errors import InputError, RunError
 
 __all__ = [
+    "NEAR_MISS",
+    "Component",
+    "Decoder",
+    "EncoderChoice",
     "EncoderSpec",
     "Example",
     "FormatSpec",
+    "Guess",
     "HeadSpec",
     "InputError",
+    "InputPath",
     "LossSpec",
+    "NameOrPath",
     "ObjectiveSpec",
     "Options",
+    "Pieces",
     "RunError",
     "Span",
+    "Spec",
+    "StepFacts",
+    "StepName",
     "StrategySpec",
+    "Target",
+    "Tokenizer",
+    "Window",
     "hookimpl",
 ]

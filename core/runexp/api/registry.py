@@ -85,6 +85,16 @@ class Registry:
             message += f" It may belong to {key}, which failed to load ({cause})."
         raise InputError(message)
 
+    def faults(self) -> list[str]:
+        """Each package that failed to load, and each name that two plugins claim."""
+        faults = [f"{key} failed to load ({cause})." for key, cause in self.failures.items()]
+        for kind, name in sorted({(p.spec.kind, p.spec.name) for p in self.plugins}):
+            try:
+                self.get(kind, name)
+            except InputError as clash:
+                faults.append(str(clash))
+        return faults
+
     def formats(self) -> dict[str, Format]:
         names = self.names("format")
         return {name: resolve(self.get("format", name).spec.factory) for name in names}

@@ -31,12 +31,27 @@ def resolve(reference: Reference) -> Any:
 
 
 @dataclass(frozen=True, kw_only=True)
+class StepFacts:
+    """What a plugin's `check` may know of the step that it is part of."""
+
+    encoder: str
+    # None when the step is bounded by a number of optimiser steps instead.
+    epochs: int | None
+
+
+@dataclass(frozen=True, kw_only=True)
 class Spec:
     kind: ClassVar[str]
     name: str
     summary: str
     factory: Reference
     options: type[Options] = Options
+    # (options, facts) -> why the plugin cannot work in that step and what to do, or None.
+    check: Callable[[Any, StepFacts], str | None] | None = None
+    # (options) -> str, naming the version of anything that it downloads. It must not import torch.
+    revision: Reference | None = None
+    # (options) -> None, called before any step trains: download, and raise what would go wrong.
+    prepare: Reference | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,8 +61,6 @@ class EncoderSpec(Spec):
     kind: ClassVar[str] = "encoder"
     # (options, folder) -> Tokenizer, for a saved encoder. It must not import torch.
     tokenizer: Reference
-    # (options) -> str, naming the version of any outside weights. It must not import torch.
-    revision: Reference | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,8 +98,6 @@ class ObjectiveSpec(Spec):
     """`factory` is an `Objective` class."""
 
     kind: ClassVar[str] = "objective"
-    # As for an encoder.
-    revision: Reference | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

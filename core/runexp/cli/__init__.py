@@ -1,0 +1,85 @@
+"""The `runexp` command. Each subcommand parses, calls one library function and prints."""
+
+import io
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from runexp import __version__
+from runexp.cli import convert, init, plugins, predict, run, score, table, vote
+from runexp.errors import InputError, RunError, suggest
+from runexp.notes import show_notes
+
+COMMANDS = (
+    run.run,
+    run.plan,
+    init.init,
+    plugins.plugins,
+    convert.convert,
+    score.score,
+    vote.vote,
+    table.table,
+    predict.predict,
+)
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in COMMANDS:
+    app.command()(command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"runexp {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Train, vote and ship span extractors from one TOML manifest.
+
+    `runexp MANIFEST...` is short for `runexp run MANIFEST...`; see `runexp run --help`.
+    """
+
+
+def _with_command(arguments: list[str]) -> list[str]:
+    names = [command.__name__ for command in COMMANDS]
+    if not arguments or arguments[0] in (*names, "-h", "--help", "--version"):
+        return arguments
+    if arguments[0].isalpha() and not Path(arguments[0]).exists():
+        word = arguments[0]
+        raise InputError(f'"{word}" is neither a command nor a manifest. {suggest(word, names)}')
+    return ["run", *arguments]
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    for stream in (sys.stdout, sys.stderr):
+        # A pipe on Windows, or a C locale, cannot otherwise take Chinese.
+        if isinstance(stream, io.TextIOWrapper) and not stream.isatty():
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    show_notes()
+    try:
+        app(
+            _with_command(list(sys.argv[1:] if arguments is None else arguments)),
+            prog_name="runexp",
+        )
+    except (InputError, RunError) as error:
+        print(error, file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)
+    except OSError as error:
+        place = f"{os.fsdecode(error.filename)}: " if error.filename else ""
+        print(f"{place}{error.strerror or error}.", file=sys.stderr)
+        sys.exit(1)

@@ -3,10 +3,11 @@
 from pathlib import Path
 from typing import Any
 
-from pydantic import Field, ValidationInfo, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from runexp.data.known import KNOWN
 from runexp.data.source import ReadOptions
+from runexp.paths import locate
 
 SPLITS = ("train", "dev", "test", "unlabelled")
 SAMPLE = "sample-addresses"
@@ -38,24 +39,16 @@ class DataSettings(ReadOptions):
 
     @field_validator("corpus", mode="before")
     @classmethod
-    def _place_folder(cls, corpus: Any, info: ValidationInfo) -> Any:
+    def _place_folder(cls, corpus: Any) -> Any:
         if not isinstance(corpus, str | Path) or corpus in ("", *CORPUS_NAMES):
             return corpus
-        return str(_place(corpus, info).absolute())
+        return str(locate(corpus))
 
     @field_validator(*SPLITS, mode="before")
     @classmethod
-    def _place_files(cls, value: Any, info: ValidationInfo) -> list[str]:
+    def _place_files(cls, value: Any) -> list[str]:
         paths = value if isinstance(value, list | tuple) else [value]
         if not all(isinstance(path, str | Path) and path for path in paths):
             raise ValueError("give a path, or a list of paths")
         # Strings, since pydantic accepts no Path here when it is validating JSON.
-        return [str(_place(path, info)) for path in paths]
-
-
-def _place(path: str | Path, info: ValidationInfo) -> Path:
-    base = (info.context or {}).get("base", Path())
-    try:
-        return Path(base, Path(path).expanduser())
-    except RuntimeError as error:
-        raise ValueError(f'"{path}" starts with ~ but names no home folder') from error
+        return [str(locate(path)) for path in paths]

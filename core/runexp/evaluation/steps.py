@@ -70,7 +70,12 @@ def read_scores(folder: Path) -> dict[str, Ratios]:
     return {split: ratios for split, ratios in metrics if ratios is not None}
 
 
-def _read(path: Path, part: type[_P]) -> _P:
+def read_record(folder: Path) -> dict[str, Any]:
+    """The whole of run.json."""
+    return _load_current(folder / "run.json")
+
+
+def _load_current(path: Path) -> dict[str, Any]:
     content = _load(path)
     version = content.get("format")
     if isinstance(version, int) and version > FORMAT:
@@ -78,6 +83,11 @@ def _read(path: Path, part: type[_P]) -> _P:
             f"{path} has format {version}, and this runexp reads up to format {FORMAT}. "
             "Upgrade runexp to read it."
         )
+    return content
+
+
+def _read(path: Path, part: type[_P]) -> _P:
+    content = _load_current(path)
     try:
         return part.model_validate(content)
     except ValidationError as error:

@@ -26,6 +26,7 @@ def vote(
     hard: bool = False,
     nested: bool | None = None,
     align_by_position: bool = False,
+    warn: bool = True,
 ) -> list[Example]:
     """The spans whose support reaches `threshold`, for each record in the first member's order.
 
@@ -40,8 +41,9 @@ def vote(
             "Give a number from 0 to 1, such as 0.5 for half of the votes."
         )
     members = check_members(members, by_position=align_by_position)
-    warn_of_foreign_labels(members)
-    _warn_of_sole_decider(members, shares, threshold)
+    if warn:
+        warn_of_foreign_labels(members)
+        _warn_of_sole_decider(members, shares, threshold)
     records = zip(*(member.examples for member in members), strict=True)
     tallies = tally(members, shares, hard=hard, nested=nested)
     return [_decide(copies, t, threshold) for copies, t in zip(records, tallies, strict=True)]

@@ -1,0 +1,1 @@
+"""From text to spans with a trained model. Only `network` imports torch."""

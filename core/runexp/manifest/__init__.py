@@ -1,0 +1,1 @@
+"""From TOML to checked steps. Nothing here imports torch."""

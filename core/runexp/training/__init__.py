@@ -1,0 +1,1 @@
+"""The one training loop, and the processes that run it."""

@@ -1,0 +1,42 @@
+"""Pretraining objectives: learning from text that has no labels."""
+
+from pydantic import Field
+
+from runexp.api import NameOrPath, ObjectiveSpec, Options, Spec, StepFacts, hookimpl
+
+
+class MaskingOptions(Options):
+    mask_rate: float = Field(0.15, gt=0, lt=1)
+    """The share of each text's tokens that are masked; at least one is."""
+
+
+class ElectraOptions(MaskingOptions):
+    generator: NameOrPath | None = None
+    """A published generator that goes with the encoder. Without it, a small one starts anew."""
+    generator_size: int = Field(128, ge=8, multiple_of=8)
+    """The hidden size of a new generator."""
+    generator_layers: int = Field(2, ge=1)
+    """The depth of a new generator."""
+    discriminator_weight: float = Field(50.0, gt=0)
+    """The weight of the discriminator's loss beside the generator's."""
+
+
+def _needs_transformer(options: Options, facts: StepFacts) -> str | None:
+    if facts.encoder == "transformer":
+        return None
+    return f'it pretrains the "transformer" encoder alone, and this step has "{facts.encoder}".'
+
+
+@hookimpl
+def runexp_plugins() -> list[Spec]:
+    return [
+        ObjectiveSpec(
+            name="electra",
+            summary="Replaced-token detection, with a small generator that shares the embeddings",
+            options=ElectraOptions,
+            factory=f"{__name__}.electra:Electra",
+            check=_needs_transformer,
+            revision=f"{__name__}.generators:generator_revision",
+            prepare=f"{__name__}.generators:prepare_generator",
+        ),
+    ]

@@ -1,0 +1,25 @@
+"""`runexp convert`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from runexp.cli.files import Scheme, To, refuse_overwrite
+from runexp.errors import count
+
+
+def convert(
+    file: Annotated[Path, typer.Argument(metavar="FILE")],
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="OUT")],
+    to: To = "jsonl",
+    scheme: Scheme = "iob2",
+) -> None:
+    """Write a file's records in another format."""
+    from runexp.api.registry import installed
+    from runexp.data.files import read_examples, write_examples
+
+    refuse_overwrite(file, output)
+    formats = installed().formats()
+    written = write_examples(read_examples(file, formats), output, formats, to, scheme)
+    print(f"Wrote {count(written, 'record')} to {output}.")

@@ -1,0 +1,46 @@
+"""`runexp predict`."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from runexp.cli.files import Scheme, To, refuse_overwrite
+from runexp.cli.plugins import PluginFiles
+from runexp.errors import InputError, count
+
+
+def predict(
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A step's folder, or a model.")],
+    file: Annotated[Path | None, typer.Argument(metavar="[FILE]")] = None,
+    output: Annotated[Path | None, typer.Option("--output", "-o", metavar="OUT")] = None,
+    text: Annotated[str | None, typer.Option(help="Print the result for this one text.")] = None,
+    to: To = "jsonl",
+    scheme: Scheme = "iob2",
+    device: Annotated[str | None, typer.Option(help="A torch device. Default: any GPU.")] = None,
+    plugins: PluginFiles = None,
+) -> None:
+    """Find the spans in a file's texts, or in one text."""
+    if (file is None) == (text is None) or (file is None) != (output is None):
+        raise InputError('give either FILE with -o OUT, or --text "...".')
+    from runexp.api.registry import Registry
+    from runexp.data.files import read_examples, write_examples
+    from runexp.data.native import to_record
+    from runexp.inference.loading import load
+
+    loaded = load(model, device=device, plugins=plugins or ())
+    if file is None or output is None:
+        [example] = loaded.predict([text or ""])
+        record = to_record(replace(example, candidates=()))
+        for span in record["spans"]:
+            span["text"] = example.text[span["start"] : span["end"]]
+        print(json.dumps(record, ensure_ascii=False))
+        return
+    refuse_overwrite(file, output)
+    formats = Registry(plugins or ()).formats()
+    written = write_examples(
+        loaded.stream(read_examples(file, formats)), output, formats, to, scheme
+    )
+    print(f"Wrote {count(written, 'record')} to {output}.")

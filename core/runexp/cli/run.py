@@ -1,0 +1,73 @@
+"""`runexp MANIFEST` and `runexp plan`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+Manifests = Annotated[list[Path], typer.Argument(metavar="MANIFEST", help="TOML manifests.")]
+Data = Annotated[
+    str | None,
+    typer.Option(metavar="DIR|NAME", help="A folder, or sample-addresses, ncap or wnut17."),
+]
+Overrides = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Change any dotted key. It may be repeated."),
+]
+Only = Annotated[
+    str | None, typer.Option(metavar="STEP", help="Just this step, and those that it needs.")
+]
+Limit = Annotated[
+    int | None, typer.Option(metavar="N", min=1, help="Keep N records of each split, for a trial.")
+]
+Processes = Annotated[
+    int | None,
+    typer.Option(metavar="N", min=1, help="Processes to train in. Default: one a GPU, or one."),
+]
+Results = Annotated[Path, typer.Option(metavar="DIR", help="Where results land.")]
+
+
+def run(
+    manifests: Manifests,
+    data: Data = None,
+    overrides: Overrides = None,
+    only: Only = None,
+    limit: Limit = None,
+    nproc: Processes = None,
+    results: Results = Path("results"),
+) -> None:
+    """Run the steps that have no result yet, and print the results table."""
+    from runexp.pipeline import runner
+
+    table = runner.run(
+        manifests,
+        data=data,
+        overrides=overrides or (),
+        only=only,
+        limit=limit,
+        nproc=nproc,
+        results=results,
+    )
+    from runexp.evaluation.tables import render
+
+    if table.empty:
+        print(f"No step has span scores to show. The results are in {results}.")
+    else:
+        print(render(table, "text"), end="")
+
+
+def plan(
+    manifests: Manifests,
+    data: Data = None,
+    overrides: Overrides = None,
+    only: Only = None,
+    limit: Limit = None,
+    nproc: Processes = None,
+    results: Results = Path("results"),
+) -> None:
+    """Say what would run, what would be reused, and why."""
+    from runexp.pipeline.narration import narrate
+    from runexp.pipeline.runner import open_experiments
+
+    experiments = open_experiments(manifests, data, overrides or (), only, limit, results)
+    print("\n\n".join(map(narrate, experiments)))

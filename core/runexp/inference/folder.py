@@ -1,0 +1,104 @@
+"""The description in a model folder, `runexp.json`: all that is not weights or vocabulary."""
+
+import json
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import ValidationError
+
+from runexp.api.components import Component, EncoderChoice, HeadChoice, validate, walk
+from runexp.api.registry import Registry
+from runexp.api.specs import Options, resolve
+from runexp.api.text import Decoder
+from runexp.atomic import write_json
+from runexp.data.positions import PositionRule
+from runexp.errors import InputError
+from runexp.inference.windows import TextRule
+
+FORMAT = 1
+DESCRIPTION = "runexp.json"
+
+
+class SingleModel(Options):
+    runtime: Literal["torch"] = "torch"
+    encoder: EncoderChoice
+    # None after pretraining, which leaves an encoder alone.
+    head: HeadChoice | None = None
+    labels: tuple[str, ...] = ()
+    nested: bool = False
+    positions: PositionRule
+    max_length: int | None = None
+
+    @property
+    def rule(self) -> TextRule:
+        return TextRule(self.positions)
+
+    def decoder(self) -> Decoder:
+        assert self.head is not None
+        return resolve(self.head.spec.decoder)(self.head.options, self.labels, self.nested)
+
+
+class VotedModel(Options):
+    """Its members are the model folders `members/0`, `members/1` and so on."""
+
+    runtime: Literal["vote"] = "vote"
+    weights: tuple[float, ...]
+    threshold: float
+    hard: bool
+    nested: bool
+
+
+def member_folder(folder: Path, index: int) -> Path:
+    return folder / "members" / str(index)
+
+
+def write_description(folder: Path, model: SingleModel | VotedModel) -> None:
+    used = [value.plugin for _, value in walk(model) if isinstance(value, Component)]
+    plugins = [
+        {"kind": plugin.spec.kind, "name": plugin.spec.name, "package": Path(plugin.package).name}
+        for plugin in used
+    ]
+    content = {"format": FORMAT, **model.model_dump(mode="json"), "plugins": plugins}
+    write_json(folder / DESCRIPTION, content)
+
+
+def find_model(path: Path) -> Path:
+    """The model folder that `path` is, or that it holds as a step's folder."""
+    for folder in (path, path / "model"):
+        if (folder / DESCRIPTION).is_file():
+            return folder
+    cause = f"it has no {DESCRIPTION}" if path.exists() else "it does not exist"
+    raise InputError(
+        f"{path} is not a model: {cause}. Give a step's folder, such as results/EXPERIMENT/STEP."
+    )
+
+
+def read_description(folder: Path, registry: Registry) -> SingleModel | VotedModel:
+    file = folder / DESCRIPTION
+    try:
+        content = json.loads(file.read_bytes())
+        version, plugins = content.pop("format"), content.pop("plugins")
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise InputError(f"{file} is damaged ({error!r}). Copy the model again.") from error
+    if version != FORMAT:
+        raise InputError(f"{file} has format {version}; this runexp reads {FORMAT}. Upgrade it.")
+    for plugin in plugins:
+        _require(plugin, folder, registry)
+    try:
+        model = VotedModel if content.get("runtime") == "vote" else SingleModel
+        return validate(model, content, registry)
+    except ValidationError as invalid:
+        causes = " ".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in invalid.errors())
+        raise InputError(f"{file}: {causes}") from invalid
+
+
+def _require(plugin: dict[str, Any], folder: Path, registry: Registry) -> None:
+    kind, name, package = plugin["kind"], plugin["name"], plugin["package"]
+    if name in registry.names(kind):
+        return
+    if package.endswith(".py"):
+        remedy = f"It came from the file {package}: name that file with --plugins."
+    else:
+        remedy = f"Install the package {package}."
+    broken = [f" {key} failed to load ({why})." for key, why in registry.failures.items()]
+    raise InputError(f'{folder} needs the {kind} "{name}". {remedy}{"".join(broken)}')

@@ -1,0 +1,54 @@
+"""Opening a model folder of any kind."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from runexp.api.registry import Registry
+from runexp.data.records import Example
+from runexp.errors import InputError
+from runexp.evaluation.voting import Member, vote
+from runexp.inference.folder import VotedModel, find_model, member_folder, read_description
+from runexp.inference.predictor import Model
+
+
+class Ensemble(Model):
+    def __init__(self, description: VotedModel, members: Sequence[Model]) -> None:
+        self._description = description
+        self._members = members
+        self.labels = sorted({label for member in members for label in member.labels})
+
+    def _label(self, examples: Sequence[Example]) -> list[Example]:
+        rule = self._description
+        members = [
+            Member(f"member {index}", member._label(examples))
+            for index, member in enumerate(self._members)
+        ]
+        return vote(
+            members, rule.weights, rule.threshold, hard=rule.hard, nested=rule.nested, warn=False
+        )
+
+
+def load(
+    model: str | Path, *, device: str | None = None, plugins: Iterable[str | Path] = ()
+) -> Model:
+    """Open a step's folder, or the `model` folder in it.
+
+    `device` is a torch device; the default is a GPU if there is one. `plugins` names the local
+    .py files whose plugins the model uses: code is never run just because a model asks for it.
+    """
+    return _open(find_model(Path(model)), Registry(map(Path, plugins)), device)
+
+
+def _open(folder: Path, registry: Registry, device: str | None) -> Model:
+    description = read_description(folder, registry)
+    if isinstance(description, VotedModel):
+        members = [member_folder(folder, index) for index in range(len(description.weights))]
+        return Ensemble(description, [_open(find_model(m), registry, device) for m in members])
+    if description.head is None:
+        raise InputError(
+            f"{folder} is a pretrained encoder, with no head to predict with. "
+            "Give a run that names it as `init`."
+        )
+    from runexp.inference.network import open_predictor
+
+    return open_predictor(description, folder, device)

@@ -1,0 +1,83 @@
+"""An encoder with a head, as one torch module that can be saved and loaded."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from numpy.typing import NDArray
+from safetensors import SafetensorError
+from safetensors.torch import load_model, save_model
+from torch import Tensor, nn
+
+from runexp.api.nn import NO_TAP, Batch, Encoder, Head, Scores, Tap
+from runexp.api.text import Window
+from runexp.errors import InputError
+from runexp.inference.folder import SingleModel, write_description
+from runexp.inference.predictor import BATCH_POSITIONS, Predictor
+from runexp.inference.windows import Cutter
+
+HEAD_WEIGHTS = "head.safetensors"
+GPU_BATCH_POSITIONS = 8192
+
+
+class Network(nn.Module):
+    def __init__(self, description: SingleModel, encoder: Encoder) -> None:
+        """Put a new head on `encoder`."""
+        super().__init__()
+        assert description.head is not None
+        self.description = description
+        self.encoder = encoder
+        head = description.head
+        self.head: Head = head.factory(head.options, encoder.size, description.labels)
+
+    @classmethod
+    def load(cls, description: SingleModel, folder: Path) -> "Network":
+        network = cls(description, load_encoder(description, folder))
+        load_model(network.head, folder / HEAD_WEIGHTS)
+        return network.eval()
+
+    def save(self, folder: Path) -> None:
+        save_encoder(self.description, self.encoder, folder)
+        save_model(self.head, str(folder / HEAD_WEIGHTS))
+
+    def forward(self, inputs: Mapping[str, Tensor], mask: Tensor, tap: Tap = NO_TAP) -> Scores:
+        return self.head(self.encoder(inputs, mask, tap), mask)
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+    def predictor(self) -> Predictor:
+        cutter = Cutter(self.description.rule, self.encoder.tokenizer, self.description.max_length)
+        size = BATCH_POSITIONS if self.device.type == "cpu" else GPU_BATCH_POSITIONS
+        return Predictor(cutter, self.description.decoder(), self._score, size)
+
+    def _score(self, windows: Sequence[Window]) -> tuple[NDArray[Any], NDArray[Any] | None]:
+        batch = Batch.of(windows, (), self.encoder.tokenizer, self.device)
+        with torch.no_grad():
+            scores = self(batch.inputs, batch.mask)
+        logits, transitions = scores.logits, scores.transitions
+        return _array(logits), None if transitions is None else _array(transitions)
+
+
+def _array(tensor: Tensor) -> NDArray[Any]:
+    return tensor.detach().float().cpu().numpy()
+
+
+def load_encoder(description: SingleModel, folder: Path) -> Encoder:
+    return description.encoder.factory.load(description.encoder.options, folder)
+
+
+def save_encoder(description: SingleModel, encoder: Encoder, folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    encoder.save(folder)
+    write_description(folder, description)
+
+
+def open_predictor(description: SingleModel, folder: Path, device: str | None) -> Predictor:
+    try:
+        network = Network.load(description, folder)
+    except (OSError, SafetensorError) as error:
+        raise InputError(f"{folder} is damaged or incomplete: {error}. Copy it again.") from error
+    return network.to(device or ("cuda" if torch.cuda.is_available() else "cpu")).predictor()

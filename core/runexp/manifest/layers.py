@@ -1,0 +1,136 @@
+"""Reading a manifest, and laying tables over each other: parents, defaults and `--set`."""
+
+import codecs
+import re
+import tomllib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from runexp.errors import InputError, suggest
+from runexp.paths import Written, locate
+
+Table = dict[str, Any]
+# Given as a value, this takes a key away again.
+UNSET = ""
+_SPLITS = ("train", "dev", "test", "unlabelled")
+
+
+def read_manifest(path: Path, children: tuple[Path, ...] = ()) -> Table:
+    """The manifest's table, over those of its ancestors."""
+    if path.resolve() in children:
+        chain = " -> ".join(file.name for file in (*children, path))
+        raise InputError(f"{children[0]}: `extends` goes in a circle ({chain}). Remove one.")
+    try:
+        table = _anchor(tomllib.loads(_decode(path)), path.resolve().parent)
+    except tomllib.TOMLDecodeError as error:
+        line = re.search(r"at line (\d+)", str(error))
+        hint = (
+            " Write a Windows path with / or in 'single quotes'." if "\\" in _decode(path) else ""
+        )
+        place = f"{path}:{line[1]}" if line else path
+        raise InputError(f"{place}: this is not valid TOML: {error}.{hint}") from error
+    parent = table.pop("extends", None)
+    if parent is None:
+        return table
+    if not isinstance(parent, str) or not locate(parent).is_file():
+        raise InputError(
+            f"{path}: extends is {parent!r}, which is not a file. "
+            "Give the path of a manifest, relative to this one."
+        )
+    return merge(read_manifest(locate(parent), (*children, path.resolve())), table)
+
+
+def _decode(path: Path) -> str:
+    try:
+        raw = path.read_bytes()
+    except OSError as error:
+        nearby = [str(file) for file in path.parent.glob("*.toml")]
+        remedy = suggest(str(path), nearby) if nearby else "`runexp init` writes some manifests."
+        raise InputError(f"{path}: cannot read it ({error.strerror}). {remedy}") from error
+    wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        return re.sub(r"\r\n?", "\n", raw.decode("utf-16" if wide else "utf-8-sig"))
+    except UnicodeDecodeError as error:
+        line = raw.count(b"\n", 0, error.start) + 1
+        raise InputError(
+            f"{path}:{line}: TOML must be UTF-8, and this is not. Save it so."
+        ) from error
+
+
+def _anchor(value: Any, base: Path) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _anchor(item, base) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_anchor(item, base) for item in value]
+    if isinstance(value, str | Path):
+        return Written.within(base, str(value))
+    return value
+
+
+def parse_overrides(overrides: Mapping[str, Any] | Iterable[str]) -> list[Table]:
+    """A table for each `KEY=VALUE`. A value is TOML if it parses as such, and otherwise text."""
+    pairs = overrides.items() if isinstance(overrides, Mapping) else map(_pair, overrides)
+    tables = []
+    for key, value in pairs:
+        table = _anchor(UNSET if value is None else value, Path.cwd())
+        for part in reversed(key.split(".")):
+            table = {part.strip().strip("\"'"): table}
+        tables.append(table)
+    return tables
+
+
+def _pair(assignment: str) -> tuple[str, Any]:
+    key, equals, text = assignment.partition("=")
+    if not equals or not key:
+        raise InputError(f"--set {assignment}: give KEY=VALUE, such as defaults.epochs=2.")
+    try:
+        return key, tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError as error:
+        if text.lstrip().startswith(("[", "{")):
+            raise InputError(
+                f"--set {assignment}: this is not valid TOML ({error}). "
+                f'Quote the strings in it, and the whole for the shell: \'{key}=["a", "b"]\'.'
+            ) from error
+        return key, text
+
+
+def merge(under: Any, over: Any, path: tuple[str, ...] = ()) -> Any:
+    """Tables merge key by key, unless they name different plugins. Other values replace."""
+    if not isinstance(over, dict):
+        return over
+    if isinstance(under, list):
+        return _merge_items(under, over, path)
+    if isinstance(under, str) and under != UNSET and path[-1:] != ("data",):
+        under = {"name": under}
+    if not isinstance(under, dict):
+        return over
+    if isinstance(over.get("name"), str) and over["name"] != under.get("name", over["name"]):
+        return over
+    if path[-1:] == ("data",) and "corpus" in over:
+        stale = _SPLITS if over["corpus"] == under.get("corpus") else (*_SPLITS, "size")
+        under = {key: value for key, value in under.items() if key not in stale}
+    return under | {key: merge(under.get(key), item, (*path, key)) for key, item in over.items()}
+
+
+def _merge_items(items: list[Any], over: Table, path: tuple[str, ...]) -> list[Any]:
+    """Change items of a list by position or plugin name, as in `strategies.fgm.epsilon`."""
+    names = [item.get("name") if isinstance(item, dict) else item for item in items]
+    places = {name: index for index, name in enumerate(names) if isinstance(name, str)}
+    places |= {str(index): index for index in range(len(items))}
+    merged = list(items)
+    for key, item in over.items():
+        if key not in places:
+            raise InputError(
+                f'{".".join(path)} is a list, and has no item "{key}". {suggest(key, places)}'
+            )
+        merged[places[key]] = merge(items[places[key]], item, (*path, key))
+    return merged
+
+
+def without_unset(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: without_unset(item) for key, item in value.items() if item != UNSET}
+    if isinstance(value, list):
+        return [without_unset(item) for item in value if item != UNSET]
+    return value

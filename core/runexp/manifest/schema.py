@@ -1,0 +1,120 @@
+"""The keys of a manifest."""
+
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import Field, PlainValidator, StrictBool, StrictFloat, StrictInt
+
+from runexp.api.components import (
+    EncoderChoice,
+    HeadChoice,
+    InputPath,
+    LossChoice,
+    ObjectiveChoice,
+    StepName,
+    StrategyChoice,
+)
+from runexp.api.specs import Options
+from runexp.data.positions import PositionRule
+
+Count = Annotated[StrictInt, Field(ge=1)]
+Seed = Annotated[StrictInt, Field(ge=0, lt=2**32)]
+Amount = Annotated[StrictFloat, Field(ge=0)]
+Precision = Literal["auto", "mixed", "fp32", "bf16", "fp16"]
+Table = dict[str, Any]
+
+
+class Outline(Options):
+    """The top level. Its tables are checked one by one, so that all errors come at once."""
+
+    description: str = ""
+    seed: Seed = 13
+    plugins: tuple[InputPath, ...] = ()
+    """Local .py files of plugins."""
+    extends: str | None = None
+    data: Table = Field(default_factory=dict)
+    defaults: Table = Field(default_factory=dict)
+    pretrain: dict[str, Table] = Field(default_factory=dict)
+    runs: dict[str, Table] = Field(default_factory=dict)
+    ensembles: dict[str, Table] = Field(default_factory=dict)
+
+
+class StepSettings(Options):
+    kind: ClassVar[str]
+    section: ClassVar[str]
+    # Keys that do not change the result, and so are no part of the fingerprint.
+    incidental: ClassVar[frozenset[str]] = frozenset({"description"})
+
+    description: str = ""
+    """What the step is for. `runexp plan` prints it."""
+
+
+class TrainingSettings(StepSettings):
+    encoder: EncoderChoice
+    """Name an encoder, or a step to start from as `init`."""
+    init: StepName | None = None
+    """Start from that step's encoder; from a run, its head as well."""
+    strategies: tuple[StrategyChoice, ...] = ()
+    seed: Seed = 13
+    epochs: Count = 3
+    steps: Annotated[StrictInt, Field(ge=0)] | None = None
+    """Train for this many optimiser steps, whatever `epochs` says."""
+    batch_size: Count = 32
+    """Windows in each optimiser step, however many processes share it."""
+    learning_rate: Amount = 5e-5
+    head_learning_rate: Amount = 1e-3
+    weight_decay: Amount = 0.01
+    warmup: Annotated[StrictFloat, Field(ge=0, lt=1)] = 0.06
+    """The share of training over which the rates rise. They then fall linearly to zero."""
+    clip: Amount = 1.0
+    """The greatest gradient norm, or 0 for no clipping."""
+    precision: Precision = "auto"
+    positions: PositionRule | None = None
+    max_length: Annotated[StrictInt, Field(ge=4)] | None = None
+    """The most tokens in a window, if fewer than the encoder allows."""
+
+
+class PretrainSettings(TrainingSettings):
+    kind: ClassVar[str] = "pretrain"
+    section: ClassVar[str] = "pretrain"
+
+    objective: ObjectiveChoice
+    """Name a pretraining objective; `runexp plugins` lists them."""
+
+
+class RunSettings(TrainingSettings):
+    kind: ClassVar[str] = "run"
+    section: ClassVar[str] = "runs"
+
+    head: HeadChoice
+    """Name a head; `runexp plugins` lists them."""
+    loss: LossChoice | None = None
+    """Each head has a default."""
+    nested: StrictBool | None = None
+    patience: Count | None = None
+    """Stop after this many epochs without a better dev F1."""
+
+
+def _share_or_fit(value: Any) -> float | str:
+    if value == "fit":
+        return "fit"
+    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value <= 1:
+        raise ValueError(f'should be a share of the total weight, 0 to 1, or "fit"; not {value!r}.')
+    return float(value)
+
+
+class EnsembleSettings(StepSettings):
+    kind: ClassVar[str] = "ensemble"
+    section: ClassVar[str] = "ensembles"
+
+    members: Annotated[tuple[StepName, ...], Field(min_length=1)]
+    """List the runs or ensembles that vote."""
+    weights: tuple[StrictFloat, ...] | None = None
+    threshold: Annotated[float | Literal["fit"], PlainValidator(_share_or_fit)] = 0.5
+    hard: StrictBool = False
+    """Count each predicted span as one vote, whatever its score."""
+    nested: StrictBool | None = None
+
+
+SECTIONS: dict[str, type[StepSettings]] = {
+    model.section: model for model in (PretrainSettings, RunSettings, EnsembleSettings)
+}

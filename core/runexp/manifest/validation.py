@@ -1,0 +1,200 @@
+"""Checking a whole manifest before anything is loaded, and reporting all its errors at once."""
+
+import graphlib
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from runexp.api.components import KeyPath, validate
+from runexp.api.registry import Registry, installed
+from runexp.data.settings import DataSettings
+from runexp.errors import InputError, suggest
+from runexp.manifest.coherence import conflicts, references, with_default_loss
+from runexp.manifest.inheritance import Layer, Problem, flatten, layers_of, origin
+from runexp.manifest.layers import Table, merge, parse_overrides, read_manifest, without_unset
+from runexp.manifest.schema import SECTIONS, Outline, RunSettings
+from runexp.manifest.steps import Manifest, Step
+
+_STEP_NAME = re.compile(r"\w[\w+-]*")
+
+
+def load_manifest(
+    path: str | Path,
+    overrides: Mapping[str, Any] | Iterable[str] = (),
+    data: str | Path | None = None,
+) -> Manifest:
+    path = Path(path)
+    tree = read_manifest(path)
+    corpus = parse_overrides({} if data is None else {"data.corpus": data})
+    for table in (*corpus, *parse_overrides(overrides)):
+        _refuse_mistyped_step(path, tree, table)
+        try:
+            tree = merge(tree, table)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from error
+    return _Checker(path).check(tree)
+
+
+def _refuse_mistyped_step(path: Path, tree: Table, override: Table) -> None:
+    """A whole table may add a step. A single key of an unknown step is a slip."""
+    for section in SECTIONS.keys() & override.keys():
+        steps, known = override[section], tree.get(section, {})
+        for name, keys in steps.items() if isinstance(steps, dict) else ():
+            if name not in known and isinstance(keys, dict) and len(keys) == 1:
+                homes = [f"{s}.{step}" for s in SECTIONS for step in tree.get(s, {})]
+                advice = suggest(f"{section}.{name}", homes)
+                raise InputError(
+                    f"{path}: --set names {section}.{name}, which is no step. {advice}"
+                )
+
+
+class _Checker:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._registry = installed()
+        self._problems: dict[str, None] = {}
+
+    def check(self, raw: Table) -> Manifest:
+        outline = self._outline(raw)
+        if outline.plugins:
+            self._load_plugins(outline.plugins)
+        tree = dict(outline)
+        defaults = [Layer(("defaults",), outline.defaults)]
+        self._validate(RunSettings, _keys_only(outline.defaults), defaults, partial=True)
+        self._validate(DataSettings, without_unset(outline.data), [Layer(("data",), outline.data)])
+        sections = dict(self._names(tree))
+        steps, graph = {}, {}
+        for name, section in sections.items():
+            try:
+                layers = layers_of(tree, section, name)
+                step, graph[name] = self._step(name, section, layers, sections)
+            except Problem as problem:
+                self._report(problem.place, str(problem))
+                continue
+            if step:
+                steps[name] = step
+        order = self._order(graph)
+        if self._problems:
+            raise InputError("\n".join(self._problems))
+        ordered = {name: steps[name] for name in order}
+        return Manifest(self._path, outline.description, ordered, outline.plugins, self._registry)
+
+    def _report(self, place: KeyPath, cause: str, joiner: str = ": ") -> None:
+        key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in place)
+        cause = cause if cause.endswith((".", "?", ")")) else f"{cause}."
+        self._problems[f"{self._path}: {key.lstrip('.')}{joiner if key else ''}{cause}"] = None
+
+    def _validate(
+        self,
+        model: type[BaseModel],
+        table: Any,
+        layers: list[Layer],
+        prefix: KeyPath = (),
+        partial: bool = False,
+    ) -> Any:
+        try:
+            return validate(model, table, self._registry)
+        except ValidationError as invalid:
+            for error in invalid.errors():
+                if not (partial and error["type"] == "missing"):
+                    self._report(origin(layers, (*prefix, *error["loc"])), error["msg"])
+            return None
+
+    def _outline(self, raw: Table) -> Outline:
+        """The top level, less its faulty keys, so that the rest can still be checked."""
+        raw = {key: value for key, value in raw.items() if value != ""}
+        for section in SECTIONS:
+            if isinstance(raw.get(section), dict):
+                raw[section] = {name: step for name, step in raw[section].items() if step != ""}
+        self._validate(Outline, raw, [Layer((), raw)])
+        sound = {}
+        for key, value in raw.items():
+            try:
+                validate(Outline, {key: value}, self._registry)
+            except ValidationError:
+                continue  # Reported just above.
+            sound[key] = value
+        # Not the model's own copies of the tables: their strings would forget their folders.
+        tables = {key: value for key, value in sound.items() if isinstance(value, dict)}
+        return validate(Outline, sound, self._registry).model_copy(update=tables)
+
+    def _load_plugins(self, files: tuple[Path, ...]) -> None:
+        self._registry = Registry(files)
+        for index, file in enumerate(files):
+            if cause := self._registry.failures.pop(str(file), None):
+                self._report(("plugins", index), f"{file} failed to load ({cause})")
+
+    def _names(self, tree: Table) -> Iterator[tuple[str, str]]:
+        seen: dict[str, str] = {}
+        for section in SECTIONS:
+            for name in tree[section]:
+                if not _STEP_NAME.fullmatch(name):
+                    cause = "a step's name is also a folder's. Use letters, digits, _, + and -."
+                    self._report((section, name), cause)
+                if name.casefold() in seen:
+                    cause = f"this name is taken by {seen[name.casefold()]}. Rename one."
+                    self._report((section, name), cause)
+                    continue
+                seen[name.casefold()] = f"{section}.{name}"
+                yield name, section
+        if not seen and not self._problems:
+            self._report((), "there are no steps. Add one, such as a [runs.NAME] table.")
+
+    def _step(
+        self, name: str, section: str, layers: list[Layer], sections: Mapping[str, str]
+    ) -> tuple[Step | None, list[str]]:
+        table = flatten(layers)
+        model, data = SECTIONS[section], None
+        if section in ("pretrain", "runs"):
+            data = self._validate(DataSettings, table.pop("data", {}), layers, ("data",))
+        # An `init` that is wrong has its own message; the encoder that it lacks needs none.
+        init = table.get("init")
+        orphan = isinstance(init, str) and "encoder" not in table
+        settings = self._validate(model, table, layers, partial=orphan and bool(init))
+        needs = []
+        for place, target, allowed in references(table, settings):
+            if target not in sections:
+                advice = suggest(target, set(sections) - {name})
+                self._report(origin(layers, place), f'there is no step "{target}". {advice}')
+            elif sections[target] not in allowed:
+                cause = f"{sections[target]}.{target} is not one of the {' or '.join(allowed)}."
+                self._report(origin(layers, place), cause)
+            else:
+                needs.append(target)
+        settings = with_default_loss(settings, self._registry)
+        for place, cause in conflicts(table, settings):
+            self._report(origin(layers, place), cause, joiner=" ")
+        return settings and Step(name, settings, data), needs
+
+    def _order(self, graph: Mapping[str, list[str]]) -> list[str]:
+        try:
+            graphlib.TopologicalSorter(graph).prepare()
+        except graphlib.CycleError as error:
+            cycle = " needs ".join(reversed(error.args[1]))
+            self._report((), f"the steps make a cycle: {cycle}. Remove one of these references.")
+            return []
+        # As written, except that a step comes after those that it needs.
+        order: dict[str, None] = {}
+
+        def visit(name: str) -> None:
+            if name not in order:
+                for need in graph.get(name, ()):
+                    visit(need)
+                order[name] = None
+
+        for name in graph:
+            visit(name)
+        return list(order)
+
+
+def _keys_only(defaults: Table) -> Table:
+    """The defaults that mean something alone. A table of options may await a run's `name`."""
+    return {
+        key: value
+        for key, value in without_unset(defaults).items()
+        if key != "data"
+        and (key not in RunSettings.model_fields or not isinstance(value, dict) or "name" in value)
+    }

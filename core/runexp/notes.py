@@ -1,0 +1,25 @@
+"""Notes and warnings, which go to standard error through the `runexp` logger."""
+
+import logging
+import sys
+
+
+class NoteFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return f"{'warning: ' if record.levelno >= logging.WARNING else ''}{record.getMessage()}"
+
+
+class _StandardError(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        # Looked up each time, since notebooks and test runners replace the stream.
+        print(self.format(record), file=sys.stderr, flush=True)
+
+
+def show_notes() -> None:
+    """Print notes, unless the program has set up the `runexp` logger itself."""
+    log = logging.getLogger("runexp")
+    if not log.handlers and log.level == logging.NOTSET:
+        handler = _StandardError()
+        handler.setFormatter(NoteFormatter())
+        log.addHandler(handler)
+        log.setLevel(logging.INFO)

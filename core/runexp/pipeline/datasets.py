@@ -1,0 +1,84 @@
+"""The data that each step sees."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from runexp.data.corpus import Corpus, load_corpus
+from runexp.data.native import to_record
+from runexp.data.records import Example, labels_of
+from runexp.data.settings import DataSettings
+from runexp.errors import InputError
+from runexp.manifest.steps import Manifest, Step
+from runexp.pipeline.digests import digest
+
+
+@dataclass(frozen=True)
+class Dataset:
+    corpus: Corpus
+    limit: int | None
+    splits: Mapping[str, Sequence[Example]]
+
+    @cached_property
+    def digests(self) -> dict[str, str]:
+        """Of the records as read: a change of reader or encoding counts only if it tells."""
+        return {name: digest(list(map(to_record, split))) for name, split in self.splits.items()}
+
+    @cached_property
+    def labels(self) -> tuple[str, ...]:
+        return labels_of(self.corpus.splits.get("train", ()))
+
+    def describe(self) -> dict[str, Any]:
+        corpus = self.corpus
+        return {
+            "name": corpus.name,
+            "synthetic": corpus.synthetic,
+            "credit": corpus.credit,
+            "limit": self.limit,
+        }
+
+
+class Datasets:
+    """Reads each corpus of a manifest once."""
+
+    def __init__(self, manifest: Manifest, limit: int | None) -> None:
+        self._manifest, self._limit = manifest, limit
+        self._corpora: dict[str, Corpus] = {}
+        self._datasets: dict[tuple[str, str], Dataset] = {}
+
+    def of(self, step: Step) -> Dataset:
+        settings = self._manifest.data_of(step)
+        key = (settings.model_dump_json(), step.settings.kind)
+        if key not in self._datasets:
+            corpus = self._corpus(settings)
+            self._datasets[key] = Dataset(corpus, self._limit, self._splits(step, corpus))
+        return self._datasets[key]
+
+    def _corpus(self, settings: DataSettings) -> Corpus:
+        key = settings.model_dump_json()
+        if key not in self._corpora:
+            formats = self._manifest.registry.formats()
+            self._corpora[key] = load_corpus(settings, formats, self._limit)
+        return self._corpora[key]
+
+    def _splits(self, step: Step, corpus: Corpus) -> Mapping[str, Sequence[Example]]:
+        place, splits = f"{self._manifest.path}: {step.key}", corpus.splits
+        if step.settings.kind == "pretrain":
+            if not splits.keys() & {"train", "unlabelled"}:
+                raise InputError(f"{place} has no train or unlabelled text in {corpus.name}.")
+            return {
+                name: [replace(example, spans=None) for example in split]
+                for name, split in splits.items()
+                if name != "test"
+            }
+        if "train" not in splits:
+            raise InputError(
+                f"{place} has no train split: {corpus.name} has only {', '.join(splits)}. "
+                'Put "train" in a file\'s name, or set data.train.'
+            )
+        if not labels_of(splits["train"]):
+            raise InputError(f"{place}: the train split of {corpus.name} has no spans to learn.")
+        if step.settings.kind == "run":
+            return splits
+        return {name: split for name, split in splits.items() if name != "train"}

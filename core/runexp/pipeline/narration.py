@@ -1,0 +1,78 @@
+"""`runexp plan`: what a manifest would do, in plain words."""
+
+import textwrap
+from collections.abc import Iterator
+
+from runexp.api.components import Component
+from runexp.errors import RunError, count
+from runexp.manifest.schema import EnsembleSettings, PretrainSettings, RunSettings, TrainingSettings
+from runexp.manifest.steps import Step
+from runexp.pipeline.datasets import Dataset
+from runexp.pipeline.planning import Experiment
+from runexp.pipeline.preflight import check_data
+
+
+def narrate(experiment: Experiment) -> str:
+    check_data(experiment)
+    manifest = experiment.manifest
+    lines = [": ".join(filter(None, (str(manifest.path), manifest.description)))]
+    data = None
+    for step in experiment.steps:
+        if (own := _data(experiment.datasets.of(step))) != data:
+            lines += ["", f"Data: {(data := own)}"]
+        lines += ["", f"{step.name} ({step.settings.kind}): {_status(experiment, step)}"]
+        lines += [f"    {line}" for line in _work(step)]
+        if step.settings.description:
+            lines.append(textwrap.indent(step.settings.description.strip(), "    "))
+    lines += ["", f"Results go to {experiment.store.root / manifest.name}."]
+    return "\n".join(lines)
+
+
+def _data(dataset: Dataset) -> str:
+    corpus = dataset.corpus
+    sizes = ", ".join(f"{len(split):,} {name}" for name, split in corpus.splits.items())
+    return f"{corpus.name}{' (synthetic)' if corpus.synthetic else ''}, with {sizes} records."
+
+
+def _status(experiment: Experiment, step: Step) -> str:
+    try:
+        planned = experiment.plan(step)
+    except RunError as error:
+        return f"would run, but {error.__cause__}"
+    if planned is None:
+        waiting = [name for name in step.needs if name not in experiment.finished]
+        return f"would run, after {' and '.join(waiting)}."
+    if experiment.find(planned):
+        return "would be reused, because its settings, data and code have not changed."
+    return f"would run, because {experiment.reason(planned)}."
+
+
+def _named(part: Component) -> str:
+    given = part.options.model_dump(mode="json", exclude_unset=True)
+    options = ", ".join(f"{key} = {value}" for key, value in given.items())
+    return f"{part.name} ({options})" if options else part.name
+
+
+def _work(step: Step) -> Iterator[str]:
+    settings = step.settings
+    if isinstance(settings, EnsembleSettings):
+        weights = settings.weights or (1,) * len(settings.members)
+        voters = (f"{m} (weight {w:g})" for m, w in zip(settings.members, weights, strict=True))
+        yield f"A vote on the spans of {', '.join(voters)}."
+        fitted = settings.threshold == "fit"
+        yield f"Threshold: {'fitted on dev' if fitted else settings.threshold}."
+    if not isinstance(settings, TrainingSettings):
+        return
+    start = f"as {settings.init} leaves it" if settings.init else None
+    yield f"Encoder: {', '.join(filter(None, (_named(settings.encoder), start)))}."
+    if isinstance(settings, PretrainSettings):
+        yield f"Objective: {_named(settings.objective)}. {settings.objective.spec.summary}."
+        yield "It learns from the train and unlabelled text, without labels."
+    if isinstance(settings, RunSettings) and settings.loss:
+        yield f"Head: {_named(settings.head)}. Loss: {_named(settings.loss)}."
+    if settings.strategies:
+        yield f"Strategies: {', '.join(map(_named, settings.strategies))}."
+    length = (
+        count(settings.epochs, "epoch") if settings.steps is None else count(settings.steps, "step")
+    )
+    yield f"{length} in batches of {settings.batch_size}, at a rate of {settings.learning_rate:g}."

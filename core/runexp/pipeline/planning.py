@@ -1,0 +1,69 @@
+"""Which steps of a manifest must be computed, and why."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from runexp.errors import InputError, RunError
+from runexp.manifest.steps import Manifest, Step
+from runexp.pipeline.datasets import Dataset, Datasets
+from runexp.pipeline.digests import digest
+from runexp.pipeline.fingerprint import differences, ingredients
+from runexp.pipeline.store import Store
+
+
+@dataclass(frozen=True)
+class Planned:
+    """A step whose upstream results are all known."""
+
+    step: Step
+    dataset: Dataset
+    ingredients: dict[str, Any]
+
+    @property
+    def fingerprint(self) -> str:
+        return digest(self.ingredients)
+
+
+class Experiment:
+    """A manifest, with its data and its results so far."""
+
+    def __init__(self, manifest: Manifest, store: Store, only: str | None, limit: int | None):
+        self.manifest, self.store = manifest, store
+        self.steps = manifest.select(only)
+        self.datasets = Datasets(manifest, limit)
+        # The run.json in the store of each step that is known to be finished.
+        self.finished: dict[str, dict[str, Any]] = {}
+
+    @contextmanager
+    def citing(self, step: Step) -> Iterator[None]:
+        """Put the manifest and the step before any message from inside."""
+        try:
+            yield
+        except (InputError, RunError) as error:
+            raise type(error)(f"{self.manifest.path}: {step.key}: {error}") from error
+
+    def plan(self, step: Step) -> Planned | None:
+        """None while a step that this one needs is not finished."""
+        if not all(name in self.finished for name in step.needs):
+            return None
+        dataset = self.datasets.of(step)
+        upstream = {name: self.finished[name]["output"] for name in step.needs}
+        with self.citing(step):
+            return Planned(step, dataset, ingredients(step, dataset.digests, upstream))
+
+    def find(self, planned: Planned) -> bool:
+        """Whether the store has this result. If so, the step counts as finished from now on."""
+        record = self.store.record(planned.fingerprint)
+        if record is not None:
+            self.finished[planned.step.name] = record
+        return record is not None
+
+    def reason(self, planned: Planned) -> str:
+        """Why a step that the store lacks must be computed."""
+        shown = self.store.shown(self.manifest.name, planned.step.name)
+        if shown is None:
+            return "it has no result yet"
+        changes = differences(shown.get("ingredients", {}), planned.ingredients)
+        return "; ".join(changes) or "its result is no longer in the store"

@@ -1,0 +1,144 @@
+"""The results folder.
+
+.store/<fingerprint>/        every finished result; it appears by one rename and never changes
+.store/<fingerprint>.work/   a step that is being computed, or that failed
+<experiment>/<step>/         a copy of the step's latest result
+"""
+
+import json
+import logging
+import os
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from runexp.atomic import sibling, write_json
+from runexp.errors import InputError
+from runexp.evaluation.steps import read_record
+from runexp.training.job import Workspace
+
+log = logging.getLogger("runexp")
+
+RECORD = "run.json"
+
+
+@dataclass(frozen=True)
+class Store:
+    root: Path
+
+    @property
+    def entries(self) -> Path:
+        return self.root / ".store"
+
+    def entry(self, fingerprint: str) -> Path:
+        return self.entries / fingerprint
+
+    def workspace(self, fingerprint: str) -> Workspace:
+        return Workspace(self.entries.resolve() / f"{fingerprint}.work")
+
+    def view(self, experiment: str, step: str) -> Path:
+        return self.root / experiment / step
+
+    def record(self, fingerprint: str) -> dict[str, Any] | None:
+        """The run.json of a finished result."""
+        entry = self.entry(fingerprint)
+        return read_record(entry) if entry.is_dir() else None
+
+    def shown(self, experiment: str, step: str) -> dict[str, Any] | None:
+        """The run.json in a step's folder, if it is whole. A damaged copy is simply replaced."""
+        try:
+            record = json.loads((self.view(experiment, step) / RECORD).read_bytes())
+        except (OSError, ValueError):
+            return None
+        return record if isinstance(record, dict) else None
+
+    def check_view(self, experiment: str, step: str) -> None:
+        """Refuse to put a result in the place of something that runexp did not write."""
+        view = self.view(experiment, step)
+        if (
+            view.exists()
+            and not (view / RECORD).exists()
+            and (view.is_file() or any(view.iterdir()))
+        ):
+            raise InputError(
+                f"{view} exists, and is not a result of runexp. Move it, or give another --results."
+            )
+
+    @contextmanager
+    def lock(self, key: str, waiting_for: str | None = None) -> Iterator[None]:
+        lock = FileLock(self.entries / "locks" / key)
+        try:
+            lock.acquire(timeout=0)
+        except Timeout:
+            if waiting_for:
+                log.info("%s: waiting for another runexp that is computing it", waiting_for)
+            lock.acquire()
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def commit(self, fingerprint: str, record: Mapping[str, Any]) -> None:
+        """Turn the workspace's output into a result. The caller holds the fingerprint's lock."""
+        workspace = self.workspace(fingerprint)
+        if workspace.logs.is_dir():
+            shutil.copytree(workspace.logs, workspace.output / "logs", dirs_exist_ok=True)
+        write_json(workspace.output / RECORD, record)
+        workspace.output.rename(self.entry(fingerprint))
+        shutil.rmtree(workspace.root)
+
+    def publish(self, record: Mapping[str, Any]) -> Path:
+        """Show a result in its step's folder, with `record` as its run.json."""
+        view = self.view(record["experiment"], record["step"])
+        entry = self.entry(record["fingerprint"])
+        with self.lock("views"):
+            same = self.shown(record["experiment"], record["step"]) == record
+            if same and all((view / f.relative_to(entry)).exists() for f in entry.rglob("*")):
+                return view
+            draft, old = sibling(view), sibling(view)
+            try:
+                copy_result(entry, draft)
+                write_json(draft / RECORD, record)
+            except OSError:
+                shutil.rmtree(draft, ignore_errors=True)
+                raise
+            if view.exists():
+                view.rename(old)
+            draft.rename(view)
+            if old.exists():
+                self._retire(old, view)
+        return view
+
+    def _retire(self, old: Path, view: Path) -> None:
+        """Remove a replaced copy, but keep what the user put in it, and any only copy."""
+        shown = self.shown(old.parent.name, old.name) or {}
+        entry = self.entry(str(shown.get("fingerprint")))
+        if "fingerprint" in shown and not entry.exists():
+            old.rename(entry)
+            return
+        for path in sorted(old.rglob("*")):
+            inside = path.relative_to(old)
+            if path.is_file() and not (entry / inside).exists() and not (view / inside).exists():
+                (view / inside).parent.mkdir(parents=True, exist_ok=True)
+                path.rename(view / inside)
+        shutil.rmtree(old)
+
+
+def copy_result(source: Path, target: Path) -> None:
+    """Copy a folder, but share its weights, which are large and never edited, by hard links."""
+
+    def copy(file: str, copied: str) -> None:
+        if file.endswith((".safetensors", ".onnx")):
+            try:
+                return os.link(file, copied)
+            except OSError as error:
+                log.debug("copying %s, since it cannot be linked: %s", file, error)
+        shutil.copy2(file, copied)
+        return None
+
+    shutil.copytree(source, target, copy_function=copy)

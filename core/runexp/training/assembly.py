@@ -1,0 +1,73 @@
+"""From a job to its output, on one rank."""
+
+import platform
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import torch
+
+from runexp.api.components import validate
+from runexp.api.nn import Strategy, Training
+from runexp.api.registry import Registry
+from runexp.atomic import write_json
+from runexp.data.native import read_native
+from runexp.data.records import Example
+from runexp.manifest.schema import SECTIONS, PretrainSettings, RunSettings, TrainingSettings
+from runexp.training.extraction import Extraction
+from runexp.training.job import Workspace
+from runexp.training.loop import Loop
+from runexp.training.pretraining import Pretraining
+from runexp.training.progress import Meter
+from runexp.training.task import Task
+from runexp.training.world import World
+
+
+def assemble(
+    settings: TrainingSettings,
+    splits: Mapping[str, Sequence[Example]],
+    upstream: Mapping[str, Path],
+    registry: Registry,
+    device: torch.device,
+) -> tuple[Task, list[Strategy]]:
+    """The untrained task and its strategies, the same on every rank."""
+    torch.manual_seed(settings.seed)
+    init = upstream[settings.init] if settings.init else None
+    task: Task
+    if isinstance(settings, RunSettings):
+        task = Extraction(settings, splits, init, registry)
+    else:
+        assert isinstance(settings, PretrainSettings)
+        task = Pretraining(settings, splits, init)
+    task.model.to(device)
+    unlabelled = splits.get("unlabelled", ())
+    training = Training(task.model, task.encoder, settings.seed, unlabelled, upstream)
+    return task, [choice.factory(choice.options, training) for choice in settings.strategies]
+
+
+def train(workspace: Workspace, world: World, meter: Meter) -> None:
+    job = workspace.read_job()
+    registry = Registry(map(Path, job.plugin_files))
+    settings = validate(SECTIONS[job.section], job.settings, registry)
+    splits = {file.stem: read_native(file) for file in sorted(workspace.data.glob("*.jsonl"))}
+    upstream = {name: Path(folder) for name, folder in job.upstream.items()}
+    task, strategies = assemble(settings, splits, upstream, registry, world.device)
+    loop = Loop(task, strategies, settings, world, meter)
+    loop.run()
+    task.finish(world, workspace.output)
+    if world.leads:
+        on_gpu = world.device.type == "cuda"
+        hardware = {
+            "device": torch.cuda.get_device_name() if on_gpu else f"{platform.machine()} CPU",
+            "processes": world.size,
+            "threads": torch.get_num_threads(),
+            "backend": torch.distributed.get_backend(),
+            "precision": str(loop.gradient.dtype).removeprefix("torch."),
+        }
+        report = {
+            "labels": task.description.labels,
+            "nested": task.description.nested,
+            "hardware": hardware,
+            "history": loop.state.history,
+            "best_epoch": loop.state.best_epoch or None,
+        }
+        write_json(workspace.report, report)

@@ -1,0 +1,106 @@
+"""The task of a run: learn to give the gold spans."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from torch import nn
+
+from runexp.api.nn import Batch, Loss, Outcome, Tap
+from runexp.api.registry import Registry
+from runexp.api.text import Window
+from runexp.atomic import write_json
+from runexp.data.native import write_native
+from runexp.data.records import Example, is_nested, labels_of
+from runexp.errors import count
+from runexp.evaluation.scoring import score
+from runexp.inference.network import Network
+from runexp.manifest.schema import RunSettings
+from runexp.training.starting import describe, inherit_head, start_encoder
+from runexp.training.task import Evaluation, Task
+from runexp.training.world import World
+
+log = logging.getLogger("runexp")
+
+Splits = Mapping[str, Sequence[Example]]
+
+
+class Extraction(Task):
+    model: Network
+
+    def __init__(
+        self, settings: RunSettings, splits: Splits, init: Path | None, registry: Registry
+    ) -> None:
+        self._splits = splits
+        self.examples = splits["train"]
+        nested = is_nested(self.examples) if settings.nested is None else settings.nested
+        self.description = describe(settings, self.examples).model_copy(
+            update={"head": settings.head, "labels": labels_of(self.examples), "nested": nested}
+        )
+        self.encoder = start_encoder(self.description, self.examples, init)
+        self.model = Network(self.description, self.encoder)
+        if init is not None:
+            inherit_head(self.model, init, registry)
+        assert settings.loss is not None
+        self._loss: Loss = settings.loss.factory(settings.loss.options)
+        predictor = self.model.predictor()
+        self._cutter, self._decoder = predictor.cutter, predictor.decoder
+        self._windows: dict[Example, Sequence[Window]] = {}
+        self._unreachable = {
+            name: self._survey(name) for name in ("train", "dev", "test") if name in splits
+        }
+
+    def _survey(self, split: str) -> dict[str, int]:
+        """Report the gold spans that this model cannot give, and keep the training windows."""
+        lost: Counter[str] = Counter()
+        blank = 0
+        for example in self._splits[split]:
+            windows, causes = self._cutter.label(example, self._decoder)
+            lost += causes
+            blank += not windows
+            if split == "train":
+                self._windows[example] = windows
+        fate = "not learnt" if split == "train" else "scored as misses"
+        for cause, number in lost.items():
+            log.warning("%s: gold spans that %s are %s: %d", split, cause, fate, number)
+        if blank and split == "train":
+            log.info("train: there is nothing to learn from %s", count(blank, "blank text"))
+        return dict(lost)
+
+    def windows(self, example: Example) -> Sequence[Window]:
+        return self._windows.get(example) or self._cutter.label(example, self._decoder)[0]
+
+    def forward(self, batch: Batch, tap: Tap) -> Outcome:
+        scores = self.model(batch.inputs, batch.mask, tap)
+        gold = self.model.head.targets([window.targets or () for window in batch.windows], scores)
+        losses = self._loss(scores, gold, batch)
+        labelled = losses.new_tensor([window.targets is not None for window in batch.windows])
+        return Outcome(losses * labelled, scores)
+
+    def new_parameters(self) -> Iterable[nn.Parameter]:
+        return [*self.model.head.parameters(), *self.encoder.new_parameters()]
+
+    def _predict(self, split: str, world: World) -> list[Example]:
+        return world.collect(list(self.model.predictor().stream(world.share(self._splits[split]))))
+
+    def evaluate(self, world: World) -> Evaluation:
+        if "dev" not in self._splits:
+            return Evaluation({})
+        f1 = score(self._splits["dev"], self._predict("dev", world)).f1
+        return Evaluation({"dev_f1": f1}, f1)
+
+    def finish(self, world: World, output: Path) -> None:
+        if world.leads:
+            self.model.save(output / "model")
+        metrics: dict[str, object] = {}
+        for split, gold in self._splits.items():
+            if split == "train":
+                continue
+            predicted = self._predict(split, world)
+            if world.leads:
+                write_native(predicted, output / "predictions" / f"{split}.jsonl")
+            if all(example.spans is not None for example in gold):
+                metrics[split] = score(gold, predicted).to_json()
+        if world.leads:
+            write_json(output / "metrics.json", {**metrics, "unreachable": self._unreachable})

@@ -1,0 +1,138 @@
+"""The gradient of one optimiser step: every backward pass is here."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from runexp.api.nn import Batch, Embedded, Outcome, Perturbation, Progress, Strategy, Tap
+from runexp.api.text import Window
+from runexp.errors import RunError
+from runexp.manifest.schema import TrainingSettings
+from runexp.training.precision import autocast, choose_dtype
+from runexp.training.replica import Replica
+from runexp.training.task import Task
+from runexp.training.world import World
+
+
+class _Pass:
+    """One evaluation of the objective on a batch, which remembers the embeddings it tapped."""
+
+    def __init__(self, strategies: Sequence[Strategy], batch: Batch, shift: Perturbation) -> None:
+        self._strategies, self._batch, self._shift = strategies, batch, shift
+        self.embedded: list[Embedded] = []
+
+    def edit(self, embedded: Embedded) -> Tensor:
+        for strategy in self._strategies:
+            vectors = strategy.embeddings(embedded, self._batch)
+            embedded = Embedded(vectors, embedded.ids, embedded.rows)
+        vectors = embedded.vectors
+        if self._shift:
+            vectors = vectors + self._shift[len(self.embedded)]
+        if not vectors.requires_grad:
+            # The table is frozen, but an adversary still needs the gradient here.
+            vectors = vectors.detach().requires_grad_()
+        self.embedded.append(Embedded(vectors, embedded.ids, embedded.rows))
+        return vectors
+
+    @property
+    def vectors(self) -> list[Tensor]:
+        return [embedded.vectors for embedded in self.embedded]
+
+
+class Gradient:
+    """Leaves in `.grad` the gradient of a whole step, however the step is split up."""
+
+    def __init__(
+        self, task: Task, strategies: Sequence[Strategy], settings: TrainingSettings, world: World
+    ) -> None:
+        self._task, self._strategies, self._world = task, strategies, world
+        self._seed = settings.seed
+        self.dtype = choose_dtype(settings.precision, world.device)
+        self.scaler = torch.amp.GradScaler(world.device.type, enabled=self.dtype == torch.float16)
+        self.replica = Replica(task.model)
+        self._adversaries = [strategy for strategy in strategies if strategy.perturbs_embeddings]
+
+    def compute(self, windows: Sequence[Window], progress: Progress) -> float:
+        """Return the step's loss for each position, before any perturbation."""
+        positions = sum(len(window.pieces) for window in windows)
+        passes = 1 + len(self._adversaries)
+        loss = self._sweep(windows, progress, 1 / (positions * passes), self._adversaries)
+        for strategy in self._strategies:
+            perturbed = strategy.perturb_weights(progress) if strategy.perturbs_weights else None
+            if perturbed is None:
+                continue
+            with perturbed:
+                so_far = torch._foreach_mul(self.replica.gradients, passes / (passes + 1))
+                passes += 1
+                self._sweep(windows, progress, 1 / (positions * passes), ())
+            torch._foreach_add_(self.replica.gradients, so_far)
+        return loss / positions
+
+    def _sweep(
+        self,
+        windows: Sequence[Window],
+        progress: Progress,
+        weight: float,
+        adversaries: Sequence[Strategy],
+    ) -> float:
+        """Go through this rank's windows, then reduce. Return the loss summed over all ranks."""
+        # Dropout depends on nothing earlier, so a resumed run needs no random state.
+        entropy = np.random.SeedSequence([self._seed, progress.step, self._world.rank])
+        torch.manual_seed(int(entropy.generate_state(1)[0]))
+        self.replica.clear()
+        places = self._world.share(range(len(windows)))
+        loss = 0.0
+        if places:
+            keys = [(self._seed, progress.step, place) for place in places]
+            own = [windows[place] for place in places]
+            batch = Batch.of(own, keys, self._task.encoder.tokenizer, self._world.device)
+            with self.replica.local():
+                loss = self._accumulate(batch, weight, adversaries)
+        [loss] = self._world.add([loss])
+        self.replica.reduce()
+        return loss
+
+    def _accumulate(self, batch: Batch, weight: float, adversaries: Sequence[Strategy]) -> float:
+        clean, losses = self._forward(batch, ())
+        for vectors in clean.vectors if adversaries else ():
+            vectors.retain_grad()
+        self._scaled(losses, weight).backward()
+        for strategy in adversaries:
+            gradients = [_or_zeros(vectors.grad, vectors) for vectors in clean.vectors]
+            probe = partial(self._gradients_at, batch, weight)
+            shift = strategy.perturb_embeddings(clean.embedded, gradients, probe)
+            self._scaled(self._forward(batch, shift)[1], weight).backward()
+        return float(losses.detach().sum())
+
+    def _gradients_at(self, batch: Batch, weight: float, shift: Perturbation) -> list[Tensor]:
+        probe, losses = self._forward(batch, shift)
+        found = torch.autograd.grad(self._scaled(losses, weight), probe.vectors, allow_unused=True)
+        return list(map(_or_zeros, found, probe.vectors))
+
+    def _scaled(self, losses: Tensor, weight: float) -> Tensor:
+        return self.scaler.scale(losses.sum() * weight)
+
+    def _forward(self, batch: Batch, shift: Perturbation) -> tuple[_Pass, Tensor]:
+        tapped = _Pass(self._strategies, batch, shift)
+        forward: Callable[[], Outcome] = partial(self._task.forward, batch, Tap(tapped.edit))
+        for strategy in self._strategies:
+            forward = partial(strategy.objective, forward, batch)
+        with autocast(self._world.device, self.dtype):
+            losses = self.replica.forward(forward).losses
+        finite = losses.isfinite().tolist()
+        if not all(finite):
+            bad = dict.fromkeys(
+                w.record for w, ok in zip(batch.windows, finite, strict=True) if not ok
+            )
+            raise RunError(
+                f"the loss is not finite for the records with ids {', '.join(bad)}. "
+                'Check those records, lower the learning rates, or set precision = "fp32".'
+            )
+        return tapped, losses
+
+
+def _or_zeros(gradient: Tensor | None, like: Tensor) -> Tensor:
+    return torch.zeros_like(like) if gradient is None else gradient

@@ -1,0 +1,147 @@
+"""The training loop."""
+
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from runexp.api.nn import Progress, Strategy
+from runexp.api.text import Window
+from runexp.errors import InputError
+from runexp.manifest.schema import TrainingSettings
+from runexp.training.gradient import Gradient
+from runexp.training.optimiser import make_optimiser, set_rates
+from runexp.training.precision import autocast
+from runexp.training.progress import Meter
+from runexp.training.task import Task
+from runexp.training.world import World
+
+log = logging.getLogger("runexp")
+
+
+@dataclass
+class State:
+    """Where the loop is. Data order and randomness follow from this and the seed."""
+
+    step: int = 0
+    epoch: int = 0
+    # Steps taken in this epoch, and the sum of their losses.
+    taken: int = 0
+    loss: float = 0.0
+    history: list[dict[str, Any]] = field(default_factory=list)
+    best_merit: float | None = None
+    # From 1, as `history` counts.
+    best_epoch: int = 0
+    best_weights: dict[str, Tensor] | None = None
+
+
+class Loop:
+    def __init__(
+        self,
+        task: Task,
+        strategies: Sequence[Strategy],
+        settings: TrainingSettings,
+        world: World,
+        meter: Meter,
+    ) -> None:
+        self._task, self._strategies, self._settings = task, strategies, settings
+        self._world, self._meter = world, meter
+        self.gradient = Gradient(task, strategies, settings, world)
+        self.optimiser = make_optimiser(task, strategies, settings)
+        self.state = State()
+
+    def run(self) -> None:
+        """Train, and leave the weights to keep in the model."""
+        state = self.state
+        while not self._finished():
+            batches = self.batches(state.epoch)
+            self._task.model.train()
+            while state.taken < len(batches) and state.step != self._settings.steps:
+                self.step(batches[state.taken], len(batches))
+            self._close_epoch()
+        self._task.model.eval()
+        if state.best_weights is not None:
+            log.info("keeping the weights of epoch %d", state.best_epoch)
+            self._task.model.load_state_dict(state.best_weights)
+        else:
+            self._task.model.load_state_dict(self._supplied_weights(), strict=False)
+
+    def _finished(self) -> bool:
+        state, settings = self.state, self._settings
+        patience = getattr(settings, "patience", None)
+        if patience and state.best_epoch and state.epoch - state.best_epoch >= patience:
+            log.info("stopping early: nothing has improved since epoch %d", state.best_epoch)
+            return True
+        if settings.steps is None:
+            return state.epoch >= settings.epochs
+        return state.step >= settings.steps and state.taken == 0
+
+    def batches(self, epoch: int) -> list[list[Window]]:
+        examples = self._task.examples
+        for strategy in self._strategies:
+            examples = strategy.examples(examples, epoch)
+        windows = [window for example in examples for window in self._task.windows(example)]
+        if not windows:
+            raise InputError("every training text is blank. Check the train split.")
+        order = np.random.default_rng([self._settings.seed, epoch]).permutation(len(windows))
+        size = self._settings.batch_size
+        return [[windows[i] for i in order[at : at + size]] for at in range(0, len(order), size)]
+
+    def step(self, windows: Sequence[Window], steps_in_epoch: int) -> None:
+        state, settings, scaler = self.state, self._settings, self.gradient.scaler
+
+        def progress(ahead: float = 0) -> Progress:
+            done = (state.epoch + (state.taken + ahead) / steps_in_epoch) / settings.epochs
+            if settings.steps is not None:
+                done = (state.step + ahead) / settings.steps
+            return Progress(state.step, state.epoch, done)
+
+        set_rates(self.optimiser, progress(0.5).done, settings.warmup)
+        loss = self.gradient.compute(windows, progress())
+        scaler.unscale_(self.optimiser)
+        if settings.clip:
+            torch.nn.utils.clip_grad_norm_(self.gradient.replica.parameters, settings.clip)
+        scaler.step(self.optimiser)
+        scaler.update()
+        state.step, state.taken, state.loss = state.step + 1, state.taken + 1, state.loss + loss
+        for strategy in self._strategies:
+            strategy.after_step(progress())
+        self._meter.update(state.step, progress().done, loss)
+
+    def _close_epoch(self) -> None:
+        state, model = self.state, self._task.model
+        model.eval()
+        with self._weights_to_evaluate():
+            with autocast(self._world.device, self.gradient.dtype):
+                evaluation = self._task.evaluate(self._world)
+            merit = evaluation.merit
+            if merit is not None and (state.best_merit is None or merit > state.best_merit):
+                state.best_merit, state.best_epoch = merit, state.epoch + 1
+                state.best_weights = _copy(model.state_dict())
+        figures = {"loss": state.loss / state.taken, **evaluation.figures}
+        state.epoch, state.taken, state.loss = state.epoch + 1, 0, 0.0
+        state.history.append({"epoch": state.epoch, "step": state.step, **figures})
+        shown = ", ".join(
+            f"{name.replace('_', ' ')} {value:.4f}" for name, value in figures.items()
+        )
+        log.info("epoch %d: %s", state.epoch, shown)
+
+    def _supplied_weights(self) -> Mapping[str, Tensor]:
+        return {name: w for s in self._strategies for name, w in (s.weights() or {}).items()}
+
+    @contextmanager
+    def _weights_to_evaluate(self) -> Iterator[None]:
+        model, supplied = self._task.model, self._supplied_weights()
+        own = _copy({name: model.get_parameter(name) for name in supplied})
+        model.load_state_dict(supplied, strict=False)
+        yield
+        model.load_state_dict(own, strict=False)
+
+
+def _copy(weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    return {name: tensor.detach().to("cpu", copy=True) for name, tensor in weights.items()}

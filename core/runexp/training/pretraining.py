@@ -1,0 +1,78 @@
+"""The task of a pretraining step: an objective on text alone."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+import torch
+from torch import nn
+
+from runexp.api.nn import Batch, Objective, Outcome, Tap
+from runexp.api.text import Window
+from runexp.atomic import write_json
+from runexp.data.records import Example
+from runexp.inference.network import save_encoder
+from runexp.inference.windows import Cutter
+from runexp.manifest.schema import PretrainSettings
+from runexp.training.starting import describe, start_encoder
+from runexp.training.task import Evaluation, Task
+from runexp.training.world import World
+
+log = logging.getLogger("runexp")
+
+# Without a dev split, one text in this many is held out.
+HOLD_OUT_EVERY = 20
+MOST_HELD_OUT = 1000
+
+
+class Pretraining(Task):
+    model: Objective
+
+    def __init__(
+        self, settings: PretrainSettings, splits: Mapping[str, Sequence[Example]], init: Path | None
+    ) -> None:
+        texts = [*splits.get("train", ()), *splits.get("unlabelled", ())]
+        held_out = splits.get("dev")
+        if held_out is None:
+            places = set(range(HOLD_OUT_EVERY - 1, len(texts), HOLD_OUT_EVERY)[:MOST_HELD_OUT])
+            held_out = [texts[place] for place in sorted(places)]
+            texts = [text for place, text in enumerate(texts) if place not in places]
+            log.info("there is no dev split, so %d texts are held out to measure on", len(places))
+        self.examples = texts
+        self._settings = settings
+        self.description = describe(settings, texts)
+        self.encoder = start_encoder(self.description, texts, init)
+        self._cutter = Cutter(self.description.rule, self.encoder.tokenizer, settings.max_length)
+        self._held_out = [w for text in held_out[:MOST_HELD_OUT] for w in self.windows(text)]
+        pieces = [self.description.rule.split(example.text)[0] for example in texts]
+        self.model = settings.objective.factory(settings.objective.options, self.encoder, pieces)
+
+    def windows(self, example: Example) -> Sequence[Window]:
+        return self._cutter.cut(example)
+
+    def forward(self, batch: Batch, tap: Tap) -> Outcome:
+        return self.model(batch, tap)
+
+    def new_parameters(self) -> Iterable[nn.Parameter]:
+        return self.model.new_parameters()
+
+    def evaluate(self, world: World) -> Evaluation:
+        size, tallies = self._settings.batch_size, []
+        for start in world.share(range(0, len(self._held_out), size)):
+            windows = self._held_out[start : start + size]
+            keys = [(self._settings.seed, start + index) for index in range(len(windows))]
+            with torch.no_grad():
+                outcome = self.model(Batch.of(windows, keys, self.encoder.tokenizer, world.device))
+            tallies.append({name: float(value) for name, value in outcome.tallies.items()})
+        totals: Counter[str] = Counter()
+        for tally in world.collect(tallies):
+            totals.update(tally)
+        # No merit: where a generator learns too, a later and better model can have a higher loss.
+        return Evaluation(self.model.summarise(totals) if totals else {})
+
+    def finish(self, world: World, output: Path) -> None:
+        figures = self.evaluate(world).figures
+        if world.leads:
+            save_encoder(self.description, self.encoder, output / "model")
+            write_json(output / "metrics.json", {"pretraining": figures})

@@ -1,0 +1,79 @@
+"""The model under DistributedDataParallel, with reduction as a step of its own.
+
+A rank that fails inside a synchronised backward pass hangs its peers. So every real pass runs
+under `no_sync`, and gradients are reduced afterwards by a pass that cannot run out of memory.
+"""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+
+from runexp.api.nn import Outcome
+
+
+class _Touch(torch.autograd.Function):
+    """Reaches every parameter in the backward pass, and adds nothing to its gradient."""
+
+    @staticmethod
+    def forward(context: Any, *parameters: Tensor) -> Tensor:
+        context.count = len(parameters)
+        return parameters[0].new_zeros(())
+
+    @staticmethod
+    def backward(context: Any, *_: Tensor) -> tuple[None, ...]:
+        return (None,) * context.count
+
+
+class _Owner(nn.Module):
+    def __init__(self, model: nn.Module) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, compute: Callable[[], Any]) -> Any:
+        return compute()
+
+
+def _add_up(_: object, bucket: dist.GradBucket) -> torch.futures.Future[Tensor]:
+    # DDP would average, but each rank's loss is already its share of the whole step's.
+    work = dist.all_reduce(bucket.buffer(), async_op=True)
+    return work.get_future().then(lambda done: done.value()[0])
+
+
+class Replica:
+    def __init__(self, model: nn.Module) -> None:
+        self.parameters = [p for p in model.parameters() if p.requires_grad]
+        self._ddp = DistributedDataParallel(
+            _Owner(model),
+            broadcast_buffers=False,
+            gradient_as_bucket_view=True,
+        )
+        self._ddp.register_comm_hook(None, _add_up)
+        for parameter in self.parameters:
+            parameter.grad = torch.zeros_like(parameter)
+        # DDP settles its buckets with a collective in its second forward pass. That must not
+        # fall in a real step, where a rank with no windows makes no pass.
+        self.reduce()
+        self.reduce()
+
+    def local(self) -> AbstractContextManager[None]:
+        """Encloses forward and backward passes, whose gradients then add up on this rank."""
+        return self._ddp.no_sync()
+
+    def forward(self, compute: Callable[[], Outcome]) -> Outcome:
+        return self._ddp(compute)
+
+    def reduce(self) -> None:
+        """Replace each gradient by its sum over all ranks."""
+        self._ddp(lambda: _Touch.apply(*self.parameters)).backward()
+
+    @property
+    def gradients(self) -> list[Tensor]:
+        return [parameter.grad for parameter in self.parameters if parameter.grad is not None]
+
+    def clear(self) -> None:
+        torch._foreach_zero_(self.gradients)

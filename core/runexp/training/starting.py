@@ -1,0 +1,92 @@
+"""Where a step's model starts: from its settings, or from the step that is its `init`."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+
+from runexp.api.nn import Encoder, Head
+from runexp.api.registry import Registry
+from runexp.data.positions import choose_rule
+from runexp.data.records import Example
+from runexp.inference.folder import SingleModel, read_description
+from runexp.inference.network import Network, load_encoder
+from runexp.manifest.schema import TrainingSettings
+
+log = logging.getLogger("runexp")
+
+UNKNOWN_SHARE = 0.2
+# More tokens than this for each position means that words are being spelt out.
+FRAGMENTS = {"words": 2.2, "characters": 1.8}
+
+
+def describe(settings: TrainingSettings, examples: Sequence[Example]) -> SingleModel:
+    """The description of a model without a head."""
+    return SingleModel(
+        encoder=settings.encoder,
+        positions=settings.positions or choose_rule(example.text for example in examples),
+        max_length=settings.max_length,
+    )
+
+
+def start_encoder(model: SingleModel, examples: Sequence[Example], init: Path | None) -> Encoder:
+    texts = [model.rule.split(example.text)[0] for example in examples]
+    if init is None:
+        encoder = model.encoder.factory.create(model.encoder.options, texts)
+    else:
+        encoder = load_encoder(model, init)
+    pieces = [piece for text in texts for piece in text if piece.strip()]
+    unknown = sum(not encoder.tokenizer.knows(piece) for piece in pieces) / max(1, len(pieces))
+    cost = sum(map(encoder.tokenizer.cost, pieces)) / max(1, len(pieces))
+    # A word list for another script still spells plain words, but in many more tokens.
+    long = [piece for piece in pieces if len(piece.strip()) > 3 and piece.strip().isalpha()]
+    if len(long) > len(pieces) / 5:
+        cost = sum(map(encoder.tokenizer.cost, long)) / len(long)
+    if unknown > UNKNOWN_SHARE or cost > FRAGMENTS[model.positions]:
+        log.warning(
+            "the encoder's vocabulary does not fit this text: %.0f%% of positions are unknown to "
+            "it, and a word takes %.1f tokens. Choose a model for the text's language.",
+            100 * unknown,
+            cost,
+        )
+    return encoder
+
+
+def inherit_head(network: Network, init: Path, registry: Registry) -> None:
+    """Take over the head of the run in `init`, class by class where the labels differ."""
+    source = read_description(init, registry)
+    assert isinstance(source, SingleModel) and network.description.head is not None
+    if source.head is None:
+        return
+    if source.head.name != network.description.head.name:
+        log.info("the head starts anew, because `init` has a %s head", source.head.name)
+        return
+    old = Network.load(source, init).head
+    weights, new = old.state_dict(), network.head.state_dict()
+    left = [name for name in new if not _copy(name, weights.get(name), old, network.head)]
+    if left:
+        log.info(
+            "these head weights differ from those of `init` and start anew: %s", ", ".join(left)
+        )
+    if added := sorted(set(network.description.labels) - set(source.labels)):
+        log.info("these labels are not in `init` and start anew: %s", ", ".join(added))
+
+
+def _copy(name: str, weights: torch.Tensor | None, old: Head, new: Head) -> bool:
+    target = new.state_dict()[name]
+    if weights is None or weights.dim() != target.dim():
+        return False
+    shared = [label for label in new.classes if label in old.classes]
+    places = [torch.arange(size) for size in target.shape]
+    for axis in new.class_axes.get(name, ()):
+        weights = weights.index_select(axis, _indices(old.classes, shared))
+        places[axis] = _indices(new.classes, shared)
+    if list(weights.shape) != [len(place) for place in places]:
+        return False
+    target[torch.meshgrid(*places, indexing="ij") if places else ()] = weights
+    return True
+
+
+def _indices(classes: Sequence[str], wanted: Sequence[str]) -> torch.Tensor:
+    return torch.tensor([classes.index(label) for label in wanted], dtype=torch.long)

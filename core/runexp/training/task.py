@@ -1,0 +1,46 @@
+"""What the loop trains. Extraction and pretraining differ in this alone."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from torch import nn
+
+from runexp.api.nn import Batch, Encoder, Outcome, Tap
+from runexp.api.text import Window
+from runexp.data.records import Example
+from runexp.inference.folder import SingleModel
+from runexp.training.world import World
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    figures: dict[str, float]
+    # Higher is better. None when the figures cannot choose between epochs.
+    merit: float | None = None
+
+
+class Task(ABC):
+    model: nn.Module
+    encoder: Encoder
+    description: SingleModel
+    examples: Sequence[Example]
+
+    @abstractmethod
+    def windows(self, example: Example) -> Sequence[Window]: ...
+
+    @abstractmethod
+    def forward(self, batch: Batch, tap: Tap) -> Outcome: ...
+
+    @abstractmethod
+    def new_parameters(self) -> Iterable[nn.Parameter]:
+        """Those that learn at the head's rate."""
+
+    @abstractmethod
+    def evaluate(self, world: World) -> Evaluation:
+        """Every rank calls this, and gets the same answer."""
+
+    @abstractmethod
+    def finish(self, world: World, output: Path) -> None:
+        """Write the step's model, predictions and metrics. Every rank calls this."""

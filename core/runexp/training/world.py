@@ -1,0 +1,60 @@
+"""The processes that train one step together. One process is a world of one."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import torch
+import torch.distributed as dist
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class World:
+    rank: int
+    size: int
+    device: torch.device
+
+    @property
+    def leads(self) -> bool:
+        return self.rank == 0
+
+    def share(self, items: Sequence[T]) -> Sequence[T]:
+        """This rank's part. Parts are not padded, so no item counts twice and one may be empty."""
+        return items[self.rank :: self.size]
+
+    def collect(self, part: Sequence[T]) -> list[T]:
+        """Undo `share`: the results of all ranks, in the order of the items."""
+        parts: list[Any] = [None] * self.size
+        dist.all_gather_object(parts, part)
+        return [parts[i % self.size][i // self.size] for i in range(sum(map(len, parts)))]
+
+    def add(self, values: Sequence[float]) -> list[float]:
+        """The sum of each value over all ranks."""
+        tensor = torch.tensor(values, dtype=torch.float64, device=self.device)
+        dist.all_reduce(tensor)
+        return tensor.tolist()
+
+
+@contextmanager
+def join(meeting_file: Path | None) -> Iterator[World]:
+    """Join the world that the launcher describes. On one machine, ranks meet through a file."""
+    rank, size = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
+    local_rank = int(os.environ.get("LOCAL_RANK", 0))
+    on_gpu = torch.cuda.is_available()
+    device = torch.device("cuda", local_rank) if on_gpu else torch.device("cpu")
+    if on_gpu:
+        torch.cuda.set_device(device)
+    dist.init_process_group(
+        "nccl" if on_gpu and dist.is_nccl_available() else "gloo",
+        store=None if meeting_file is None else dist.FileStore(str(meeting_file), size),
+        rank=rank,
+        world_size=size,
+    )
+    # No `finally`: after a failure, tearing down would wait for ranks that are blocked.
+    yield World(rank, size, device)
+    dist.destroy_process_group()

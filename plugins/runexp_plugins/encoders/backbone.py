@@ -1,0 +1,119 @@
+"""Running a Hugging Face encoder without padding.
+
+A batch goes through the model as one row of real tokens. Only attention sees a padded layout.
+"""
+
+import logging
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from transformers import AttentionInterface
+
+from runexp.api.nn import NO_TAP, Tap
+
+log = logging.getLogger("runexp")
+
+UNPADDED = "runexp_unpadded"
+
+
+@dataclass(frozen=True)
+class _Packing:
+    real: Tensor  # (batch, token)
+    # The packed index of each padded place. Padding points at a real token, and is masked.
+    spread: Tensor  # (batch * token,)
+    gather: Tensor  # (packed,)
+
+
+def _attend(
+    module: nn.Module,
+    query: Tensor,  # (1, head, packed, channel)
+    key: Tensor,
+    value: Tensor,
+    attention_mask: Tensor | None,
+    *,
+    packing: _Packing,
+    dropout: float = 0.0,
+    scaling: float | None = None,
+    **others: Any,
+) -> tuple[Tensor, None]:
+    # A short probe could not show that a sliding window is being ignored.
+    if attention_mask is not None or others.get("sliding_window"):
+        raise NotImplementedError("its attention has a pattern of its own")
+    query, key, value = (
+        part[0].transpose(0, 1).index_select(0, packing.spread).unflatten(0, packing.real.shape)
+        for part in (query, key, value)
+    )  # (batch, token, head, channel)
+    attended = nn.functional.scaled_dot_product_attention(
+        query.transpose(1, 2),
+        key.transpose(1, 2),
+        value.transpose(1, 2),
+        attn_mask=packing.real[:, None, None, :],
+        dropout_p=dropout,
+        scale=scaling,
+    )
+    return attended.transpose(1, 2).flatten(0, 1).index_select(0, packing.gather)[None], None
+
+
+AttentionInterface.register(UNPADDED, _attend)
+
+
+class Backbone(nn.Module):
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self.model = model
+        # RoBERTa and its kin number their positions from just after the padding index.
+        padding = getattr(getattr(model, "embeddings", None), "padding_idx", None)
+        self.first_position = 0 if padding is None else padding + 1
+        self._padded_attention = model.config._attn_implementation
+        self.unpadded = self._agrees_unpadded()
+
+    def _agrees_unpadded(self) -> bool:
+        real = torch.arange(7) < torch.tensor([[4], [7], [2]])
+        ids = torch.arange(21).view(3, 7) % self.table.num_embeddings
+        self.model.eval()
+        with torch.no_grad():
+            expected = self._padded(ids, real, NO_TAP)[real]
+            try:
+                found = self._packed(ids, real, NO_TAP)[0]
+            except (TypeError, ValueError, RuntimeError, IndexError) as error:
+                log.info("this architecture runs with padding: %s", error)
+                return False
+        if agrees := torch.allclose(found, expected, atol=1e-4 * float(expected.abs().max())):
+            return agrees
+        log.info("this architecture runs with padding, since without it the outputs differ")
+        return False
+
+    @property
+    def table(self) -> nn.Embedding:
+        return self.model.get_input_embeddings()
+
+    def forward(self, ids: Tensor, real: Tensor, places: Tensor, tap: Tap = NO_TAP) -> Tensor:
+        """(batch, place, size): the outputs at `places`, which index each row's tokens."""
+        if self.unpadded and not torch.compiler.is_exporting():
+            hidden, spread = self._packed(ids, real, tap)
+            wanted = spread.view(real.shape).gather(1, places)
+            return hidden.index_select(0, wanted.flatten()).unflatten(0, places.shape)
+        hidden = self._padded(ids, real, tap)
+        return hidden.gather(1, places[..., None].expand(-1, -1, hidden.shape[-1]))
+
+    def _use(self, attention: str) -> None:
+        if self.model.config._attn_implementation != attention:
+            self.model.config._attn_implementation = attention
+
+    def _padded(self, ids: Tensor, real: Tensor, tap: Tap) -> Tensor:
+        self._use(self._padded_attention)
+        vectors = tap(self.table(ids), ids, real)
+        return self.model(inputs_embeds=vectors, attention_mask=real.long())[0]
+
+    def _packed(self, ids: Tensor, real: Tensor, tap: Tap) -> tuple[Tensor, Tensor]:
+        self._use(UNPADDED)
+        gather = real.flatten().nonzero().squeeze(1)
+        packing = _Packing(real, real.flatten().cumsum(0) - 1, gather)
+        vectors = tap(self.table(ids.flatten()[gather]), ids, real)
+        positions = gather % real.shape[1] + self.first_position
+        output = self.model(
+            inputs_embeds=vectors[None], position_ids=positions[None], packing=packing
+        )
+        return output[0][0], packing.spread

@@ -1,0 +1,45 @@
+"""Yu, Bohnet and Poesio, "Named Entity Recognition as Dependency Parsing", ACL 2020."""
+
+from collections.abc import Mapping, Sequence
+from typing import ClassVar
+
+import torch
+from torch import Tensor, nn
+
+from runexp.api import Target
+from runexp.api.nn import Head, Scores
+from runexp_plugins.heads import BiaffineOptions
+from runexp_plugins.heads.band import band, coordinates
+
+# Nearly every span is no entity. Starting there saves the steps that learning it would take.
+NO_ENTITY_LOGIT = 6.0
+
+
+class Biaffine(Head):
+    class_axes: ClassVar[Mapping[str, tuple[int, ...]]] = {"bilinear": (0,), "width_bias": (1,)}
+
+    def __init__(self, options: BiaffineOptions, size: int, labels: Sequence[str]) -> None:
+        super().__init__()
+        self.classes = ("", *labels)
+        self.max_width = options.max_width
+        self.dropout = nn.Dropout(options.dropout)
+        self.project = nn.Linear(size, 2 * options.size)
+        # The extra row and column meet a constant 1, and give the linear terms.
+        shape = (len(self.classes), options.size + 1, options.size + 1)
+        self.bilinear = nn.Parameter(torch.randn(shape) * 0.1 / options.size)
+        bias = torch.zeros(options.max_width, len(self.classes))
+        bias[:, 0] = NO_ENTITY_LOGIT
+        self.width_bias = nn.Parameter(bias)
+
+    def forward(self, vectors: Tensor, mask: Tensor) -> Scores:
+        projected = nn.functional.gelu(self.project(self.dropout(vectors)))
+        starts, ends = (nn.functional.pad(x, (0, 1), value=1.0) for x in projected.chunk(2, -1))
+        starts = torch.einsum("bpi,cij->bpcj", starts, self.bilinear)
+        logits, real = band(starts, ends, mask, self.max_width)
+        return Scores("exclusive_spans", logits + self.width_bias[: logits.shape[2]], real)
+
+    def targets(self, spans: Sequence[Sequence[Target]], scores: Scores) -> Tensor:
+        gold = torch.zeros_like(scores.mask, dtype=torch.long)
+        window, start, width, label = coordinates(spans, gold.device)
+        gold[window, start, width] = label + 1
+        return gold

@@ -1,0 +1,52 @@
+"""Decoding the scores of spans, laid out as (start, width - 1, class)."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from runexp.api import NEAR_MISS, Decoder, Guess, Target
+from runexp_plugins.heads.selection import Weighted, best_set, most_of
+
+
+def inside_text(logits: NDArray[Any]) -> NDArray[np.bool_]:
+    """(start, width - 1): which cells end within the text."""
+    length, widths = logits.shape[:2]
+    return np.arange(length)[:, None] + np.arange(widths) < length
+
+
+def choose(
+    cells: NDArray[Any], log_odds: NDArray[Any], probabilities: NDArray[Any], nested: bool
+) -> list[Guess]:
+    """Guesses from rows of (start, end, label): the likeliest compatible set, and near-misses."""
+    rows = list(zip(cells.tolist(), log_odds.tolist(), probabilities.tolist(), strict=True))
+    likely = [Weighted._make((*cell, odds)) for cell, odds, _ in rows if odds > 0]
+    chosen = {span[:3] for span in best_set(likely, nested)}
+    guesses = (Guess._make((*cell, score, tuple(cell) in chosen)) for cell, _, score in rows)
+    return [guess for guess in guesses if guess.chosen or guess.score >= NEAR_MISS]
+
+
+class ExclusiveSpanDecoder(Decoder):
+    """Maximises the joint probability of all cells' classes, over the sets that are allowed.
+
+    Against calling every cell "no entity", a span changes the joint log probability by its log
+    odds against that class. So the best set is the heaviest by those weights.
+    """
+
+    def reachable(self, targets: Sequence[Target]) -> list[Target]:
+        cells = {t[:2]: t for t in targets if t.end - t.start <= self.options.max_width}
+        return most_of(list(cells.values()), self.nested)
+
+    def decode(self, logits: NDArray[Any], transitions: NDArray[Any] | None) -> list[Guess]:
+        best = logits[..., 1:].max(-1) - logits[..., 0]
+        starts, widths = np.nonzero((best > np.log(NEAR_MISS)) & inside_text(logits))
+        rows = logits[starts, widths].astype(np.float64)  # (cell, class)
+        probabilities = np.exp(rows - rows.max(-1, keepdims=True))
+        probabilities = (probabilities / probabilities.sum(-1, keepdims=True))[:, 1:]
+        top = np.arange(len(self.labels)) == rows[:, 1:].argmax(-1)[:, None]
+        cell, label = np.nonzero(top | (probabilities >= NEAR_MISS))
+        # A cell has one class, so only its best label may be chosen.
+        log_odds = np.where(top, rows[:, 1:] - rows[:, :1], -np.inf)[cell, label]
+        found = np.stack([starts[cell], starts[cell] + widths[cell] + 1, label], -1)
+        return choose(found, log_odds, probabilities[cell, label], self.nested)

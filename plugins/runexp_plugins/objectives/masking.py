@@ -1,0 +1,60 @@
+"""Choosing the tokens to hide."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from runexp.api import InputError, Pieces
+from runexp.api.nn import Batch
+from runexp_plugins.encoders.transformer import Transformer
+
+
+@dataclass(frozen=True)
+class Masking:
+    content: Tensor  # (batch, token): real, and not a special token
+    rows: Tensor  # (masked,)
+    columns: Tensor  # (masked,)
+    # Uniform draws for each masked token, keyed like the choice itself.
+    draws: Tensor  # (masked, 2)
+
+
+def mask_token(encoder: Transformer) -> int:
+    if encoder.vocabulary.mask_token_id is None:
+        raise InputError("the encoder's tokenizer has no mask token. Pretrain another model.")
+    return encoder.vocabulary.mask_token_id
+
+
+def choose_masks(batch: Batch, encoder: Transformer, rate: float) -> Masking:
+    real, layout = batch.inputs["real"], encoder.tokenizer.layout
+    first, stops = len(layout.before), real.sum(1) - len(layout.after)
+    rows, columns, draws = [], [], []
+    for row, (source, stop) in enumerate(
+        zip(batch.generators("mask"), stops.tolist(), strict=True)
+    ):
+        # Rounded at random, so that short texts are masked at the rate too.
+        number = max(1, int(rate * (stop - first) + source.random()))
+        rows += [row] * number
+        columns += (first + source.choice(stop - first, number, replace=False)).tolist()
+        draws.append(source.random((number, 2), dtype=np.float32))
+    places = torch.arange(real.shape[1], device=real.device)
+    return Masking(
+        (places >= first) & (places < stops[:, None]),
+        torch.tensor(rows, device=real.device),
+        torch.tensor(columns, device=real.device),
+        torch.from_numpy(np.concatenate(draws)).to(real.device),
+    )
+
+
+def all_places(ids: Tensor) -> Tensor:
+    return torch.arange(ids.shape[1], device=ids.device).expand_as(ids)
+
+
+def log_frequencies(encoder: Transformer, texts: Sequence[Pieces]) -> Tensor:
+    """(vocabulary,): the output bias at which a new language model guesses by frequency."""
+    ids = [token for text in texts for piece in text for token in encoder.tokenizer.ids(piece)]
+    size = encoder.backbone.table.num_embeddings
+    counts = torch.bincount(torch.tensor(ids, dtype=torch.long), minlength=size) + 0.1
+    return (counts / counts.sum()).log()

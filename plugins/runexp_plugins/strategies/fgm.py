@@ -1,0 +1,38 @@
+"""Miyato, Dai and Goodfellow, "Adversarial Training Methods for Semi-Supervised Text
+Classification", ICLR 2017."""
+
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor
+
+from runexp.api.nn import Embedded, Perturbation, Strategy
+
+
+def window_norms(vectors: Tensor, rows: Tensor) -> Tensor:
+    """(token, 1): the L2 norm of all the vectors of the window that each token is in."""
+    # Double precision, since the squares of a well-fitted window's gradient underflow.
+    squares = vectors.double().square().sum(-1)
+    return torch.zeros_like(squares).index_add(0, rows, squares).sqrt()[rows, None]
+
+
+def rescale(vectors: Tensor, rows: Tensor, norm: float) -> Tensor:
+    """`vectors` with that norm in each window; zeros where they are zero or not finite."""
+    scaled = vectors * (norm / window_norms(vectors, rows))
+    usable = window_norms(scaled, rows).isfinite()
+    return torch.where(usable, scaled, 0).to(vectors.dtype)
+
+
+class Fgm(Strategy):
+    perturbs_embeddings = True
+
+    def perturb_embeddings(
+        self,
+        embedded: Sequence[Embedded],
+        gradients: Sequence[Tensor],
+        gradients_at: Callable[[Perturbation], Sequence[Tensor]],
+    ) -> Perturbation:
+        return [
+            rescale(gradient, tapped.rows, self.options.epsilon)
+            for tapped, gradient in zip(embedded, gradients, strict=True)
+        ]
