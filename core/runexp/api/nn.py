@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Self
 
 from torch import Tensor, nn
 
+from runexp.api.kernels import dropout, linear
 from runexp.api.tensors import NO_TAP, Batch, Embedded, Outcome, Scores, Tap
 from runexp.api.text import Pieces, Target, Tokenizer
 from runexp.data.records import Example
@@ -28,6 +29,8 @@ __all__ = [
     "Strategy",
     "Tap",
     "Training",
+    "dropout",
+    "linear",
 ]
 
 

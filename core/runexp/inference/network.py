@@ -10,6 +10,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_model, save_model
 from torch import Tensor, nn
 
+from runexp.api.kernels import accelerate
 from runexp.api.nn import NO_TAP, Batch, Encoder, Head, Scores, Tap
 from runexp.api.text import Window
 from runexp.errors import InputError
@@ -30,6 +31,7 @@ class Network(nn.Module):
         self.encoder = encoder
         head = description.head
         self.head: Head = head.factory(head.options, encoder.size, description.labels)
+        accelerate(self)
 
     @classmethod
     def load(cls, description: SingleModel, folder: Path) -> "Network":

@@ -95,7 +95,9 @@ def origin(layers: list[Layer], path: KeyPath) -> KeyPath:
     def depth(layer: Layer) -> int:
         value: Any = layer.table
         for reached, part in enumerate(path):
-            if (isinstance(value, list) and isinstance(part, int) and part < len(value)) or (isinstance(value, dict) and part in value):
+            if (isinstance(value, list) and isinstance(part, int) and part < len(value)) or (
+                isinstance(value, dict) and part in value
+            ):
                 value = value[part]
             else:
                 return reached

@@ -26,6 +26,9 @@ def launch(workspace: Workspace, nproc: int | None) -> None:
             "CUDA_VISIBLE_DEVICES to nothing to train on the CPU."
         )
     os.environ.setdefault("OMP_NUM_THREADS", str(max(1, torch.get_num_threads() // nproc)))
+    # Without these, glibc hands each large tensor's pages back and faults them in again.
+    os.environ.setdefault("MALLOC_MMAP_MAX_", "0")
+    os.environ.setdefault("MALLOC_TRIM_THRESHOLD_", str(2**30))
     # torch's TCP store listens on every interface, so on one machine files take its place.
     os.environ["TORCH_DISABLE_SHARE_RDZV_TCP_STORE"] = "1"
     for loopback in {name for _, name in socket.if_nameindex()} & {"lo", "lo0"}:

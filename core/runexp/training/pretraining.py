@@ -8,6 +8,7 @@ from pathlib import Path
 import torch
 from torch import nn
 
+from runexp.api.kernels import accelerate
 from runexp.api.nn import Batch, Objective, Outcome, Tap
 from runexp.api.text import Window
 from runexp.atomic import write_json
@@ -47,6 +48,7 @@ class Pretraining(Task):
         self._held_out = [w for text in held_out[:MOST_HELD_OUT] for w in self.windows(text)]
         pieces = [self.description.rule.split(example.text)[0] for example in texts]
         self.model = settings.objective.factory(settings.objective.options, self.encoder, pieces)
+        accelerate(self.model)
 
     def windows(self, example: Example) -> Sequence[Window]:
         return self._cutter.cut(example)

@@ -49,7 +49,7 @@ class Replica:
         self.parameters = [p for p in model.parameters() if p.requires_grad]
         self._ddp = DistributedDataParallel(
             _Owner(model),
-            broadcast_buffers=False,
+            forward_sync_buffers=False,
             gradient_as_bucket_view=True,
         )
         self._ddp.register_comm_hook(None, _add_up)

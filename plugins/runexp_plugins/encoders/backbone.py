@@ -12,10 +12,13 @@ from torch import Tensor, nn
 from transformers import AttentionInterface
 
 from runexp.api.nn import NO_TAP, Tap
+from runexp.api.nn import dropout as fast_dropout
 
 log = logging.getLogger("runexp")
 
 UNPADDED = "runexp_unpadded"
+# Matrix kernels are compiled and cached for each shape, so the row's length is rounded up.
+ROW_MULTIPLE = 16
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,10 @@ class _Packing:
     # The packed index of each padded place. Padding points at a real token, and is masked.
     spread: Tensor  # (batch * token,)
     gather: Tensor  # (packed,)
+
+    def pad(self, packed: Tensor) -> Tensor:
+        """From (packed, head, channel) to (batch, head, token, channel)."""
+        return packed.index_select(0, self.spread).unflatten(0, self.real.shape).transpose(1, 2)
 
 
 def _attend(
@@ -41,18 +48,18 @@ def _attend(
     # A short probe could not show that a sliding window is being ignored.
     if attention_mask is not None or others.get("sliding_window"):
         raise NotImplementedError("its attention has a pattern of its own")
-    query, key, value = (
-        part[0].transpose(0, 1).index_select(0, packing.spread).unflatten(0, packing.real.shape)
-        for part in (query, key, value)
-    )  # (batch, token, head, channel)
-    attended = nn.functional.scaled_dot_product_attention(
-        query.transpose(1, 2),
-        key.transpose(1, 2),
-        value.transpose(1, 2),
-        attn_mask=packing.real[:, None, None, :],
-        dropout_p=dropout,
-        scale=scaling,
-    )
+    query, key, value = (packing.pad(part[0].transpose(0, 1)) for part in (query, key, value))
+    visible = packing.real[:, None, None, :]
+    if dropout and query.device.type == "cpu":
+        # With dropout, torch has no fused kernel on the CPU, and its fallback is slower than this.
+        logits = query @ key.transpose(2, 3) * (scaling or query.shape[-1] ** -0.5)
+        attended = (
+            fast_dropout(logits.masked_fill(~visible, -torch.inf).softmax(-1), dropout) @ value
+        )
+    else:
+        attended = nn.functional.scaled_dot_product_attention(
+            query, key, value, attn_mask=visible, dropout_p=dropout, scale=scaling
+        )
     return attended.transpose(1, 2).flatten(0, 1).index_select(0, packing.gather)[None], None
 
 
@@ -76,7 +83,7 @@ class Backbone(nn.Module):
         with torch.no_grad():
             expected = self._padded(ids, real, NO_TAP)[real]
             try:
-                found = self._packed(ids, real, NO_TAP)[0]
+                found = self._packed(ids, real, NO_TAP)[0][: len(expected)]
             except (TypeError, ValueError, RuntimeError, IndexError) as error:
                 log.info("this architecture runs with padding: %s", error)
                 return False
@@ -110,8 +117,11 @@ class Backbone(nn.Module):
     def _packed(self, ids: Tensor, real: Tensor, tap: Tap) -> tuple[Tensor, Tensor]:
         self._use(UNPADDED)
         gather = real.flatten().nonzero().squeeze(1)
-        packing = _Packing(real, real.flatten().cumsum(0) - 1, gather)
         vectors = tap(self.table(ids.flatten()[gather]), ids, real)
+        filler = -len(gather) % ROW_MULTIPLE
+        vectors = nn.functional.pad(vectors, (0, 0, 0, filler))
+        gather = nn.functional.pad(gather, (0, filler))
+        packing = _Packing(real, real.flatten().cumsum(0) - 1, gather)
         positions = gather % real.shape[1] + self.first_position
         output = self.model(
             inputs_embeds=vectors[None], position_ids=positions[None], packing=packing

@@ -10,7 +10,7 @@ import transformers
 from torch import Tensor, nn
 
 from runexp.api import InputError, Pieces
-from runexp.api.nn import NO_TAP, Batch, Objective, Outcome, Tap
+from runexp.api.nn import NO_TAP, Batch, Objective, Outcome, Tap, linear
 from runexp_plugins.encoders.backbone import Backbone
 from runexp_plugins.encoders.hub import checkpoint
 from runexp_plugins.encoders.transformer import Transformer, read_model
@@ -86,7 +86,7 @@ class Electra(Objective):
         at = (masking.rows, masking.columns)
         shown = torch.where(masking.draws[:, 0] < HIDDEN_SHARE, self.mask_id, ids[at])
         hidden = self.generator(ids.index_put(at, shown), real, all_places(ids))[at]
-        logits = nn.functional.linear(
+        logits = linear(
             self.to_embedding(hidden), self.encoder.backbone.table.weight, self.vocabulary_bias
         ).float()  # (masked, vocabulary)
         cumulative = logits.detach().softmax(-1).cumsum(-1)
