@@ -1,7 +1,17 @@
+import logging
+import os
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+import tiny
+from project import Project
+
+# Tiny models gain nothing from threads, and the suite must never need the network.
+os.environ["OMP_NUM_THREADS"] = "1"
+os.environ["HF_HUB_OFFLINE"] = "1"
+os.environ["CUDA_VISIBLE_DEVICES"] = ""
 
 settings.register_profile(
     "seeded",
@@ -21,3 +31,65 @@ def corpora():
     if not folder.is_dir():
         pytest.skip("the real corpora are not beside this checkout")
     return folder
+
+
+@pytest.fixture(scope="session")
+def tiny_bert(tmp_path_factory):
+    return tiny.save_model(tmp_path_factory.mktemp("tiny-bert"))
+
+
+@pytest.fixture
+def launches(monkeypatch):
+    """Train in this process, as a world of one, and list the steps that were trained."""
+    from runexp.training.assembly import train
+    from runexp.training.progress import Meter
+    from runexp.training.world import join
+
+    trained = []
+
+    def launch(workspace, *_):
+        import torch.distributed
+
+        trained.append(workspace.read_job().step)
+        try:
+            with join(workspace.launch / "ranks") as world:
+                train(workspace, world, Meter("", None))
+        finally:
+            if torch.distributed.is_initialized():
+                torch.distributed.destroy_process_group()
+
+    monkeypatch.setattr("runexp.pipeline.launching.launch", launch)
+    return trained
+
+
+@pytest.fixture
+def real_project(tmp_path, tiny_bert):
+    """Its steps train in real worker processes, which take seconds to start."""
+    return Project(tmp_path, tiny_bert)
+
+
+@pytest.fixture
+def project(real_project, launches):
+    return real_project
+
+
+@pytest.fixture
+def cli(capsys):
+    """Call the command in this process. Returns the exit status, stdout and stderr."""
+    from runexp.cli import main
+
+    def call(*arguments):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stopped:
+            main(list(map(str, arguments)))
+        return stopped.value.code or 0, *capsys.readouterr()
+
+    return call
+
+
+@pytest.fixture(autouse=True)
+def _fresh_logger():
+    yield
+    log = logging.getLogger("runexp")
+    log.handlers.clear()
+    log.setLevel(logging.NOTSET)

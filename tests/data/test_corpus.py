@@ -1,3 +1,5 @@
+from contextlib import chdir
+
 import pytest
 
 from runexp.api.registry import installed
@@ -13,7 +15,8 @@ BARE = '{"text": "rain"}\n'
 def load(folder, files, limit=None, **table):
     for name, text in files.items():
         (folder / name).write_text(text)
-    settings = DataSettings.model_validate({"corpus": ".", **table}, context={"base": folder})
+    with chdir(folder):
+        settings = DataSettings.model_validate({"corpus": ".", **table})
     return load_corpus(settings, installed().formats(), limit)
 
 

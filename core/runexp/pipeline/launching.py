@@ -30,12 +30,16 @@ def train_step(experiment: Experiment, planned: Planned, nproc: int | None) -> d
     files = list(map(str, experiment.manifest.plugin_files))
     settings = step.settings.model_dump(mode="json")
     workspace.write_job(Job(step.name, step.settings.section, settings, files, upstream))
+    launch(workspace, nproc)
+    return json.loads(workspace.report.read_bytes())
+
+
+def launch(workspace: Workspace, nproc: int | None) -> None:
     # -P keeps the current folder off the path, where a user's random.py would shadow Python's.
     agent = [sys.executable, "-P", "-m", "runexp.training.agent", str(workspace.root)]
     status = subprocess.run([*agent, str(nproc or 0)], check=False).returncode
     if status:
         raise _explain(workspace, status)
-    return json.loads(workspace.report.read_bytes())
 
 
 def _explain(workspace: Workspace, status: int) -> Exception:

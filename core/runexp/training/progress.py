@@ -1,7 +1,7 @@
 """Showing how training goes: a bar on a terminal, and plain lines elsewhere."""
 
-import time
 from datetime import timedelta
+from time import monotonic
 from typing import TextIO
 
 from rich.console import Console
@@ -29,7 +29,7 @@ class Meter:
             )
             self._task = self._bar.add_task(name, total=1.0, status="")
         self._origin: tuple[float, float] | None = None
-        self._last_line = time.monotonic()
+        self._last_line = monotonic()
         self._loss: float | None = None
 
     def __enter__(self) -> "Meter":
@@ -42,7 +42,7 @@ class Meter:
             self._bar.stop()
 
     def update(self, step: int, done: float, loss: float) -> None:
-        now = time.monotonic()
+        now = monotonic()
         self._loss = loss if self._loss is None else 0.9 * self._loss + 0.1 * loss
         self._origin = self._origin or (now, done)
         began, done_then = self._origin

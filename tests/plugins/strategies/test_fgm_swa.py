@@ -1,0 +1,42 @@
+import pytest
+import torch
+
+from project import distance
+from runexp.api.nn import Batch, Tap
+from runexp.manifest.validation import load_manifest
+from runexp.pipeline.datasets import Datasets
+from runexp.training.assembly import assemble
+from runexp_plugins.strategies.fgm import rescale
+
+
+def test_fgm_equals_the_method_worked_one_example_at_a_time(project):
+    overrides = ["runs.a.steps=1", "runs.a.encoder.dropout=0", "defaults.head.dropout=0"]
+    [seen] = project.watch("{ name = 'fgm', epsilon = 0.3 }", *overrides, limit=5)
+    manifest, cpu = load_manifest(project.manifest, overrides), torch.device("cpu")
+    step = manifest.steps["a"]
+    task, _ = assemble(step.settings, Datasets(manifest, 5).of(step).splits, {}, None, cpu)
+    windows = [window for example in task.examples for window in task.windows(example)]
+    for window in windows:
+        batch = Batch.of([window], (), task.encoder.tokenizer, cpu)
+        shift = torch.zeros(batch.inputs["ids"].shape[1], 32, requires_grad=True)
+        for _ in ("clean", "adversarial"):
+            loss = task.forward(batch, Tap(lambda e, shift=shift: e.vectors + shift)).losses.sum()
+            (loss / 2 / sum(len(w.pieces) for w in windows)).backward()
+            shift = (0.3 * shift.grad / shift.grad.norm()).requires_grad_()
+    expected = {name: parameter.grad for name, parameter in task.model.named_parameters()}
+    assert distance(seen["gradients"], expected) < 1e-5
+
+
+def test_a_window_with_no_usable_gradient_is_not_perturbed():
+    gradient = torch.tensor([[3e-30, 0], [0, 4e-30], [0, 0], [torch.inf, 1], [1, 1]])
+    found = rescale(gradient, torch.tensor([0, 0, 1, 2, 2]), 10)
+    torch.testing.assert_close(found, torch.tensor([[6.0, 0], [0, 8], [0, 0], [0, 0], [0, 0]]))
+
+
+def test_swa_keeps_the_mean_and_leaves_training_alone(project):
+    (project.corpus / "dev.jsonl").unlink()
+    plain = project.watch("")
+    seen = project.watch("{ name = 'swa', start = 0.4, every = 5 }")
+    assert distance(seen[-1]["weights"], plain[-1]["weights"]) == 0
+    mean = torch.stack([seen[step - 1]["weights"]["head.bilinear"] for step in (5, 10, 12)]).mean(0)
+    assert project.weights()["head.bilinear"] == pytest.approx(mean, abs=1e-6)

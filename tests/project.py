@@ -1,0 +1,88 @@
+"""A user's folder: a manifest, a corpus and results."""
+
+import json
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import runexp
+import tiny
+
+HEADER = """
+{top}
+[data]
+corpus = "corpus"
+
+[defaults]
+encoder = {{ name = "transformer", model = {model} }}
+head = {{ name = "biaffine", size = 16 }}
+epochs = 2
+batch_size = 8
+learning_rate = 5e-3
+head_learning_rate = 1e-2
+"""
+
+
+class Project:
+    def __init__(self, root, model):
+        self.root, self.model = root, model
+        self.manifest = root / "mine.toml"
+        self.results = root / "results"
+        self.corpus = tiny.save_corpus(root / "corpus")
+        self.write()
+
+    def write(self, steps="[runs.a]", top=""):
+        model = json.dumps(str(self.model))
+        text = HEADER.format(top=top, model=model) + steps.replace("MODEL", model)
+        self.manifest.write_text(text, encoding="utf-8")
+        return self
+
+    def run(self, *overrides, **options):
+        options.setdefault("results", self.results)
+        return runexp.run(self.manifest, overrides=overrides, **options)
+
+    def step(self, name="a"):
+        return self.results / "mine" / name
+
+    def read(self, file, step="a"):
+        return json.loads((self.step(step) / file).read_bytes())
+
+    def weights(self, step="a"):
+        from safetensors.torch import load_file
+
+        files = sorted((self.step(step) / "model").rglob("*.safetensors"))
+        return {f"{file.stem}.{k}": v for file in files for k, v in load_file(file).items()}
+
+    def command(self, *arguments, **options):
+        """Run the real program in this folder."""
+        line = [sys.executable, "-m", "runexp", *map(str, arguments)]
+        return subprocess.run(line, cwd=self.root, capture_output=True, encoding="utf-8", **options)
+
+    def watch(self, strategies="", *overrides, step="runs.a", **options):
+        """Run with dropout off, and return the gradients and weights after each optimiser step."""
+        import torch
+
+        folder = tempfile.mkdtemp(dir=self.root)
+        spy = f"{{ name = 'spy', folder = {json.dumps(folder)} }}"
+        self.run(
+            f"plugins=[{json.dumps(str(Path(__file__).with_name('spy.py')))}]",
+            f"{step}.strategies=[{spy}, {strategies}]",
+            f"{step}.encoder.dropout=0",
+            f"{step}.clip=0",
+            "defaults.head.dropout=0",
+            *overrides,
+            **options,
+        )
+        return [torch.load(file) for file in sorted(Path(folder).iterdir())]
+
+
+def flat(tensors):
+    import torch
+
+    return torch.cat([tensors[name].flatten() for name in sorted(tensors)])
+
+
+def distance(found, expected):
+    """Between two sets of named tensors, as a share of the second's norm."""
+    return float((flat(found) - flat(expected)).norm() / flat(expected).norm())

@@ -1,0 +1,28 @@
+"""Real worker processes under torch's elastic launcher."""
+
+import pytest
+
+import tiny
+from project import distance
+
+
+def test_two_processes_give_the_gradient_of_one_and_count_dev_once(real_project):
+    project, seen = real_project, {}
+    for nproc in (1, 2):
+        seen[nproc] = project.watch("'fgm'", "defaults.batch_size=7", nproc=nproc)
+        hardware = project.read("run.json")["hardware"]
+        assert (hardware["processes"], hardware["backend"]) == (nproc, "gloo")
+        predicted = tiny.read_lines(project.step() / "predictions" / "dev.jsonl")
+        assert [record["id"] for record in predicted] == list(map(str, range(11)))
+        assert project.read("metrics.json")["dev"]["gold"] == 22
+    assert distance(seen[2][0]["gradients"], seen[1][0]["gradients"]) < 1e-5
+    assert distance(seen[2][-1]["weights"], seen[1][-1]["weights"]) == pytest.approx(0, abs=1e-2)
+
+
+def test_the_command_prints_the_table_on_stdout_and_progress_on_stderr(real_project):
+    real_project.write('[runs.a]\n[ensembles.vote]\nmembers = ["a"]')
+    done = real_project.command("mine.toml", "--nproc", "2")
+    assert done.returncode == 0, done.stderr
+    assert [line.split()[0] for line in done.stdout.splitlines()[-3:]] == ["step", "a", "vote"]
+    assert done.stderr.count("a: epoch 2: loss") == 1
+    assert "\x1b" not in done.stderr and "Warning" not in done.stderr
