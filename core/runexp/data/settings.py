@@ -6,6 +6,7 @@ from typing import Any
 from pydantic import Field, field_validator, model_validator
 
 from runexp.data.known import KNOWN
+from runexp.data.normalising import Normalisation
 from runexp.data.source import ReadOptions
 from runexp.paths import locate
 
@@ -29,6 +30,8 @@ class DataSettings(ReadOptions):
     """A file or files of text to pretrain on."""
     size: int = Field(default=1000, ge=1, le=1_000_000, strict=True)
     """The number of training addresses in the synthetic corpus."""
+    normalise: tuple[Normalisation, ...] = ()
+    """Show the model "digits" as 0 and "letters" as A. Predictions keep the original text."""
 
     @model_validator(mode="before")
     @classmethod

@@ -1,0 +1,27 @@
+"""Masking digits and letters, so that a model sees their shape and not their value."""
+
+import string
+from collections.abc import Sequence
+from functools import cache
+from typing import Literal
+
+Normalisation = Literal["digits", "letters"]
+
+_MASKS = {"digits": (string.digits, "0"), "letters": (string.ascii_letters, "A")}
+# The distance from an ASCII character to its full-width form.
+_FULL_WIDTH = 0xFEE0
+
+
+def normalise(text: str, rules: Sequence[Normalisation]) -> str:
+    """Digits become 0 and Latin letters A, one for one, so that offsets hold."""
+    return text.translate(_table(tuple(rules))) if rules else text
+
+
+@cache
+def _table(rules: tuple[Normalisation, ...]) -> dict[int, str]:
+    return {
+        ord(character) + shift: mask
+        for characters, mask in map(_MASKS.__getitem__, rules)
+        for character in characters
+        for shift in (0, _FULL_WIDTH)
+    }
