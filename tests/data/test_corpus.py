@@ -88,3 +88,23 @@ def test_a_copy_of_a_known_corpus_is_credited(corpora):
     corpus = load_corpus(DataSettings(corpus=corpora / "wnut17"), installed().formats())
     assert "Derczynski" in corpus.credit
     assert [len(split) for split in corpus.splits.values()] == [3394, 1009, 1287]
+
+
+def test_labels_are_renamed_and_dropped_in_every_split(tmp_path, caplog):
+    caplog.set_level("INFO", "runexp")
+    files = {"train": "a B-LOC B-loc\nb B-PER O\n", "dev": "c B-loc\n"}
+    corpus = load(tmp_path, files, rename={"loc": "LOC"}, drop=["PER"])
+    assert [[s.key for s in e.spans] for [e] in corpus.splits.values()] == [[(0, 1, "LOC")]] * 2
+    for note in ('"loc" to "LOC": 2 spans', 'Dropped "PER": 1 span', "after renaming: 1 span"):
+        assert note in caplog.text
+    with pytest.raises(InputError, match=r'data\.drop: .*"pers"\. Did you mean "PER"'):
+        load(tmp_path, files, drop="pers")
+
+
+def test_a_dev_split_is_held_out_only_where_there_is_none(tmp_path, caplog):
+    caplog.set_level("INFO", "runexp")
+    train = "".join(f"w{number} B-x\n\n" for number in range(20))
+    corpus = load(tmp_path, {"train": train}, hold_out=0.25)
+    assert [len(split) for split in corpus.splits.values()] == [15, 5]
+    assert "5 of the 20 records in train were held out" in caplog.text
+    assert len(load(tmp_path, {"dev": TAGGED}, hold_out=0.25).splits["train"]) == 20

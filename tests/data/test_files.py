@@ -6,8 +6,8 @@ import pytest
 
 from runexp.api.registry import installed
 from runexp.data.files import read_examples, write_examples
+from runexp.data.options import ReadOptions
 from runexp.data.records import Example
-from runexp.data.source import ReadOptions
 from runexp.errors import InputError
 
 
@@ -62,4 +62,6 @@ def test_a_failed_write_leaves_what_was_there(path):
 def test_the_data_package_imports_nothing_heavy():
     code = "import sys, runexp.data.corpus, runexp.data.native; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"torch", "numpy", "pandas", "pooch", "runexp.api"} & set(loaded)
+    assert not {"torch", "numpy", "pandas", "pooch", "charset_normalizer", "runexp.api"} & set(
+        loaded
+    )

@@ -20,7 +20,7 @@ def test_lines_end_only_at_line_feeds_and_carriage_returns(tmp_path):
 
 
 def test_a_byte_that_is_not_utf8_is_cited_at_its_own_line(tmp_path):
-    source = source_of(tmp_path, b"fine\n" * 5000 + b"caf\xe9\n")
+    source = source_of(tmp_path, "née\n".encode() * 5000 + b"caf\xe9\n")
     with pytest.raises(InputError, match=r"in\.txt:5001: .*UTF-8"):
         list(source.lines())
 

@@ -1,23 +1,33 @@
 """What a file-format plugin needs beyond `runexp.api`."""
 
-from runexp.data.formats import Format
-from runexp.data.native import from_record, json_records, native_lines
+from runexp.data.formats import Format, Writer
+from runexp.data.json_text import check_json, json_lines, json_values, parse_json, show
+from runexp.data.native import from_record, native_lines
+from runexp.data.options import NO_FIELD, ReadOptions, setting
 from runexp.data.positions import find_positions, is_unspaced
-from runexp.data.source import Source
+from runexp.data.source import MAX_LINE_CHARACTERS, Source
 from runexp.data.tags import (
     BARE_LABEL,
     is_closed,
     is_tag,
     opens_astray,
+    scheme_of,
     spans_to_tags,
     tags_to_spans,
 )
-from runexp.data.tokens import choose_joiner, join_tokens, split_text
+from runexp.data.tokens import Offsets, choose_joiner, join_tokens, split_text
+from runexp.errors import suggest
 
 __all__ = [
     "BARE_LABEL",
+    "MAX_LINE_CHARACTERS",
+    "NO_FIELD",
     "Format",
+    "Offsets",
+    "ReadOptions",
     "Source",
+    "Writer",
+    "check_json",
     "choose_joiner",
     "find_positions",
     "from_record",
@@ -25,10 +35,16 @@ __all__ = [
     "is_tag",
     "is_unspaced",
     "join_tokens",
-    "json_records",
+    "json_lines",
+    "json_values",
     "native_lines",
     "opens_astray",
+    "parse_json",
+    "scheme_of",
+    "setting",
+    "show",
     "spans_to_tags",
     "split_text",
+    "suggest",
     "tags_to_spans",
 ]

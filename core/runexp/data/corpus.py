@@ -8,11 +8,13 @@ from pathlib import Path
 from runexp.data.files import read_examples
 from runexp.data.folders import find_splits
 from runexp.data.formats import Format
+from runexp.data.holdout import hold_out
 from runexp.data.known import KNOWN, credit_for, fetch
+from runexp.data.options import ReadOptions
 from runexp.data.records import Example
+from runexp.data.relabelling import relabel
 from runexp.data.sample import generate
 from runexp.data.settings import CORPUS_NAMES, SAMPLE, SPLITS, DataSettings
-from runexp.data.source import ReadOptions
 from runexp.errors import InputError, count, suggest
 
 log = logging.getLogger("runexp")
@@ -64,6 +66,13 @@ def load_corpus(
     name = _name(settings.corpus, [paths[0] for paths in given.values()])
     if credit:
         log.info("%s: data and labels by %s.", name, credit)
+    splits = relabel(splits, settings.rename, settings.drop)
+    if settings.hold_out and "dev" in splits:
+        log.info("%s has a dev split, so data.hold_out is not used.", name)
+    elif settings.hold_out and "train" in splits:
+        splits["train"], splits["dev"] = hold_out(
+            splits["train"], settings.hold_out, settings.hold_out_seed, settings.normalise
+        )
     kept = {split: splits[split][:limit] for split in SPLITS if split in splits}
     return Corpus(name, synthetic, credit, kept)
 
@@ -117,8 +126,6 @@ def _read_split(
 
 
 def _check_ids(path: Path, examples: Sequence[Example]) -> None:
-    if not examples:
-        raise InputError(f"{path}: the file has no records. Fill it, or leave the split out.")
     lines: dict[str, int] = {}
     for example in examples:
         if example.id in lines:

@@ -5,9 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from runexp.atomic import write_text
-from runexp.data.formats import Format
+from runexp.data.formats import Format, Writer
+from runexp.data.options import ReadOptions, setting
 from runexp.data.records import Example
-from runexp.data.source import ReadOptions, Source
+from runexp.data.source import Source
 from runexp.data.tags import scheme_named
 from runexp.errors import InputError, suggest
 
@@ -17,10 +18,21 @@ def read_examples(
 ) -> Iterator[Example]:
     """Stream a file's records. What was repaired or skipped is logged after the last."""
     source = Source(Path(path), options)
+    yield from read_source(source, formats)
+    source.log_notes()
+
+
+def read_source(source: Source, formats: Mapping[str, Format]) -> Iterator[Example]:
+    """Stream the records, leaving the notes and findings on `source`."""
     name = source.options.format or detect_format(source, formats)
+    source.findings["format"] = name
+    position = -1
     for position, example in enumerate(_named(name, formats).read(source)):
         yield example if example.id else replace(example, id=str(position))
-    source.log_notes()
+    if position < 0:
+        notes = "".join(f" ({note})" for _, note in source.report())
+        raise source.error(None, f"the file holds no records{notes}. Give one that does.")
+    source.findings["encoding"] = source.encoding
 
 
 def write_examples(
@@ -32,6 +44,11 @@ def write_examples(
 ) -> int:
     """Write the whole file or none of it, and return the number of records."""
     writer, scheme = _named(to, formats), scheme_named(scheme)
+    if not isinstance(writer, Writer):
+        writable = sorted(name for name in formats if isinstance(formats[name], Writer))
+        raise InputError(
+            f'the format "{to}" can be read but not written. Choose from: {", ".join(writable)}.'
+        )
     if Path(path).is_dir():
         raise InputError(f"{path}: this is a folder. Name the file to write.")
     written = 0
@@ -61,11 +78,12 @@ def detect_format(source: Source, formats: Mapping[str, Format]) -> str:
     if best > 0 and len(surest) == 1:
         return surest[0]
     if best > 0:
-        cause = f"the content fits {' and '.join(surest)} equally. Name the format."
+        cause = f"the content fits {' and '.join(surest)} equally. Set {setting('format')}."
     else:
         cause = (
-            f"the content is in none of the known formats ({', '.join(sureness)}). Convert it, "
-            "or name the format to learn which line does not fit."
+            f"the content is in none of the known formats ({', '.join(sureness)}), or is a "
+            f"damaged file of one. Set {setting('format')} to read it as one of them, or to "
+            "learn which line does not fit."
         )
     raise source.error(next(number for number, line in source.lines() if line.strip()), cause)
 

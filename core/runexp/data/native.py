@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from runexp.atomic import write_text
+from runexp.data.json_text import json_lines, show
 from runexp.data.records import Example, Span
 from runexp.data.source import Source
 from runexp.data.tokens import Offsets, default_tokens
@@ -41,7 +42,7 @@ def from_record(record: dict[str, Any], position: int, line: int = 0) -> Example
     text = record.get("text")
     if not isinstance(text, str):
         raise InputError(
-            f'the record needs a string under "text". Its keys are {_show(list(record))}.'
+            f'the record needs a string under "text". Its keys are {show(list(record))}.'
         )
     name = _name(record, "id")
     return Example(
@@ -54,34 +55,6 @@ def from_record(record: dict[str, Any], position: int, line: int = 0) -> Example
         extra={key: value for key, value in record.items() if key not in KEYS},
         line=line,
     )
-
-
-def json_records(source: Source) -> Iterator[tuple[int, dict[str, Any]]]:
-    """The number and the object of each line that is not blank."""
-    for number, line in source.lines():
-        if not line.strip():
-            continue
-        try:
-            record = json.loads(line)
-            if "\\ud" in line or "\\uD" in line:
-                json.dumps(record, ensure_ascii=False).encode()
-        except json.JSONDecodeError as error:
-            raise source.error(
-                number,
-                f"this is not valid JSON ({error.msg}: column {error.colno}). Each line must be "
-                "one whole object; check that the file was not cut short.",
-            ) from error
-        except UnicodeEncodeError as error:
-            raise source.error(
-                number, "a \\u escape gives half of a character. Restore or remove that half."
-            ) from error
-        except (RecursionError, ValueError) as error:
-            raise source.error(
-                number, "the JSON nests too deeply or has too long a number. Simplify the record."
-            ) from error
-        if not isinstance(record, dict):
-            raise source.error(number, 'each line must be a JSON object, as in {"text": "..."}.')
-        yield number, record
 
 
 def native_lines(examples: Iterable[Example]) -> Iterator[str]:
@@ -100,8 +73,10 @@ def write_native(examples: Iterable[Example], path: Path) -> None:
 def read_native(path: Path) -> list[Example]:
     source = Source(path)
     examples: list[Example] = []
-    for number, record in json_records(source):
+    for number, record in json_lines(source):
         try:
+            if not isinstance(record, dict):
+                raise InputError('each line must be a JSON object, as in {"text": "..."}.')
             examples.append(from_record(record, len(examples), number))
         except InputError as error:
             raise source.error(number, str(error)) from error
@@ -116,7 +91,7 @@ def _span_record(span: Span) -> dict[str, Any]:
 def _name(record: dict[str, Any], key: str) -> str | None:
     value = record.get(key)
     if value is not None and type(value) not in (str, int):
-        raise InputError(f'"{key}" must be a string or a whole number, not {_show(value)}.')
+        raise InputError(f'"{key}" must be a string or a whole number, not {show(value)}.')
     return None if value is None else str(value)
 
 
@@ -125,7 +100,7 @@ def _spans(record: dict[str, Any], key: str, text: str) -> tuple[Span, ...] | No
     if items is None:
         return None
     if not isinstance(items, list):
-        raise InputError(f'"{key}" must be a list, as in [{_SPAN_SHAPE}], not {_show(items)}.')
+        raise InputError(f'"{key}" must be a list, as in [{_SPAN_SHAPE}], not {show(items)}.')
     return tuple(_span(item, text) for item in items)
 
 
@@ -133,7 +108,7 @@ def _span(item: Any, text: str) -> Span:
     fields = item if isinstance(item, dict) else {}
     start, end, label, score = map(fields.get, ("start", "end", "label", "score"))
     if not (type(start) is int and type(end) is int and isinstance(label, str) and label):
-        raise InputError(f"{_show(item)} is not a span. Write it as in {_SPAN_SHAPE}.")
+        raise InputError(f"{show(item)} is not a span. Write it as in {_SPAN_SHAPE}.")
     if not 0 <= start < end <= len(text):
         raise InputError(
             f"the span {start}-{end} ({label}) is empty or outside its text, which has "
@@ -141,14 +116,14 @@ def _span(item: Any, text: str) -> Span:
         )
     if score is not None and not (type(score) in (int, float) and -math.inf < score < math.inf):
         raise InputError(
-            f"the span {start}-{end} ({label}) has the score {_show(score)}. "
+            f"the span {start}-{end} ({label}) has the score {show(score)}. "
             "Give a finite number, or no score."
         )
     mention = fields.get("text")
     if mention is not None and mention != text[start:end]:
         raise InputError(
-            f"the span {start}-{end} ({label}) says {_show(mention)}, but the text there is "
-            f"{_show(text[start:end])}. Count characters from 0, with the end exclusive."
+            f"the span {start}-{end} ({label}) says {show(mention)}, but the text there is "
+            f"{show(text[start:end])}. Count characters from 0, with the end exclusive."
         )
     return Span(start, end, label, score)
 
@@ -163,12 +138,7 @@ def _tokens(items: Any, text: str) -> Offsets | None:
         if not is_pair or not reach <= item[0] < item[1] <= len(text):
             raise InputError(
                 '"token_offsets" must list [start, end] pairs inside the text, in order and '
-                f"without overlap, not {_show(items)}."
+                f"without overlap, not {show(items)}."
             )
         reach = item[1]
     return tuple((start, end) for start, end in items)
-
-
-def _show(value: Any) -> str:
-    shown = json.dumps(value, ensure_ascii=False)
-    return shown if len(shown) <= 80 else f"{shown[:77]}..."

@@ -1,13 +1,13 @@
 """A manifest's [data] table."""
 
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from runexp.data.known import KNOWN
 from runexp.data.normalising import Normalisation
-from runexp.data.source import ReadOptions
+from runexp.data.options import ReadOptions
 from runexp.paths import locate
 
 SPLITS = ("train", "dev", "test", "unlabelled")
@@ -30,6 +30,14 @@ class DataSettings(ReadOptions):
     """A file or files of text to pretrain on."""
     size: int = Field(default=1000, ge=1, le=1_000_000, strict=True)
     """The number of training addresses in the synthetic corpus."""
+    rename: dict[str, Annotated[str, Field(min_length=1)]] = Field(default_factory=dict)
+    """New names for labels, in every split, as in { subRoad = "subroad" }."""
+    drop: tuple[str, ...] = ()
+    """Labels whose spans are left out of every split, spelled as in the files."""
+    hold_out: float | None = Field(default=None, gt=0, lt=1)
+    """The share of the train split that becomes the dev split, if there is none."""
+    hold_out_seed: int = Field(default=0, strict=True)
+    """Decides which records are held out. A run's own seed does not, so runs share one dev."""
     normalise: tuple[Normalisation, ...] = ()
     """Show the model "digits" as 0 and "letters" as A. Predictions keep the original text."""
 
@@ -39,6 +47,17 @@ class DataSettings(ReadOptions):
         if not isinstance(table, dict) or table.get("corpus") is not None:
             return table
         return table if any(map(table.get, SPLITS)) else {**table, "corpus": SAMPLE}
+
+    @model_validator(mode="after")
+    def _rename_or_drop(self) -> Self:
+        if both := sorted(self.rename.keys() & set(self.drop)):
+            raise ValueError(f'the label "{both[0]}" is in both rename and drop. Keep it in one')
+        return self
+
+    @field_validator("drop", "normalise", mode="before")
+    @classmethod
+    def _allow_one(cls, value: Any) -> Any:
+        return [value] if isinstance(value, str) else value
 
     @field_validator("corpus", mode="before")
     @classmethod

@@ -29,6 +29,19 @@ def scheme_named(name: str) -> str:
     return scheme
 
 
+def scheme_of(sequences: Iterable[Sequence[str]]) -> str:
+    """The scheme that these tags follow. It is only for reports: reading needs no scheme."""
+    prefixes: set[str] = set()
+    astray = 0
+    for tags in sequences:
+        prefixes.update(tag[0] for tag in tags)
+        astray += sum(1 if opens_astray(span, tags) else -1 for span in tags_to_spans(tags))
+    for scheme, marks in (("bilou", "LU"), ("bmes", "M"), ("bioes", "ES")):
+        if prefixes.intersection(marks):
+            return scheme
+    return "iob1" if astray > 0 else "iob2"
+
+
 def tags_to_spans(tags: Sequence[str]) -> list[Span]:
     """Read tags of any scheme as conlleval does: one that continues nothing opens a span."""
     spans = []

@@ -38,8 +38,10 @@ def join_tokens(tokens: Iterable[str], joiner: str) -> tuple[str, Offsets]:
     return joiner.join(words), tuple(offsets)
 
 
-def choose_joiner(sentences: Iterable[Iterable[str]]) -> str:
-    """Nothing for the tokens of a Chinese or Japanese file, and a space for any other."""
+def choose_joiner(sentences: Iterable[Iterable[str]], named: str | None = None) -> str:
+    """Unless `named`, nothing for a Chinese or Japanese file's tokens, and a space for others."""
+    if named:
+        return " " if named == "space" else ""
     # A file of characters spells out its Latin words. Each should count once, not per letter.
     texts = (
         "".join(token if len(token) == 1 else f" {token} " for token in tokens)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from runexp.api.registry import installed
 from runexp.data.files import read_examples, write_examples
+from runexp.data.options import ReadOptions
 from runexp.data.records import Example
 from runexp.errors import InputError
 from runexp.evaluation.alignment import align, place, require_labelled
@@ -17,10 +18,17 @@ from runexp.evaluation.weights import shares_of
 
 
 def score_files(
-    gold: str | Path, predictions: str | Path, *, align_by_position: bool = False
+    gold: str | Path,
+    predictions: str | Path,
+    *,
+    align_by_position: bool = False,
+    gold_options: ReadOptions | None = None,
 ) -> Score:
     """Score a file against another that holds the same records. Their formats may differ."""
-    named = [(str(path), _read(Path(path))) for path in (gold, predictions)]
+    named = [
+        (str(gold), _read(Path(gold), gold_options)),
+        (str(predictions), _read(Path(predictions))),
+    ]
     for name, examples in named:
         require_labelled(name, examples)
     truth, predicted = align(named, by_position=align_by_position)
@@ -37,6 +45,7 @@ def vote_files(
     hard: bool = False,
     nested: bool | None = None,
     align_by_position: bool = False,
+    options: ReadOptions | None = None,
 ) -> list[Example]:
     """Write the files' vote to `output` as JSON lines, and return it. A refusal writes nothing."""
     paths, output = [Path(path) for path in predictions], Path(output)
@@ -49,7 +58,7 @@ def vote_files(
             raise InputError(
                 f"the output {output} would overwrite the member {path}. Name another file."
             )
-    members = [read_member(path) for path in paths]
+    members = [read_member(path, options) for path in paths]
     voted = vote(
         members, weights, threshold, hard=hard, nested=nested, align_by_position=align_by_position
     )
@@ -60,9 +69,9 @@ def vote_files(
     return voted
 
 
-def read_member(path: Path) -> Member:
+def read_member(path: Path, options: ReadOptions | None = None) -> Member:
     """A prediction file, with the labels that its records or its step's run.json declare."""
-    examples = _read(path)
+    examples = _read(path, options)
     labels = _labels_on_records(str(path), examples)
     folder = path.absolute().parent
     if labels is None and folder.name == "predictions" and (folder.parent / "run.json").exists():
@@ -70,11 +79,8 @@ def read_member(path: Path) -> Member:
     return Member(str(path), examples, labels)
 
 
-def _read(path: Path) -> list[Example]:
-    examples = list(read_examples(path, installed().formats()))
-    if not examples:
-        raise InputError(f"{path} holds no records. Check that it is the right file.")
-    return examples
+def _read(path: Path, options: ReadOptions | None = None) -> list[Example]:
+    return list(read_examples(path, installed().formats(), options))
 
 
 def _labels_on_records(name: str, examples: Sequence[Example]) -> tuple[str, ...] | None:

@@ -1,55 +1,31 @@
-"""JSON lines, as runexp writes its predictions."""
+"""JSON lines: runexp's predictions, and the exports of other tools."""
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
-from typing import Any
 
-from runexp.api import Example, InputError, Span
-from runexp.api.formats import Source, from_record, json_records, native_lines
+from runexp.api import Example
+from runexp.api.formats import Source, json_lines, native_lines
+from runexp_plugins.formats.records import read_records
 
-_OBJECT = re.compile(r'\s*\{\s*("([^"\\]|\\.)*"\s*:|\}\s*$)')
-_SPAN_KEYS = frozenset({"start", "end", "label", "score", "text"})
-# Where other tools keep their labels. Such a record must not pass for an unlabelled one.
-_FOREIGN_KEYS = ("label", "labels", "entities", "ents", "ner_tags", "tags", "annotations")
+_STRING = r'"(?:[^"\\]|\\.)*+"'
+# The start of an object, or of spaCy's [text, annotations].
+_RECORD = re.compile(rf"\s*(\{{\s*({_STRING}\s*:|\}}\s*$)|\[\s*{_STRING}\s*,\s*[\[{{])")
 
 
 def detect(source: Source) -> float:
-    return 0.9 if _OBJECT.match(source.head[0]) else 0.0
+    first, *rest = (line for line in source.head if line.strip())
+    if not _RECORD.match(first):
+        # A damaged first line is for the reader to cite, unless it opens an array.
+        sound = sum(_RECORD.match(line) is not None for line in rest)
+        return 0.5 if sound and 2 * sound >= len(rest) else 0.0
+    # An object that spans lines is for the json format.
+    whole = not rest or first.rstrip().endswith(("}", "]")) or _RECORD.match(rest[0])
+    return 0.9 if whole and not first.rstrip().endswith("[") else 0.5
 
 
 def read(source: Source) -> Iterator[Example]:
-    for position, (line, record) in enumerate(json_records(source)):
-        try:
-            _refuse_foreign_labels(record)
-            example = from_record(record, position, line)
-        except InputError as error:
-            raise source.error(line, str(error)) from error
-        for span in record.get("spans") or ():
-            if not span.keys() <= _SPAN_KEYS:
-                source.note("spans whose other keys were ignored", line)
-        yield _without_repeats(example, source)
+    return read_records(source, json_lines)
 
 
 def write(examples: Iterable[Example], scheme: str) -> Iterator[str]:
     return native_lines(examples)
-
-
-def _refuse_foreign_labels(record: dict[str, Any]) -> None:
-    if record.get("spans") is None:
-        for key in _FOREIGN_KEYS:
-            if key in record:
-                raise InputError(
-                    f'the record has its labels under "{key}", which is not read. Give them as '
-                    '"spans": [{"start": 0, "end": 3, "label": "city"}], beside the "text".'
-                )
-
-
-def _without_repeats(example: Example, source: Source) -> Example:
-    unique: dict[tuple[int, int, str], Span] = {}
-    for span in example.spans or ():
-        if unique.setdefault(span.key, span) is not span:
-            source.note("repeated spans read once", example.line)
-    if len(unique) == len(example.spans or ()):
-        return example
-    return replace(example, spans=tuple(unique.values()))

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from runexp.api import Example, InputError, Span
 from runexp.api.registry import installed
 from runexp.data.files import read_examples, write_examples
+from runexp.data.options import ReadOptions
 from runexp.data.tags import SCHEMES
 from runexp_plugins.formats.conll import layout
 
@@ -86,8 +87,23 @@ def test_a_tag_in_a_column_that_looked_empty_is_not_lost(path, monkeypatch):
 
 @pytest.mark.parametrize("prose", ["So do I\nIt rained all day\nGo home\n", "青川市\n\n白沙区\n"])
 def test_plain_text_is_not_taken_for_tokens(path, prose):
-    with pytest.raises(InputError, match="none of the known formats"):
-        read(path, prose)
+    assert [example.text for example in read(path, prose)] == prose.splitlines()
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "text"),
+    [
+        ("token\ttag\nElm\tB-x\nis\tO\n", {}, "Elm is"),
+        ("Elm O B-x\nis B-y O\n", {"tag_columns": 3}, "Elm is"),
+        ("B-x Elm\nO is\n", {"token_column": 2, "tag_columns": 1}, "Elm is"),
+        ("Elm 1\nis 0\n", {"format": "conll", "label_names": "O,B-x"}, "Elm is"),
+        ("Elm B-x\nis O\n", {"joiner": "none"}, "Elmis"),
+    ],
+)
+def test_headers_and_overrides(path, content, options, text):
+    path.write_text(content)
+    [example] = read_examples(path, installed().formats(), ReadOptions(**options))
+    assert (example.text, example.spans) == (text, (Span(0, 3, "x"),))
 
 
 @st.composite

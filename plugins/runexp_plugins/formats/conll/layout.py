@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice, pairwise
 
-from runexp.api.formats import BARE_LABEL, Source, choose_joiner, is_tag
+from runexp.api.formats import BARE_LABEL, Source, choose_joiner, is_tag, scheme_of, setting
 
 DOCSTART = "-DOCSTART-"
 PLACEHOLDERS = ("-", "_", "")
@@ -24,14 +24,18 @@ Row = list[str]
 @dataclass(frozen=True)
 class Layout:
     width: int
-    # Column numbers, from 0. A token in column 1 follows its index.
+    # Column numbers, from 0.
     token: int
+    # Whether the token follows its index.
+    indexed: bool
     tags: tuple[int, ...]
     # Columns that are skipped because the survey saw nothing in them.
     vacant: tuple[int, ...]
     # Whether the scheme marks where spans end.
     closes: bool
     joiner: str
+    # What numbered tags stand for.
+    names: tuple[str, ...]
 
 
 def is_break(line: str) -> bool:
@@ -55,10 +59,16 @@ def detect(source: Source) -> float:
         return 0.0
     # Prose can end in "I" or "O" too, but its lines do not agree in width.
     width = _usual_width(rows)
+    if source.options.tag_columns and width > 1:
+        return 0.65
     if 2 * sum(len(row) == width for row in rows) >= len(rows) and _tag_columns(rows, width):
         return 0.8
+    # Short rows in groups are tokens, whose tags are numbers or are not understood.
+    grouped = 1 < len(sentences) <= len(rows) / 2
+    if width > 1 and grouped and all(len(row) == width for row in rows):
+        return 0.2 if 2 * len(set(_values(rows, width - 1))) <= len(rows) + 2 else 0.0
     # Tokens with no tags differ from one text a line by being short and grouped.
-    if width == 1 and 1 < len(sentences) <= len(rows) / 2:
+    if width == 1 and grouped:
         longest = 10 if choose_joiner([_values(rows, 0)]) else 2
         return 0.3 if sum(len(row[0]) for row in rows) <= longest * len(rows) else 0.0
     return 0.0
@@ -69,37 +79,62 @@ def survey(source: Source) -> Layout:
     sentences = _sentences(line for _, line in islice(source.lines(), SURVEY_LINES))
     rows = [row for sentence in sentences for row in sentence]
     width = _usual_width(rows)
-    tags = _tag_columns(rows, width)
-    token = int(width > 2 and _is_indexed(rows))
-    tags = [column for column in tags if column > token]
-    if not tags and width > 1:
-        line = next(n for n, text in source.lines() if len(split_row(text)) == width)
+    options = source.options
+    indexed = not options.token_column and width > 2 and _is_indexed(rows)
+    token = options.token_column - 1 if options.token_column else int(indexed)
+    tags = [column - 1 for column in options.tag_columns] or _entity_columns(rows, width, token)
+    if not tags and options.label_names:
+        tags = [width - 1]
+    # The test file of a corpus may have only its tokens.
+    if width == 1:
+        token, tags = 0, []
+        source.note("read as tokens with no tags, and a blank line after each text")
+    elif not tags or token in tags or max(token, *tags) >= width:
         raise source.error(
-            line, "no column holds tags. Put a tag such as O, B-city or I-city after each token."
+            next(n for n, text in source.lines() if len(split_row(text)) == width),
+            f"the lines have {width} columns, so the token and the tags cannot be in those named."
+            if tags
+            else "no column holds tags. Put a tag such as O, B-city or I-city after each token. "
+            f"Name numbered tags with {setting('label_names')}, or if these are not tokens, "
+            f"set {setting('format')}.",
         )
+    names = {str(number): name for number, name in enumerate(options.label_names)}
+    sequences = [
+        [tag if is_tag(tag := names.get(value, value)) else "O" for value in _values(sentence, c)]
+        for sentence in sentences
+        for c in tags
+    ]
+    seen = {tag for sequence in sequences for tag in sequence} - {"O"}
+    if tags:
+        source.findings["scheme"] = scheme_of(sequences)
+    others = [column for column in range(indexed, width) if column not in (token, *tags)]
+    reason = "" if options.tag_columns else ", as it holds no entity tags"
+    for column in others:
+        source.note(f"column {column + 1} was skipped{reason}")
+    if len(tags) > 1:
+        source.note(f"{len(tags)} tag columns were read as levels of nested entities")
+    if any(len(tag) == 1 for tag in seen):
+        source.note(f'tags with no label were given the label "{BARE_LABEL}"')
+    return Layout(
+        width=width,
+        token=token,
+        indexed=indexed,
+        tags=tuple(tags),
+        vacant=tuple(c for c in others if set(_values(rows, c)) <= set(PLACEHOLDERS)),
+        closes=any(tag[0] in "ELSU" for tag in seen),
+        joiner=choose_joiner((_values(sentence, token) for sentence in sentences), options.joiner),
+        names=options.label_names,
+    )
+
+
+def _entity_columns(rows: Sequence[Row], width: int, token: int) -> list[int]:
+    tags = [column for column in _tag_columns(rows, width) if column > token]
     labels = {
         column: {tag[2:] for tag in _values(rows, column) if _marks_span(tag)} for column in tags
     }
     # Chunks and word boundaries cover most tokens. They are read only if there is nothing else.
     dense = [c for c in tags if 2 * _values(rows, c).count("O") <= len(rows)]
-    tags = [c for c in tags if not (c in dense and labels[c] <= _CHUNKS | {""})] or tags
-    others = [column for column in range(token + 1, width) if column not in tags]
-    for column in others:
-        source.note(f"column {column + 1} was skipped, as it holds no entity tags")
-    if len(tags) > 1:
-        source.note(f"{len(tags)} tag columns were read as levels of nested entities")
-    if any("" in labels[column] for column in tags):
-        source.note(f'tags with no label were given the label "{BARE_LABEL}"')
-    return Layout(
-        width=width,
-        token=token,
-        tags=tuple(tags),
-        vacant=tuple(c for c in others if set(_values(rows, c)) <= set(PLACEHOLDERS)),
-        closes=any(
-            tag.startswith(("E", "L", "S", "U")) for c in tags for tag in set(_values(rows, c))
-        ),
-        joiner=choose_joiner(_values(sentence, token) for sentence in sentences),
-    )
+    return [c for c in tags if not (c in dense and labels[c] <= _CHUNKS | {""})] or tags
 
 
 def _sentences(lines: Iterable[str]) -> list[list[Row]]:

@@ -5,7 +5,15 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache, partial
 
 from runexp.api import Example, InputError, Span
-from runexp.api.formats import Source, is_closed, is_tag, join_tokens, opens_astray, tags_to_spans
+from runexp.api.formats import (
+    Source,
+    is_closed,
+    is_tag,
+    join_tokens,
+    opens_astray,
+    setting,
+    tags_to_spans,
+)
 from runexp_plugins.formats.conll.layout import (
     DOCSTART,
     PLACEHOLDERS,
@@ -14,9 +22,11 @@ from runexp_plugins.formats.conll.layout import (
     split_row,
     survey,
 )
+from runexp_plugins.formats.tagging import tag_of
 
 # "#" and "#tag" are also tokens, so a line that fits the layout is never a comment.
 _COMMENT = re.compile(r"#\S*[ \t]+\S|#\S+=|##+$")
+_HEADING = re.compile(r"(ner[ _-]?)?(tags?|labels?)|ner|标签", re.IGNORECASE)
 _REPEATED = "spans that stand in two tag columns, read once"
 
 
@@ -40,6 +50,9 @@ def read(source: Source) -> Iterator[Example]:
         try:
             row, repair = parse(line)
         except InputError as error:
+            if not (rows or position) and _is_header(line, layout):
+                source.note("header lines skipped", number)
+                continue
             if rows or not _is_comment(line, layout):
                 raise source.error(number, str(error)) from error
             source.note("comment lines skipped", number)
@@ -52,7 +65,7 @@ def read(source: Source) -> Iterator[Example]:
     if source.notes[_REPEATED] > spans / 4:
         source.note(
             "the tag columns largely agree, and their spans were merged. If they are gold and "
-            "predicted tags, give each its own file",
+            f"predicted tags, choose one with {setting('tag_columns')}",
             warn=True,
         )
 
@@ -67,8 +80,13 @@ def _is_bare_space(line: str, layout: Layout) -> bool:
     return line == " " and layout.width == 1 and not layout.joiner
 
 
+def _is_header(line: str, layout: Layout) -> bool:
+    fields = split_row(line)
+    return any(c < len(fields) and _HEADING.fullmatch(fields[c]) for c in layout.tags)
+
+
 def _is_comment(line: str, layout: Layout) -> bool:
-    has_wrong_tag = "\t" in line and len(split_row(line)) == layout.width and not layout.token
+    has_wrong_tag = "\t" in line and len(split_row(line)) == layout.width and not layout.indexed
     return _COMMENT.match(line) is not None and not has_wrong_tag
 
 
@@ -77,7 +95,7 @@ def _parse(layout: Layout, line: str) -> tuple[tuple[str, ...], str | None]:
     fields = split_row(line) or [line]
     if len(fields) == layout.width - 1 and line[0] == " " and not layout.token:
         fields = [" ", *fields]
-    if len(fields) <= max(layout.tags, default=0):
+    if len(fields) <= max((layout.token, *layout.tags)):
         raise InputError(
             f'"{line[:60]}" lacks a tag: the other lines have {layout.width} columns. '
             "Tag it, with O if it is in no entity."
@@ -88,7 +106,7 @@ def _parse(layout: Layout, line: str) -> tuple[tuple[str, ...], str | None]:
             f'"{line[:60]}" has {len(fields)} columns, and the other lines have {layout.width}. '
             "If a token holds a space, separate the columns with tabs."
         )
-    if layout.token and not fields[0].isdecimal():
+    if layout.indexed and not fields[0].isdecimal():
         raise InputError(f'"{line[:60]}" lacks the index that the other lines start with. Add it.')
     for column in layout.vacant:
         if column < len(fields) and fields[column][1:2] == "-" and is_tag(fields[column]):
@@ -103,6 +121,8 @@ def _parse(layout: Layout, line: str) -> tuple[tuple[str, ...], str | None]:
         tag = fields[column]
         if tag in PLACEHOLDERS:
             tag, repair = "O", "blank tags read as O"
+        elif layout.names and tag.isdecimal():
+            tag = tag_of(tag, layout.names)
         elif not is_tag(tag):
             raise InputError(
                 f'"{tag[:60]}" in column {column + 1} is not a tag. '

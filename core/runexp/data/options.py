@@ -1,0 +1,81 @@
+"""Overrides for what is otherwise worked out from a file's content."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt, field_validator
+
+# As the name of a field, this says that the file has none.
+NO_FIELD = "none"
+
+
+class ReadOptions(BaseModel):
+    """Each is a key of [data] and a flag. A format ignores those that do not concern it."""
+
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, use_attribute_docstrings=True, defer_build=True
+    )
+
+    format: str | None = None
+    """The name of the format plugin that reads the files."""
+    encoding: str | None = None
+    """Any text encoding that Python knows, such as utf-8, gb18030 or shift_jis."""
+    ends: Literal["exclusive", "inclusive"] | None = None
+    """Whether a span's end is the position after it, or its last position."""
+    offsets: Literal["characters", "utf16", "tokens"] | None = None
+    """What a span's start and end count."""
+    text_field: str | None = Field(default=None, min_length=1)
+    """The key or column of the text. A number picks a column of a table that has no header."""
+    spans_field: str | None = Field(default=None, min_length=1)
+    """The key or column of the spans or tags, or "none" to read only the texts."""
+    id_field: str | None = Field(default=None, min_length=1)
+    """The key or column of the id, or "none" to number the records."""
+    label_names: tuple[str, ...] = ()
+    """The tag or label that each number stands for, from 0."""
+    separator: str | None = None
+    """The character between a table's cells, or "tab"."""
+    quotes: Literal["csv", "literal"] | None = None
+    """Whether double quotes enclose a table's cells, or are part of them."""
+    token_column: PositiveInt | None = None
+    """The column of a token file that holds the tokens, from 1."""
+    tag_columns: tuple[PositiveInt, ...] = ()
+    """The columns of a token file that hold entity tags, from 1."""
+    joiner: Literal["space", "none"] | None = None
+    """What stands between tokens in the text that they make."""
+
+    @field_validator("label_names", "tag_columns", mode="before")
+    @classmethod
+    def _split_at_commas(cls, value: Any) -> Any:
+        if isinstance(value, str):
+            return [part.strip() for part in value.split(",")]
+        return [value] if isinstance(value, int) else value
+
+    @field_validator("text_field", "spans_field", "id_field", mode="before")
+    @classmethod
+    def _allow_numbers(cls, value: Any) -> Any:
+        return str(value) if type(value) is int else value
+
+    @field_validator("encoding")
+    @classmethod
+    def _check_encoding(cls, name: str | None) -> str | None:
+        try:
+            "a".encode(name or "utf-8")
+        except (LookupError, UnicodeError):
+            raise ValueError(
+                f'there is no text encoding named "{name}". Try utf-8, gb18030 or windows-1252'
+            ) from None
+        return name
+
+    @field_validator("separator")
+    @classmethod
+    def _check_separator(cls, separator: str | None) -> str | None:
+        if separator in ("tab", r"\t"):
+            return "\t"
+        if separator is not None and (len(separator) != 1 or separator in '"\r\n'):
+            raise ValueError('give one character, such as ";", or the word "tab"')
+        return separator
+
+
+def setting(key: str, value: str = "") -> str:
+    """How a message names an option, for readers of either a command or a manifest."""
+    flag = f"--{key.replace('_', '-')} {value}".rstrip()
+    return f"{flag} (data.{key} in a manifest)"

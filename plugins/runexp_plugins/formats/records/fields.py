@@ -1,0 +1,127 @@
+"""Telling which field of a record holds its text, its tokens, its spans and its id."""
+
+import re
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from typing import Any
+
+from runexp.api import InputError
+from runexp.api.formats import NO_FIELD, Source, is_tag, setting, show, suggest
+from runexp_plugins.formats.records.cells import is_packed, unpack
+from runexp_plugins.formats.records.dialects import holds_spans
+
+Record = dict[str, Any]
+
+# In order of preference.
+TEXT = (
+    *("text", "content", "sentence", "raw_text", "originaltext", "text_a", "data"),
+    *("address", "review", "文本", "内容", "句子", "地址"),
+)
+TOKENS = ("tokens", "words", "tokenized_text", "token", "word")
+SPANS = (
+    *("spans", "ner_tags", "entities", "ents", "labels", "label", "ner", "tags", "tag"),
+    *("annotations", "标签", "实体"),
+)
+IDS = ("id",)
+
+# What a field holds, from the likeliest to be the record's labels.
+_TAGS, _SPANS, _DAMAGED, _EMPTY, _OTHER = range(5)
+_SPANLIKE = re.compile(r"""\s*(\[\s*[\[({]|\[\s*["'](O["']|[BISU]-)|\{.*\[\[)""")
+
+
+@lru_cache(1024)
+def plain(name: str) -> str:
+    """A field's name, without the case and spacing that people vary."""
+    return re.sub(r"[\s_-]+", "_", name.strip().lower())
+
+
+def find(keys: Iterable[str], names: Sequence[str]) -> str | None:
+    """The key that has the first of these plain names."""
+    spelled = {plain(key): key for key in sorted(keys)}
+    return next((spelled[name] for name in names if name in spelled), None)
+
+
+def choose(record: Record, option: str, named: str | None, names: Sequence[str]) -> str | None:
+    """The key that the user named in `option`, which must exist, or else a usual one."""
+    if named is None:
+        return names[0] if names[0] in record else find(record, names)
+    if named == NO_FIELD:
+        return None
+    key = named if named in record else find(record, [plain(named)])
+    if key is None:
+        raise InputError(
+            f'{setting(option)} is "{named}", but the record has no such field. '
+            f"{suggest(named, record)}"
+        )
+    return key
+
+
+def labels_in(value: Any) -> Any:
+    """A field's spans or tags as a list or a table, if a string holds them."""
+    if not isinstance(value, str) or is_packed(value):
+        return unpack(value)
+    words = value.split()
+    numbers = len(words) > 1 and all(map(str.isdecimal, words))
+    return words if numbers or any(map(is_tag, words)) else value
+
+
+def is_tag_row(value: Any) -> bool:
+    """Whether the value is meant as tags, though some of them may be wrong."""
+    return isinstance(value, list) and any(
+        type(item) is int or (isinstance(item, str) and (is_tag(item) or item.isdecimal()))
+        for item in value
+    )
+
+
+def choose_labels(record: Record, source: Source, line: int) -> str | None:
+    """The key of the record's spans or tags, or None if it is unlabelled."""
+    if source.options.spans_field:
+        return choose(record, "spans_field", source.options.spans_field, ())
+    if (own := record.get("spans")) == [] or holds_spans(own):
+        for key in SPANS[1:]:
+            if key in record and holds_spans(record[key]):
+                source.note(f'records whose "{key}" was not read, only "spans"', line, warn=True)
+        return "spans"
+    usual = sorted(
+        (_rank(labels_in(value)), SPANS.index(plain(key)), key)
+        for key, value in record.items()
+        if plain(key) in SPANS and value not in (None, "")
+    )
+    rivals = [key for rank, _, key in usual if rank == _SPANS]
+    if not usual or usual[0][0] == _OTHER:
+        # Labels under an unusual name must not leave the record passing for unlabelled.
+        rivals = [key for key in record if key != "candidates" and _is_unusual(key, record[key])]
+        if len(rivals) == 1:
+            source.note(f'the labels were read from "{rivals[0]}"')
+            return rivals[0]
+    elif usual[0][0] == _TAGS:
+        for key in rivals:
+            source.note(f'records whose "{key}" was not read, only the tags', line, warn=True)
+        return usual[0][2]
+    if len(rivals) > 1:
+        raise InputError(
+            f"the fields {show(rivals)} all hold labels. Choose one with {setting('spans_field')}."
+        )
+    return usual[0][2] if usual else None
+
+
+def _rank(value: Any) -> int:
+    if holds_spans(value):
+        return _SPANS
+    if is_tag_row(value):
+        return _TAGS
+    if value in ([], {}):
+        return _EMPTY
+    items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return _DAMAGED if any(isinstance(item, dict | list) for item in items) else _OTHER
+
+
+def _is_unusual(key: str, value: Any) -> bool:
+    if isinstance(value, str):
+        words = value.split()
+        if len(words) > 1 and all(map(is_tag, words)):
+            return True
+        value = unpack(value) if _SPANLIKE.match(value) else None
+    if isinstance(value, list) and value and not plain(key).startswith(("pos", "chunk")):
+        return holds_spans(value) or all(isinstance(tag, str) and is_tag(tag) for tag in value)
+    return holds_spans(value)
