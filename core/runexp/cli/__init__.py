@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from runexp import __version__
-from runexp.cli import convert, init, plugins, predict, run, score, table, vote
+from runexp.cli import convert, init, inspect, plugins, predict, run, score, table, vote
 from runexp.errors import InputError, RunError, suggest
 from runexp.notes import show_notes
 
@@ -19,6 +19,7 @@ COMMANDS = (
     run.plan,
     init.init,
     plugins.plugins,
+    inspect.inspect,
     convert.convert,
     score.score,
     vote.vote,

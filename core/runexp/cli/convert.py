@@ -1,19 +1,25 @@
 """`runexp convert`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from runexp.cli.files import Scheme, To, refuse_overwrite
+from runexp.cli.files import Scheme, To, reading_flags, refuse_overwrite
 from runexp.errors import count
 
+if TYPE_CHECKING:
+    from runexp.data.options import ReadOptions
 
+
+@reading_flags
 def convert(
     file: Annotated[Path, typer.Argument(metavar="FILE")],
     output: Annotated[Path, typer.Option("--output", "-o", metavar="OUT")],
     to: To = "jsonl",
     scheme: Scheme = "iob2",
+    *,
+    options: "ReadOptions",
 ) -> None:
     """Write a file's records in another format."""
     from runexp.api.registry import installed
@@ -21,5 +27,5 @@ def convert(
 
     refuse_overwrite(file, output)
     formats = installed().formats()
-    written = write_examples(read_examples(file, formats), output, formats, to, scheme)
+    written = write_examples(read_examples(file, formats, options), output, formats, to, scheme)
     print(f"Wrote {count(written, 'record')} to {output}.")

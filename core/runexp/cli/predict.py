@@ -3,15 +3,19 @@
 import json
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from runexp.cli.files import Scheme, To, refuse_overwrite
+from runexp.cli.files import Scheme, To, reading_flags, refuse_overwrite
 from runexp.cli.plugins import PluginFiles
 from runexp.errors import InputError, count
 
+if TYPE_CHECKING:
+    from runexp.data.options import ReadOptions
 
+
+@reading_flags
 def predict(
     model: Annotated[Path, typer.Argument(metavar="MODEL", help="A step's folder, or a model.")],
     file: Annotated[Path | None, typer.Argument(metavar="[FILE]")] = None,
@@ -21,6 +25,8 @@ def predict(
     scheme: Scheme = "iob2",
     device: Annotated[str | None, typer.Option(help="A torch device. Default: any GPU.")] = None,
     plugins: PluginFiles = None,
+    *,
+    options: "ReadOptions",
 ) -> None:
     """Find the spans in a file's texts, or in one text."""
     if (file is None) == (text is None) or (file is None) != (output is None):
@@ -41,6 +47,6 @@ def predict(
     refuse_overwrite(file, output)
     formats = Registry(plugins or ()).formats()
     written = write_examples(
-        loaded.stream(read_examples(file, formats)), output, formats, to, scheme
+        loaded.stream(read_examples(file, formats, options)), output, formats, to, scheme
     )
     print(f"Wrote {count(written, 'record')} to {output}.")

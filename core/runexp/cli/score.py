@@ -2,11 +2,17 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from runexp.cli.files import reading_flags
 
+if TYPE_CHECKING:
+    from runexp.data.options import ReadOptions
+
+
+@reading_flags
 def score(
     gold: Annotated[Path, typer.Argument(metavar="GOLD", help="The file with the true spans.")],
     predictions: Annotated[
@@ -21,12 +27,19 @@ def score(
             "--align-by-position", help="Match tokens by position, where a tool respelled them."
         ),
     ] = False,
+    *,
+    options: "ReadOptions",
 ) -> None:
-    """Score predictions against gold spans: exact-match precision, recall and F1."""
+    """Score predictions against gold spans: exact-match precision, recall and F1.
+
+    The flags from --format on say how to read GOLD.
+    """
     from runexp.evaluation.files import score_files
     from runexp.evaluation.scoring import describe
 
-    result = score_files(gold, predictions, align_by_position=align_by_position)
+    result = score_files(
+        gold, predictions, align_by_position=align_by_position, gold_options=options
+    )
     if as_json:
         print(json.dumps(result.to_json(), ensure_ascii=False, indent=2))
     else:

@@ -1,13 +1,18 @@
 """`runexp vote`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from runexp.cli.files import reading_flags
 from runexp.errors import InputError, count
 
+if TYPE_CHECKING:
+    from runexp.data.options import ReadOptions
 
+
+@reading_flags
 def vote(
     predictions: Annotated[
         list[Path],
@@ -42,6 +47,8 @@ def vote(
             "The output has the first file's texts.",
         ),
     ] = False,
+    *,
+    options: "ReadOptions",
 ) -> None:
     """Combine prediction files from any tools by a weighted vote on their spans."""
     from runexp.evaluation.files import vote_files
@@ -54,6 +61,7 @@ def vote(
         hard=hard,
         nested=nested,
         align_by_position=align_by_position,
+        options=options,
     )
     spans = sum(len(example.spans or ()) for example in voted)
     print(f"Wrote {count(len(voted), 'record')} with {count(spans, 'span')} to {output}.")

@@ -1,0 +1,143 @@
+"""What a file or a folder holds, and what looks wrong in it."""
+
+import statistics
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from pathlib import Path
+from typing import Any
+
+from runexp.data.files import read_source
+from runexp.data.folders import find_splits
+from runexp.data.formats import Format
+from runexp.data.normalising import normalise
+from runexp.data.options import ReadOptions
+from runexp.data.positions import is_unspaced
+from runexp.data.records import Example, count_overlapping, is_nested, labels_of
+from runexp.data.settings import SPLITS
+from runexp.data.source import Source
+from runexp.errors import InputError
+
+Report = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class _File:
+    source: Source
+    examples: list[Example]
+
+
+def inspect(
+    path: Path, formats: Mapping[str, Format], options: ReadOptions | None = None
+) -> Report:
+    """A report that JSON can hold. A folder's has one for each of its splits, under "splits"."""
+    if not path.is_dir():
+        file = _read(path, formats, options)
+        return {**_describe(file), **_faults([file])}
+    files = {name: _read(file, formats, options) for name, file in _files_in(path).items()}
+    splits = {name: _describe(file) for name, file in files.items()}
+    return {
+        "path": str(path),
+        "records": sum(split["records"] for split in splits.values()),
+        "spans": sum(split["spans"] for split in splits.values()),
+        "splits": splits,
+        **_faults(list(files.values())),
+        "labels_absent_from_train": _absent_from_train(files),
+        "shared_texts": _shared_texts(files),
+    }
+
+
+def _files_in(folder: Path) -> dict[str, Path]:
+    """The splits, or where no name gives one, every file."""
+    files = find_splits(folder, SPLITS) or {
+        file.name: file
+        for file in sorted(folder.iterdir())
+        if file.is_file() and not file.name.startswith(".")
+    }
+    if not files:
+        raise InputError(f"{folder}: the folder has no files. Name a file, or a folder of them.")
+    return files
+
+
+def _read(path: Path, formats: Mapping[str, Format], options: ReadOptions | None) -> _File:
+    source = Source(path, options)
+    return _File(source, list(read_source(source, formats)))
+
+
+def _describe(file: _File) -> Report:
+    examples = file.examples
+    spans = [span for example in examples for span in example.spans or ()]
+    return {
+        "path": str(file.source.path),
+        "scheme": None,
+        **file.source.findings,
+        "records": len(examples),
+        "unlabelled": sum(example.spans is None for example in examples),
+        "repeated_ids": len(examples) - len({example.id for example in examples}),
+        "spans": len(spans),
+        "labels": dict(Counter(span.label for span in spans).most_common()),
+        "text_lengths": _spread(len(example.text) for example in examples),
+        "span_lengths": _spread(span.end - span.start for span in spans),
+        "overlapping_spans": sum(count_overlapping(e.spans or ()) for e in examples),
+        "nested": is_nested(examples),
+        "notes": [note for _, note in file.source.report()],
+    }
+
+
+def _spread(lengths: Iterable[int]) -> dict[str, int] | None:
+    ordered = sorted(lengths)
+    if not ordered:
+        return None
+    return {"min": ordered[0], "median": statistics.median_high(ordered), "max": ordered[-1]}
+
+
+def _faults(files: Sequence[_File]) -> Report:
+    spellings = defaultdict(list)
+    for label in labels_of(example for file in files for example in file.examples):
+        spellings[unicodedata.normalize("NFKC", label).strip().casefold()].append(label)
+    # For each text, where each of its labellings first stands.
+    labellings: dict[str, dict[frozenset[Any], str]] = defaultdict(dict)
+    for file in files:
+        for example in file.examples:
+            if example.spans is not None:
+                spans = frozenset(span.key for span in example.spans)
+                labellings[example.text].setdefault(spans, f"{file.source.path}:{example.line}")
+    return {
+        "labels_differing_in_case": [group for group in spellings.values() if len(group) > 1],
+        "conflicting_texts": [
+            {"text": text, "places": list(places.values())}
+            for text, places in labellings.items()
+            if len(places) > 1
+        ],
+    }
+
+
+def _absent_from_train(files: Mapping[str, _File]) -> dict[str, list[str]]:
+    if "train" not in files:
+        return {}
+    known = set(labels_of(files["train"].examples))
+    absent = {name: sorted(set(labels_of(file.examples)) - known) for name, file in files.items()}
+    return {name: labels for name, labels in absent.items() if labels}
+
+
+def _shared_texts(files: Mapping[str, _File]) -> list[Report]:
+    """For each pair of splits, how many of the second's records have a text of the first."""
+    exact = {name: [example.text for example in file.examples] for name, file in files.items()}
+    masked = {name: [normalise(t, ("digits", "letters")) for t in exact[name]] for name in exact}
+    # Masking letters leaves nothing of an English text but the lengths of its words.
+    unspaced = is_unspaced(text for texts in exact.values() for text in texts[:1000])
+    pairs = [
+        {
+            "splits": [first, second],
+            "records": _count_among(exact[second], exact[first]),
+            "when_masked": _count_among(masked[second], masked[first]) if unspaced else None,
+        }
+        for first, second in combinations(files, 2)
+    ]
+    return [pair for pair in pairs if pair["records"] or pair["when_masked"]]
+
+
+def _count_among(texts: Iterable[str], others: Iterable[str]) -> int:
+    return sum(map(set(others).__contains__, texts))
