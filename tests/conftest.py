@@ -48,15 +48,9 @@ def launches(monkeypatch):
     trained = []
 
     def launch(workspace, *_):
-        import torch.distributed
-
         trained.append(workspace.read_job().step)
-        try:
-            with join(workspace.launch / "ranks") as world:
-                train(workspace, world, Meter("", None))
-        finally:
-            if torch.distributed.is_initialized():
-                torch.distributed.destroy_process_group()
+        with join(workspace.launch / "ranks") as world:
+            train(workspace, world, Meter("", None))
 
     monkeypatch.setattr("runexp.pipeline.launching.launch", launch)
     return trained

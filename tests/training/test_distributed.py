@@ -26,3 +26,24 @@ def test_the_command_prints_the_table_on_stdout_and_progress_on_stderr(real_proj
     assert [line.split()[0] for line in done.stdout.splitlines()[-3:]] == ["step", "a", "vote"]
     assert done.stderr.count("a: epoch 2: loss") == 1
     assert "\x1b" not in done.stderr and "Warning" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("steps", "strategies"),
+    [
+        (
+            'head = "global_pointer"\nhead_learning_rate = 1e-3',
+            "'fgm', 'spatial_dropout', 'embedding_dropout', { name = 'awp', start = 0 }",
+        ),
+        ('head = "crf"\nencoder = "bilstm"', "'pgd', 'entity_replacement'"),
+    ],
+)
+def test_other_plugins_keep_the_gradient_under_two_processes(
+    real_project, request, steps, strategies
+):
+    project = real_project.write(f"[runs.a]\n{steps}")
+    overrides = ("runs.a.head.dropout=0", "runs.a.epochs=1")
+    two = project.watch(strategies, *overrides, nproc=2)
+    request.getfixturevalue("launches")
+    one = project.watch(strategies, *overrides)
+    assert len(two) == 6 and distance(two[0]["gradients"], one[0]["gradients"]) < 1e-5

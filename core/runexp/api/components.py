@@ -17,6 +17,7 @@ from pydantic_core import InitErrorDetails, PydanticCustomError
 
 from runexp.api.registry import Plugin, Registry
 from runexp.api.specs import resolve
+from runexp.api.text import Tokenizer
 from runexp.errors import suggest
 from runexp.paths import locate
 
@@ -39,6 +40,10 @@ class Component:
     @property
     def factory(self) -> Any:
         return resolve(self.plugin.spec.factory)
+
+    def load_tokenizer(self, folder: Path) -> Tokenizer:
+        """The tokenizer of this encoder, as saved in `folder`. It needs no torch."""
+        return resolve(self.spec.tokenizer)(self.options, folder)
 
     def to_json(self) -> dict[str, Any]:
         return {"name": self.name, **self.options.model_dump(mode="json")}

@@ -20,7 +20,7 @@ def accelerate(model: nn.Module) -> None:
 
 
 def _on_cpu(tensor: Tensor) -> bool:
-    return tensor.device.type == "cpu" and not torch.compiler.is_compiling()
+    return tensor.device == torch.device("cpu") and not torch.compiler.is_compiling()
 
 
 def dropout(values: Tensor, rate: float) -> Tensor:

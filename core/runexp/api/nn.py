@@ -65,9 +65,9 @@ class Encoder(nn.Module, ABC):
         """Those that sit above pretrained ones, and so learn at the head's rate."""
         return ()
 
-    def layers(self) -> Sequence[nn.Module]:
-        """The stack of layers, lowest first, for strategies that treat depths differently."""
-        return ()
+    def depths(self) -> Mapping[nn.Parameter, int]:
+        """How many of the encoder's layers lie above each parameter. The default is none."""
+        return {}
 
     def checkpoint_activations(self) -> bool:
         """Trade time for memory from now on, and say whether this encoder can."""

@@ -40,6 +40,10 @@ class Batch:
         """A random source for each window, the same however the step is split up."""
         return [np.random.default_rng([zlib.crc32(purpose.encode()), *key]) for key in self.keys]
 
+    def step_generator(self, purpose: str) -> np.random.Generator:
+        """A random source that is the same for all batches of the step, on every rank."""
+        return np.random.default_rng([zlib.crc32(purpose.encode()), *self.keys[0][:-1]])
+
 
 @dataclass(frozen=True)
 class Embedded:

@@ -40,7 +40,7 @@ class Window:
 
     record: str
     pieces: Pieces
-    # The (start, end) of each position in the record's text.
+    # The (start, end) of each position in the record's text. Training does without.
     offsets: Sequence[tuple[int, int]]
     # None for unlabelled text.
     targets: Sequence[Target] | None = None

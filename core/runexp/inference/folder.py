@@ -11,6 +11,7 @@ from runexp.api.registry import Registry
 from runexp.api.specs import Options, resolve
 from runexp.api.text import Decoder
 from runexp.atomic import write_json
+from runexp.data.normalising import Normalisation
 from runexp.data.positions import PositionRule
 from runexp.errors import InputError
 from runexp.inference.windows import TextRule
@@ -27,11 +28,12 @@ class SingleModel(Options):
     labels: tuple[str, ...] = ()
     nested: bool = False
     positions: PositionRule
+    normalise: tuple[Normalisation, ...] = ()
     max_length: int | None = None
 
     @property
     def rule(self) -> TextRule:
-        return TextRule(self.positions)
+        return TextRule(self.positions, self.normalise)
 
     def decoder(self) -> Decoder:
         assert self.head is not None

@@ -1,12 +1,14 @@
 """Cutting a text into windows that an encoder can read, and placing gold spans in them."""
 
+import sys
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
 
-from runexp.api.text import Decoder, Target, Tokenizer, Window
+from runexp.api.text import Decoder, Pieces, Target, Tokenizer, Window
+from runexp.data.normalising import Normalisation, normalise
 from runexp.data.positions import PositionRule, find_positions
 from runexp.data.records import Example
 
@@ -24,17 +26,19 @@ class TextRule:
     """How a model sees a text. It is the same in training and in prediction."""
 
     positions: PositionRule
+    normalise: Sequence[Normalisation] = ()
 
-    def split(self, text: str) -> tuple[list[str], list[tuple[int, int]]]:
+    def split(self, text: str) -> tuple[Pieces, list[tuple[int, int]]]:
         """The pieces of `text`, and their offsets."""
         offsets = find_positions(text, self.positions)
+        seen = normalise(text, self.normalise)
         if self.positions == "characters":
-            return list(text), offsets
+            return seen, offsets
         pieces = [
-            f" {text[start:end]}" if start == 0 or text[start - 1].isspace() else text[start:end]
+            f" {seen[start:end]}" if start == 0 or text[start - 1].isspace() else seen[start:end]
             for start, end in offsets
         ]
-        return pieces, offsets
+        return list(map(sys.intern, pieces)), offsets
 
 
 @dataclass(frozen=True)
@@ -71,7 +75,7 @@ class Cutter:
             placed = _place(window, known, numbers, causes)
             targets = decoder.reachable(list(placed))
             reached |= {placed[target] for target in targets}
-            labelled.append(replace(window, targets=targets))
+            labelled.append(replace(window, offsets=(), targets=targets))
         starts = {start for window in windows for start, _ in window.offsets}
         ends = {end for window in windows for _, end in window.offsets}
         causes |= {key: OFF_POSITION for key in known if key[0] not in starts or key[1] not in ends}

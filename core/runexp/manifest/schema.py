@@ -14,6 +14,7 @@ from runexp.api.components import (
     StrategyChoice,
 )
 from runexp.api.specs import Options
+from runexp.data.normalising import Normalisation
 from runexp.data.positions import PositionRule
 
 Count = Annotated[StrictInt, Field(ge=1)]
@@ -69,6 +70,8 @@ class TrainingSettings(StepSettings):
     """The greatest gradient norm, or 0 for no clipping."""
     precision: Precision = "auto"
     positions: PositionRule | None = None
+    normalise: tuple[Normalisation, ...] = ()
+    """By default, that of the step's data."""
     max_length: Annotated[StrictInt, Field(ge=4)] | None = None
     """The most tokens in a window, if fewer than the encoder allows."""
 

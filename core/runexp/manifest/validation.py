@@ -150,6 +150,7 @@ class _Checker:
         model, data = SECTIONS[section], None
         if section in ("pretrain", "runs"):
             data = self._validate(DataSettings, table.pop("data", {}), layers, ("data",))
+            table.setdefault("normalise", data.normalise if data else ())
         # An `init` that is wrong has its own message; the encoder that it lacks needs none.
         init = table.get("init")
         orphan = isinstance(init, str) and "encoder" not in table

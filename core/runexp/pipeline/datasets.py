@@ -1,7 +1,7 @@
 """The data that each step sees."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -23,7 +23,10 @@ class Dataset:
     @cached_property
     def digests(self) -> dict[str, str]:
         """Of the records as read: a change of reader or encoding counts only if it tells."""
-        return {name: digest(list(map(to_record, split))) for name, split in self.splits.items()}
+        return {
+            name: digest([digest(to_record(e)) for e in split])
+            for name, split in self.splits.items()
+        }
 
     @cached_property
     def labels(self) -> tuple[str, ...]:
@@ -68,7 +71,7 @@ class Datasets:
             if not splits.keys() & {"train", "unlabelled"}:
                 raise InputError(f"{place} has no train or unlabelled text in {corpus.name}.")
             return {
-                name: [replace(example, spans=None) for example in split]
+                name: [Example(example.id, example.text) for example in split]
                 for name, split in splits.items()
                 if name != "test"
             }
@@ -80,5 +83,6 @@ class Datasets:
         if not labels_of(splits["train"]):
             raise InputError(f"{place}: the train split of {corpus.name} has no spans to learn.")
         if step.settings.kind == "run":
-            return splits
+            # Training reads no more than this, and a large corpus's tokens take much memory.
+            return splits | {"train": [Example(e.id, e.text, e.spans) for e in splits["train"]]}
         return {name: split for name, split in splits.items() if name != "train"}

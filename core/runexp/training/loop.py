@@ -18,7 +18,7 @@ from runexp.training.gradient import Gradient
 from runexp.training.optimiser import make_optimiser, set_rates
 from runexp.training.precision import autocast
 from runexp.training.progress import Meter
-from runexp.training.task import Task
+from runexp.training.task import Evaluation, Task
 from runexp.training.world import World
 
 log = logging.getLogger("runexp")
@@ -49,8 +49,8 @@ class Loop:
         world: World,
         meter: Meter,
     ) -> None:
-        self._task, self._strategies, self._settings = task, strategies, settings
-        self._world, self._meter = world, meter
+        self._task, self.strategies, self._settings = task, strategies, settings
+        self.world, self._meter = world, meter
         self.gradient = Gradient(task, strategies, settings, world)
         self.optimiser = make_optimiser(task, strategies, settings)
         self.state = State()
@@ -83,7 +83,7 @@ class Loop:
 
     def batches(self, epoch: int) -> list[list[Window]]:
         examples = self._task.examples
-        for strategy in self._strategies:
+        for strategy in self.strategies:
             examples = strategy.examples(examples, epoch)
         windows = [window for example in examples for window in self._task.windows(example)]
         if not windows:
@@ -92,7 +92,7 @@ class Loop:
         size = self._settings.batch_size
         return [[windows[i] for i in order[at : at + size]] for at in range(0, len(order), size)]
 
-    def step(self, windows: Sequence[Window], steps_in_epoch: int) -> None:
+    def step(self, windows: Sequence[Window], steps_in_epoch: int) -> float:
         state, settings, scaler = self.state, self._settings, self.gradient.scaler
 
         def progress(ahead: float = 0) -> Progress:
@@ -109,20 +109,26 @@ class Loop:
         scaler.step(self.optimiser)
         scaler.update()
         state.step, state.taken, state.loss = state.step + 1, state.taken + 1, state.loss + loss
-        for strategy in self._strategies:
+        for strategy in self.strategies:
             strategy.after_step(progress())
         self._meter.update(state.step, progress().done, loss)
+        return loss
 
-    def _close_epoch(self) -> None:
+    def evaluate(self) -> Evaluation:
+        """Evaluate the weights that would be kept now, and remember them if they are the best."""
         state, model = self.state, self._task.model
         model.eval()
         with self._weights_to_evaluate():
-            with autocast(self._world.device, self.gradient.dtype):
-                evaluation = self._task.evaluate(self._world)
+            with autocast(self.world.device, self.gradient.dtype):
+                evaluation = self._task.evaluate(self.world)
             merit = evaluation.merit
             if merit is not None and (state.best_merit is None or merit > state.best_merit):
                 state.best_merit, state.best_epoch = merit, state.epoch + 1
                 state.best_weights = _copy(model.state_dict())
+        return evaluation
+
+    def _close_epoch(self) -> None:
+        state, evaluation = self.state, self.evaluate()
         figures = {"loss": state.loss / state.taken, **evaluation.figures}
         state.epoch, state.taken, state.loss = state.epoch + 1, 0, 0.0
         state.history.append({"epoch": state.epoch, "step": state.step, **figures})
@@ -132,7 +138,7 @@ class Loop:
         log.info("epoch %d: %s", state.epoch, shown)
 
     def _supplied_weights(self) -> Mapping[str, Tensor]:
-        return {name: w for s in self._strategies for name, w in (s.weights() or {}).items()}
+        return {name: w for s in self.strategies for name, w in (s.weights() or {}).items()}
 
     @contextmanager
     def _weights_to_evaluate(self) -> Iterator[None]:

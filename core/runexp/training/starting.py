@@ -1,6 +1,7 @@
 """Where a step's model starts: from its settings, or from the step that is its `init`."""
 
 import logging
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import torch
 
 from runexp.api.nn import Encoder, Head
 from runexp.api.registry import Registry
+from runexp.api.text import Pieces, Tokenizer
 from runexp.data.positions import choose_rule
 from runexp.data.records import Example
 from runexp.inference.folder import SingleModel, read_description
@@ -17,8 +19,8 @@ from runexp.manifest.schema import TrainingSettings
 log = logging.getLogger("runexp")
 
 UNKNOWN_SHARE = 0.2
-# More tokens than this for each position means that words are being spelt out.
-FRAGMENTS = {"words": 2.2, "characters": 1.8}
+# A vocabulary for another language can still spell words out, with a cut every few letters.
+FRAGMENT_SHARE = 0.15
 
 
 def describe(settings: TrainingSettings, examples: Sequence[Example]) -> SingleModel:
@@ -26,6 +28,7 @@ def describe(settings: TrainingSettings, examples: Sequence[Example]) -> SingleM
     return SingleModel(
         encoder=settings.encoder,
         positions=settings.positions or choose_rule(example.text for example in examples),
+        normalise=settings.normalise,
         max_length=settings.max_length,
     )
 
@@ -36,21 +39,23 @@ def start_encoder(model: SingleModel, examples: Sequence[Example], init: Path | 
         encoder = model.encoder.factory.create(model.encoder.options, texts)
     else:
         encoder = load_encoder(model, init)
-    pieces = [piece for text in texts for piece in text if piece.strip()]
-    unknown = sum(not encoder.tokenizer.knows(piece) for piece in pieces) / max(1, len(pieces))
-    cost = sum(map(encoder.tokenizer.cost, pieces)) / max(1, len(pieces))
-    # A word list for another script still spells plain words, but in many more tokens.
-    long = [piece for piece in pieces if len(piece.strip()) > 3 and piece.strip().isalpha()]
-    if len(long) > len(pieces) / 5:
-        cost = sum(map(encoder.tokenizer.cost, long)) / len(long)
-    if unknown > UNKNOWN_SHARE or cost > FRAGMENTS[model.positions]:
-        log.warning(
-            "the encoder's vocabulary does not fit this text: %.0f%% of positions are unknown to "
-            "it, and a word takes %.1f tokens. Choose a model for the text's language.",
-            100 * unknown,
-            cost,
-        )
+    _check_vocabulary(encoder.tokenizer, texts)
     return encoder
+
+
+def _check_vocabulary(tokenizer: Tokenizer, texts: Sequence[Pieces]) -> None:
+    counts = Counter(piece for text in texts for piece in text if piece.strip().isalpha())
+    letters = sum(len(piece.strip()) * count for piece, count in counts.items())
+    unknown = sum(count for piece, count in counts.items() if not tokenizer.knows(piece))
+    further = sum((tokenizer.cost(piece) - 1) * count for piece, count in counts.items())
+    if unknown > UNKNOWN_SHARE * counts.total() or further > FRAGMENT_SHARE * letters:
+        log.warning(
+            "the encoder's vocabulary does not fit this text: %.0f%% of the words are unknown to "
+            "it, and a word takes %.1f tokens. Choose a model for the text's language, or "
+            "one with a vocabulary built from this corpus.",
+            100 * unknown / counts.total(),
+            1 + further / counts.total(),
+        )
 
 
 def inherit_head(network: Network, init: Path, registry: Registry) -> None:

@@ -55,6 +55,11 @@ def join(meeting_file: Path | None) -> Iterator[World]:
         rank=rank,
         world_size=size,
     )
-    # No `finally`: after a failure, tearing down would wait for ranks that are blocked.
-    yield World(rank, size, device)
+    try:
+        yield World(rank, size, device)
+    except BaseException:
+        # With peers, tearing down could wait for ranks that are blocked.
+        if size == 1:
+            dist.destroy_process_group()
+        raise
     dist.destroy_process_group()

@@ -1,17 +1,64 @@
 """Encoders: from text to a vector for each position."""
 
-from pydantic import Field
+from typing import Self
 
-from runexp.api import EncoderSpec, NameOrPath, Options, Spec, hookimpl
+from pydantic import Field, model_validator
+
+from runexp.api import EncoderChoice, EncoderSpec, InputPath, NameOrPath, Options, Spec, hookimpl
+
+HEAD_SIZE = 64
 
 
 class TransformerOptions(Options):
-    model: NameOrPath
+    model: NameOrPath | None = None
     """A Hugging Face model's name, or a folder that holds one."""
     layers: int | None = Field(None, ge=1)
-    """Keep only this many of its first layers."""
+    """Keep only this many of its first layers. A new model has 4 by default."""
     dropout: float | None = Field(None, ge=0, lt=1)
     """In place of every dropout rate in the model's own configuration."""
+    size: int | None = Field(None, ge=HEAD_SIZE, multiple_of=HEAD_SIZE)
+    """In place of `model`: start a BERT of this width from nothing, with the corpus's words."""
+    vocabulary_size: int = Field(30_000, ge=10)
+    """The most entries in a new model's vocabulary. The rarer words are unknown to it."""
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        if (self.model is None) == (self.size is None):
+            raise ValueError(
+                "give either `model`, a name or folder to start from, or `size`, the width of a "
+                "new model that starts from nothing."
+            )
+        return self
+
+
+class BilstmOptions(Options):
+    size: int = Field(128, ge=1)
+    """The hidden size in each direction."""
+    layers: int = Field(1, ge=1)
+    """Layers of LSTM."""
+    dropout: float = Field(0.2, ge=0, lt=1)
+    """Applied to the input of each layer."""
+    embedding_size: int = Field(128, ge=1)
+    """The size of its own embeddings, unless `vectors` sets it."""
+    min_count: int = Field(2, ge=1)
+    """Rarer words, unless they have a vector, are unknown. That is how "unknown" is learnt."""
+    lowercase: bool = True
+    """Look words up in lower case."""
+    vectors: InputPath | None = None
+    """Word vectors to start from, as word2vec or GloVe text. All their words are kept."""
+    below: EncoderChoice | None = None
+    """Read this encoder's output, in place of embeddings of its own."""
+
+    @model_validator(mode="after")
+    def _has_one_input(self) -> Self:
+        if self.below and self.vectors:
+            raise ValueError("`vectors` would go unused, since `below` is its input. Remove one.")
+        return self
+
+
+class FusedOptions(Options):
+    encoders: tuple[EncoderChoice, ...] = Field(min_length=2)
+    """Two or more encoders. Their tokenizers may differ."""
 
 
 @hookimpl
@@ -25,5 +72,20 @@ def runexp_plugins() -> list[Spec]:
             tokenizer=f"{__name__}.subwords:load_subwords",
             revision=f"{__name__}.hub:encoder_revision",
             prepare=f"{__name__}.hub:prepare_encoder",
+        ),
+        EncoderSpec(
+            name="bilstm",
+            summary="A bidirectional LSTM, on a vocabulary of its own or above another encoder",
+            options=BilstmOptions,
+            factory=f"{__name__}.bilstm:Bilstm",
+            tokenizer=f"{__name__}.words:load_words",
+            prepare=f"{__name__}.vectors:check_vectors",
+        ),
+        EncoderSpec(
+            name="fused",
+            summary="Several encoders side by side, joined for each position",
+            options=FusedOptions,
+            factory=f"{__name__}.fused:Fused",
+            tokenizer=f"{__name__}.fused_tokenizer:load_fused",
         ),
     ]

@@ -50,7 +50,7 @@ def _attend(
         raise NotImplementedError("its attention has a pattern of its own")
     query, key, value = (packing.pad(part[0].transpose(0, 1)) for part in (query, key, value))
     visible = packing.real[:, None, None, :]
-    if dropout and query.device.type == "cpu":
+    if dropout and query.device == torch.device("cpu"):
         # With dropout, torch has no fused kernel on the CPU, and its fallback is slower than this.
         logits = query @ key.transpose(2, 3) * (scaling or query.shape[-1] ** -0.5)
         attended = (

@@ -96,6 +96,8 @@ def encoder_revision(options: TransformerOptions) -> str:
 
 
 def prepare_encoder(options: TransformerOptions) -> None:
+    if options.model is None:
+        return
     file = checkpoint(options.model) / "config.json"
     try:
         config = json.loads(file.read_bytes())

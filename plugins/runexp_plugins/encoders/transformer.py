@@ -14,6 +14,7 @@ from runexp.api.nn import NO_TAP, Encoder, Tap
 from runexp_plugins.encoders import TransformerOptions
 from runexp_plugins.encoders.backbone import Backbone
 from runexp_plugins.encoders.hub import checkpoint
+from runexp_plugins.encoders.scratch import from_nothing
 from runexp_plugins.encoders.subwords import Layout, Subwords, fast_splitter, slow_splitter
 
 log = logging.getLogger("runexp")
@@ -34,7 +35,9 @@ def read_model(
         config.num_hidden_layers = layers
         if getattr(config, "layer_types", None):
             config.layer_types = config.layer_types[:layers]
-    set_dropout(config, dropout)
+    for key, value in config.to_dict().items():
+        if dropout is not None and "dropout" in key and type(value) in (int, float):
+            setattr(config, key, dropout)
     model, report = kind.from_pretrained(
         folder, config=config, dtype=torch.float32, output_loading_info=True
     )
@@ -43,17 +46,13 @@ def read_model(
     return model, sorted(key for key in report["missing_keys"] if "pooler" not in key)
 
 
-def set_dropout(config: Any, rate: float | None) -> None:
-    for key, value in config.to_dict().items():
-        if rate is not None and "dropout" in key and type(value) in (int, float):
-            setattr(config, key, rate)
-
-
 class Transformer(Encoder):
     tokenizer: Subwords
 
-    def __init__(self, model: Any, vocabulary: Any) -> None:
+    def __init__(self, model: Any, vocabulary: Any, source: Path | None) -> None:
         super().__init__()
+        # The checkpoint that it was read from, which may hold a language-model head too.
+        self.source = source
         self.backbone = Backbone(model)
         self.size = model.config.hidden_size
         # The Hugging Face tokenizer, which is saved so that the folder loads anywhere.
@@ -76,6 +75,8 @@ class Transformer(Encoder):
 
     @classmethod
     def create(cls, options: TransformerOptions, texts: Sequence[Pieces]) -> Self:
+        if options.model is None:
+            return cls(*from_nothing(options, texts), None)
         return cls._read(checkpoint(options.model), options.layers, options.dropout)
 
     @classmethod
@@ -87,7 +88,7 @@ class Transformer(Encoder):
         model, missing = read_model(transformers.AutoModel, folder, layers, dropout)
         if missing:
             log.warning("%s lacks weights, which start at random: %s", folder, ", ".join(missing))
-        return cls(model, transformers.AutoTokenizer.from_pretrained(folder))
+        return cls(model, transformers.AutoTokenizer.from_pretrained(folder), folder)
 
     def save(self, folder: Path) -> None:
         self.backbone.model.save_pretrained(folder)
@@ -97,10 +98,16 @@ class Transformer(Encoder):
     def forward(self, inputs: Mapping[str, Tensor], mask: Tensor, tap: Tap = NO_TAP) -> Tensor:
         return self.backbone(inputs["ids"], inputs["real"], inputs["first"], tap)
 
-    def layers(self) -> Sequence[nn.Module]:
-        depth = self.backbone.model.config.num_hidden_layers
-        stacks = (m for m in self.modules() if isinstance(m, nn.ModuleList) and len(m) == depth)
-        return list(next(stacks, ()))
+    def depths(self) -> Mapping[nn.Parameter, int]:
+        count = self.backbone.model.config.num_hidden_layers
+        stacks = (m for m in self.modules() if isinstance(m, nn.ModuleList) and len(m) == count)
+        stack = next(stacks, nn.ModuleList())
+        inside = {p: count - 1 - i for i, layer in enumerate(stack) for p in layer.parameters()}
+        # What is registered before the stack is the embeddings; what comes after is on top.
+        depths, depth = {}, len(stack)
+        for parameter in self.parameters():
+            depth = depths[parameter] = inside.get(parameter, depth)
+        return depths
 
     def checkpoint_activations(self) -> bool:
         model = self.backbone.model

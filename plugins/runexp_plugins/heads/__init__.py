@@ -20,6 +20,15 @@ class BiaffineOptions(SpanOptions):
     """The size of the start and end projections."""
 
 
+class GlobalPointerOptions(SpanOptions):
+    size: int = Field(64, ge=2, multiple_of=2)
+    """The size of the queries and keys."""
+    efficient: bool = False
+    """One query and key for all labels, with a start and an end score for each label."""
+    rotary: bool = True
+    """Rotary positions, through which a score can depend on the span's width."""
+
+
 @hookimpl
 def runexp_plugins() -> list[Spec]:
     return [
@@ -31,5 +40,41 @@ def runexp_plugins() -> list[Spec]:
             decoder=f"{__name__}.span_decoding:ExclusiveSpanDecoder",
             scores="exclusive_spans",
             default_loss="cross_entropy",
+        ),
+        HeadSpec(
+            name="global_pointer",
+            summary="Any labels for each span, from queries and keys with rotary positions",
+            options=GlobalPointerOptions,
+            factory=f"{__name__}.global_pointer:GlobalPointer",
+            decoder=f"{__name__}.span_decoding:MultilabelSpanDecoder",
+            scores="multilabel_spans",
+            default_loss="multilabel_cross_entropy",
+        ),
+        HeadSpec(
+            name="crf",
+            summary="BIOES tags in a linear chain that allows only legal transitions",
+            options=HeadOptions,
+            factory=f"{__name__}.tagging:Crf",
+            decoder=f"{__name__}.tag_decoding:ChainDecoder",
+            scores="chain",
+            default_loss="crf_nll",
+        ),
+        HeadSpec(
+            name="softmax",
+            summary="A BIOES tag for each position, decoded to the best legal sequence",
+            options=HeadOptions,
+            factory=f"{__name__}.tagging:Softmax",
+            decoder=f"{__name__}.tag_decoding:TagDecoder",
+            scores="tags",
+            default_loss="cross_entropy",
+        ),
+        HeadSpec(
+            name="pointer",
+            summary="A start and an end score for each position and label",
+            options=SpanOptions,
+            factory=f"{__name__}.pointer:Pointer",
+            decoder=f"{__name__}.pointer_decoding:PointerDecoder",
+            scores="pointers",
+            default_loss="bce",
         ),
     ]

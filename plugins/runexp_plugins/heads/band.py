@@ -1,4 +1,4 @@
-"""Scores for spans up to some width, so that memory grows with length and not its square."""
+"""Scores for the spans up to some width, and gold to match them."""
 
 from collections.abc import Sequence
 
@@ -8,6 +8,18 @@ from torch import Tensor
 from runexp.api import Target
 
 
+def _last_positions(values: Tensor, max_width: int) -> Tensor:
+    """(start, width - 1). Some lie past the end."""
+    steps = torch.arange(values.shape[1], device=values.device)
+    return steps[:, None] + steps[:max_width]
+
+
+def following(values: Tensor, max_width: int) -> Tensor:
+    """From (batch, position, ...) to (batch, start, width - 1, ...): each span's last value."""
+    last = _last_positions(values, max_width).clamp(max=values.shape[1] - 1)
+    return values.index_select(1, last.flatten()).unflatten(1, last.shape)
+
+
 def band(starts: Tensor, ends: Tensor, mask: Tensor, max_width: int) -> tuple[Tensor, Tensor]:
     """The product of each start's vectors with those of the ends that follow it, and its mask.
 
@@ -15,14 +27,14 @@ def band(starts: Tensor, ends: Tensor, mask: Tensor, max_width: int) -> tuple[Te
     ends    (batch, position, channel), or with a class axis like `starts`
     result  (batch, start, width - 1, class)
     """
-    length = mask.shape[1]
-    steps = torch.arange(length, device=mask.device)
-    last = steps[:, None] + steps[:max_width]  # (start, width - 1)
+    last = _last_positions(mask, max_width)
     real = last < mask.sum(1)[:, None, None]
-    following = ends.index_select(1, last.clamp(max=length - 1).flatten()).unflatten(1, last.shape)
     if ends.dim() == 3:
-        return following @ starts.transpose(2, 3), real
-    return (following * starts[:, :, None]).sum(-1), real
+        return following(ends, max_width) @ starts.transpose(2, 3), real
+    # With a vector for each class, copying the ends for each start would cost more than all pairs.
+    pairs = starts.transpose(1, 2) @ ends.permute(0, 2, 3, 1)  # (batch, class, start, end)
+    wanted = last.clamp(max=mask.shape[1] - 1).expand(*pairs.shape[:2], -1, -1)
+    return pairs.gather(3, wanted).permute(0, 2, 3, 1), real
 
 
 def coordinates(spans: Sequence[Sequence[Target]], device: torch.device) -> Tensor:

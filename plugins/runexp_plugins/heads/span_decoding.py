@@ -50,3 +50,18 @@ class ExclusiveSpanDecoder(Decoder):
         log_odds = np.where(top, rows[:, 1:] - rows[:, :1], -np.inf)[cell, label]
         found = np.stack([starts[cell], starts[cell] + widths[cell] + 1, label], -1)
         return choose(found, log_odds, probabilities[cell, label], self.nested)
+
+
+class MultilabelSpanDecoder(Decoder):
+    """Each logit is a span's own log odds, so the best set is the heaviest by them."""
+
+    def reachable(self, targets: Sequence[Target]) -> list[Target]:
+        narrow = [t for t in targets if t.end - t.start <= self.options.max_width]
+        return most_of(narrow, self.nested)
+
+    def decode(self, logits: NDArray[Any], transitions: NDArray[Any] | None) -> list[Guess]:
+        near = (logits >= np.log(NEAR_MISS / (1 - NEAR_MISS))) & inside_text(logits)[..., None]
+        starts, widths, labels = np.nonzero(near)
+        log_odds = logits[near].astype(np.float64)
+        found = np.stack([starts, starts + widths + 1, labels], -1)
+        return choose(found, log_odds, 1 / (1 + np.exp(-log_odds)), self.nested)

@@ -12,6 +12,28 @@ class CrossEntropyOptions(Options):
     """The share of "no entity" cells that each step learns from."""
 
 
+class FocalOptions(Options):
+    gamma: float = Field(2.0, ge=0)
+    """How strongly cells that are already right are played down. At 0 this is cross-entropy."""
+
+
+class DiceOptions(Options):
+    smoothing: float = Field(1.0, gt=0)
+    """Added above and below the ratio, which keeps it defined for a text with no entities."""
+
+
+class BoundarySmoothingOptions(Options):
+    epsilon: float = Field(0.1, gt=0, lt=1)
+    """The share of an entity's probability that goes to the spans around it."""
+    distance: int = Field(1, ge=1, le=8)
+    """How far those spans may be, counting the moves of both ends."""
+
+
+class BceOptions(Options):
+    positive_weight: float = Field(1.0, gt=0)
+    """The weight of a gold cell beside the others."""
+
+
 @hookimpl
 def runexp_plugins() -> list[Spec]:
     return [
@@ -21,5 +43,45 @@ def runexp_plugins() -> list[Spec]:
             options=CrossEntropyOptions,
             factory=f"{__name__}.cross_entropy:CrossEntropy",
             accepts=("tags", "exclusive_spans"),
+        ),
+        LossSpec(
+            name="focal",
+            summary="Cross-entropy that plays down the easy cells",
+            options=FocalOptions,
+            factory=f"{__name__}.focal:Focal",
+            accepts=("tags", "exclusive_spans", "multilabel_spans", "pointers"),
+        ),
+        LossSpec(
+            name="dice",
+            summary="One minus a soft F1 of each text",
+            options=DiceOptions,
+            factory=f"{__name__}.dice:Dice",
+            accepts=("tags", "exclusive_spans", "multilabel_spans", "pointers"),
+        ),
+        LossSpec(
+            name="boundary_smoothing",
+            summary="Cross-entropy that shares an entity's probability with the spans around it",
+            options=BoundarySmoothingOptions,
+            factory=f"{__name__}.boundary_smoothing:BoundarySmoothing",
+            accepts=("exclusive_spans",),
+        ),
+        LossSpec(
+            name="multilabel_cross_entropy",
+            summary="Ranks gold cells above zero and the others below, however few are gold",
+            factory=f"{__name__}.multilabel_cross_entropy:MultilabelCrossEntropy",
+            accepts=("multilabel_spans", "pointers"),
+        ),
+        LossSpec(
+            name="bce",
+            summary="Binary cross-entropy for each cell and label",
+            options=BceOptions,
+            factory=f"{__name__}.bce:Bce",
+            accepts=("multilabel_spans", "pointers"),
+        ),
+        LossSpec(
+            name="crf_nll",
+            summary="The negative log likelihood of the gold tags in a linear chain",
+            factory=f"{__name__}.crf_nll:CrfNll",
+            accepts=("chain",),
         ),
     ]

@@ -39,4 +39,11 @@ def runexp_plugins() -> list[Spec]:
             revision=f"{__name__}.generators:generator_revision",
             prepare=f"{__name__}.generators:prepare_generator",
         ),
+        ObjectiveSpec(
+            name="mlm",
+            summary="Masked language modelling, with the checkpoint's own head where it has one",
+            options=MaskingOptions,
+            factory=f"{__name__}.mlm:MaskedLanguageModel",
+            check=_needs_transformer,
+        ),
     ]

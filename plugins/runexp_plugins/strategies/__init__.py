@@ -14,6 +14,28 @@ class FgmOptions(Options):
     """The L2 norm of each example's perturbation."""
 
 
+class PgdOptions(FgmOptions):
+    steps: int = Field(3, ge=1)
+    """Steps of gradient ascent. Each costs a pass."""
+    alpha: float = Field(0.3, gt=0)
+    """The L2 norm of each of those steps. Their sum is held within `epsilon`."""
+
+
+class RdropOptions(Options):
+    alpha: float = Field(1.0, gt=0)
+    """The weight of the divergence between the two passes."""
+
+
+class RateOptions(Options):
+    rate: float = Field(0.1, gt=0, lt=1)
+    """The share that is affected."""
+
+
+class LayerwiseOptions(Options):
+    decay: float = Field(0.9, gt=0, le=1)
+    """Each layer's rate, as a share of that of the layer above."""
+
+
 class Delayed(Options):
     start: float = Field(0.5, ge=0)
     """The share of training, from 0 to 1, that passes before it begins."""
@@ -22,6 +44,18 @@ class Delayed(Options):
 class SwaOptions(Delayed):
     every: int = Field(100, ge=1)
     """Optimiser steps between the weights that are averaged. The last step's always count."""
+
+
+class EmaOptions(Delayed):
+    start: float = Field(0.0, ge=0)
+    """The share of training, from 0 to 1, that passes before it begins."""
+    decay: float = Field(0.99, gt=0, lt=1)
+    """The weight of each step's weights beside those of the next."""
+
+
+class AwpOptions(Delayed):
+    epsilon: float = Field(0.01, gt=0)
+    """The norm of each weight matrix's perturbation, as a share of its own."""
 
 
 def _starts_in_time(options: Any, facts: StepFacts) -> str | None:
@@ -49,5 +83,58 @@ def runexp_plugins() -> list[Spec]:
             factory=f"{__name__}.averaging:Swa",
             role=AVERAGING,
             check=_starts_in_time,
+        ),
+        StrategySpec(
+            name="ema",
+            summary="Evaluates and keeps an exponential moving average of the weights",
+            options=EmaOptions,
+            factory=f"{__name__}.averaging:Ema",
+            role=AVERAGING,
+            check=_starts_in_time,
+        ),
+        StrategySpec(
+            name="pgd",
+            summary="Adversarial training with several projected steps on the embeddings",
+            options=PgdOptions,
+            factory=f"{__name__}.pgd:Pgd",
+        ),
+        StrategySpec(
+            name="awp",
+            summary="Adversarial training: one more pass, with the weights moved up the gradient",
+            options=AwpOptions,
+            factory=f"{__name__}.awp:Awp",
+            check=_starts_in_time,
+        ),
+        StrategySpec(
+            name="rdrop",
+            summary="Two passes with different dropout, which are pushed to agree",
+            options=RdropOptions,
+            factory=f"{__name__}.rdrop:Rdrop",
+            needs_labels=True,
+        ),
+        StrategySpec(
+            name="spatial_dropout",
+            summary="Drops whole channels of a text's embeddings",
+            options=RateOptions,
+            factory=f"{__name__}.dropouts:SpatialDropout",
+        ),
+        StrategySpec(
+            name="embedding_dropout",
+            summary="Drops whole rows of the vocabulary, for a step at a time",
+            options=RateOptions,
+            factory=f"{__name__}.dropouts:EmbeddingDropout",
+        ),
+        StrategySpec(
+            name="entity_replacement",
+            summary="In a share of the texts, swaps an entity for another mention of its label",
+            options=RateOptions,
+            factory=f"{__name__}.entity_replacement:EntityReplacement",
+            needs_labels=True,
+        ),
+        StrategySpec(
+            name="layerwise_lr",
+            summary="Lower learning rates for the encoder's lower layers",
+            options=LayerwiseOptions,
+            factory=f"{__name__}.layerwise_lr:LayerwiseRates",
         ),
     ]

@@ -41,3 +41,11 @@ class Swa(Average):
         due = not self._count or progress.step % self.options.every == 0 or progress.done >= 1
         if due and progress.done >= self.options.start:
             self.include(1 / (self._count + 1))
+
+
+class Ema(Average):
+    def after_step(self, progress: Progress) -> None:
+        if progress.done >= self.options.start:
+            # Corrected like Adam's moments, so that a short run is not held at its first weights.
+            decay = self.options.decay
+            self.include((1 - decay) / (1 - decay ** (self._count + 1)))

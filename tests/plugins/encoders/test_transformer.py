@@ -52,7 +52,7 @@ def test_any_architecture_gives_hugging_faces_own_outputs(
 def test_layers_outside_attention_see_no_padding(tiny_bert):
     encoder = Transformer.create(TransformerOptions(model=tiny_bert), [])
     rows = []
-    dense = encoder.layers()[0].intermediate.dense
+    dense = encoder.backbone.model.encoder.layer[0].intermediate.dense
     dense.register_forward_hook(lambda module, inputs, output: rows.append(output[..., 0].numel()))
     encode(encoder, [[" Bo"] * 58, *[[" Bo"]] * 12])
     assert rows == [60 + 12 * 3]

@@ -1,0 +1,141 @@
+"""The checks. Each takes a `Subject`, and raises AssertionError with what it found."""
+
+import math
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from runexp.api.nn import NO_TAP, Batch, Progress, Tap
+from runexp.data.records import Example
+from runexp.inference.folder import SingleModel, read_description
+from runexp.inference.network import Network, load_encoder
+from runexp.testing.devices import DEVICE, PretendDevice
+from runexp.testing.subject import EXAMPLES, NO_ENTITIES, Subject, Trial
+
+
+def _require(condition: object, message: str) -> None:
+    if not condition:
+        raise AssertionError(message)
+
+
+def _batch(trial: Trial, examples: Sequence[Example]) -> Batch:
+    windows = [trial.task.windows(example)[0] for example in examples]
+    keys = [(0, 0, int(example.id)) for example in examples]
+    return Batch.of(windows, keys, trial.task.encoder.tokenizer, trial.loop.world.device)
+
+
+def _close(found: Tensor, expected: Tensor) -> bool:
+    return found.shape == expected.shape and torch.allclose(found, expected, rtol=1e-3, atol=1e-4)
+
+
+def gradients_reach_every_parameter(subject: Subject) -> None:
+    with subject.trial() as trial:
+        # After a few steps, since a layer that starts at zero passes nothing down at first.
+        trial.train(3)
+        idle = [
+            name
+            for name, parameter in trial.task.model.named_parameters()
+            if parameter.requires_grad and (parameter.grad is None or not parameter.grad.any())
+        ]
+        _require(not idle, f"no gradient reaches {', '.join(idle)}")
+        batch, blank = _batch(trial, EXAMPLES), Tap(lambda embedded: embedded.vectors * 0)
+        plain, blanked = (trial.task.forward(batch, tap).losses for tap in (NO_TAP, blank))
+        _require(
+            not torch.equal(plain, blanked),
+            "the embeddings do not pass through `tap`, so strategies cannot reach them",
+        )
+
+
+def a_tiny_set_can_be_overfitted(subject: Subject) -> None:
+    with subject.trial() as trial:
+        first = np.mean(trial.train(5))
+        while trial.loop.state.step + 10 <= subject.steps:
+            loss = np.mean(trial.train(10))
+            merit = trial.loop.evaluate().merit
+            if loss < 0.7 * first if merit is None else merit == 1:
+                return
+        raise AssertionError(
+            f"six texts were not learnt in {subject.steps} steps: the loss went from {first:.3g} "
+            f"to {loss:.3g}, and F1 is {merit}"
+        )
+
+
+def a_text_scores_the_same_alone_and_in_a_batch(subject: Subject) -> None:
+    with subject.trial() as trial:
+        trial.train(3)
+        together = trial.task.forward(_batch(trial, EXAMPLES), NO_TAP)
+        for row, example in enumerate(EXAMPLES):
+            alone = trial.task.forward(_batch(trial, [example]), NO_TAP)
+            if together.scores and alone.scores:
+                own = together.scores.logits[row][together.scores.mask[row]].float()
+                same = _close(own, alone.scores.cells())
+                _require(same, f'the scores of "{example.text}" depend on its batch or padding')
+            same = _close(together.losses[row], alone.losses[0])
+            _require(same, f'the loss of "{example.text}" depends on its batch or padding')
+
+
+def saving_and_loading_change_nothing(subject: Subject) -> None:
+    with subject.trial() as trial, tempfile.TemporaryDirectory() as folder:
+        trial.train(3)
+        task, world = trial.task, trial.loop.world
+        task.finish(world, Path(folder) / "first")
+        saved = (Path(folder) / "first" / "model").rename(Path(folder) / "moved")
+        description = read_description(saved, trial.registry)
+        assert isinstance(description, SingleModel)
+        batch = _batch(trial, EXAMPLES)
+        tokenizer = description.encoder.load_tokenizer(saved)
+        inputs = Batch.of(batch.windows, (), tokenizer, world.device).inputs
+        same = all(torch.equal(inputs[name], tensor) for name, tensor in batch.inputs.items())
+        _require(same, "the saved tokenizer gives other inputs")
+        encoder = load_encoder(description, saved).eval().to(world.device)
+        found, expected = (e(inputs, batch.mask)[batch.mask] for e in (encoder, task.encoder))
+        _require(_close(found, expected), "the saved encoder gives other vectors")
+        if isinstance(task.model, Network):
+            network = Network.load(description, saved).to(world.device)
+            found, expected = (n(inputs, batch.mask).cells() for n in (network, task.model))
+            _require(_close(found, expected), "the saved head gives other scores")
+
+
+def a_text_without_entities_has_a_finite_loss(subject: Subject) -> None:
+    with subject.trial() as trial:
+        _require_finite(trial, trial.train(2, [NO_ENTITIES]), "with no entities")
+
+
+def half_precision_stays_finite(subject: Subject) -> None:
+    for precision in ("bf16", "fp16"):
+        with subject.trial(precision=precision) as trial:
+            _require_finite(trial, trial.train(3), f"in {precision}")
+
+
+def _require_finite(trial: Trial, losses: Sequence[float], when: str) -> None:
+    _require(all(map(math.isfinite, losses)), f"the loss is not finite {when}")
+    broken = [name for name, p in trial.task.model.named_parameters() if not p.isfinite().all()]
+    _require(not broken, f"these weights are not finite after training {when}: {', '.join(broken)}")
+
+
+def tensors_stay_on_the_models_device(subject: Subject) -> None:
+    with subject.trial(device=None if torch.cuda.is_available() else DEVICE) as trial:
+        model, loop = trial.task.model, trial.loop
+        with PretendDevice([*model.parameters(), *model.buffers()]):
+            model.train()
+            progress = Progress(step=0, epoch=0, done=0.99)
+            loop.gradient.compute(loop.batches(0)[0], progress)
+            for strategy in loop.strategies:
+                strategy.after_step(progress)
+            model.eval()
+            trial.task.evaluate(loop.world)
+
+
+CHECKS = (
+    gradients_reach_every_parameter,
+    a_tiny_set_can_be_overfitted,
+    a_text_scores_the_same_alone_and_in_a_batch,
+    saving_and_loading_change_nothing,
+    a_text_without_entities_has_a_finite_loss,
+    half_precision_stays_finite,
+    tensors_stay_on_the_models_device,
+)

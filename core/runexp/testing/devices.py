@@ -1,0 +1,76 @@
+"""A pretend accelerator, to find misplaced tensors on a machine that has none.
+
+Its name is `cpu:0`, which torch accepts and treats as `cpu`. This mode remembers which tensors
+were put there, and raises where a GPU would.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+from torch.utils.weak import WeakIdKeyDictionary
+
+DEVICE = torch.device("cpu", 0)
+
+# Functions that may be given indices, or a source to copy, from the host.
+_TAKE_HOST_ARGUMENTS = {"__getitem__", "__setitem__", "copy_"}
+# The argument that must be on the host, and the result that is, for packed sequences.
+_LENGTHS = {"_pack_padded_sequence": 1, "_pad_packed_sequence": 1}
+_RECURRENT = {"lstm", "gru", "rnn_tanh", "rnn_relu"}
+
+
+def _tensors(value: Any) -> Iterator[Tensor]:
+    if isinstance(value, Tensor):
+        yield value
+    elif isinstance(value, list | tuple | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _tensors(item)
+
+
+class PretendDevice(TorchFunctionMode):
+    def __init__(self, placed: Iterable[Tensor]) -> None:
+        super().__init__()
+        self._placed = WeakIdKeyDictionary(dict.fromkeys(placed))
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
+    ) -> Any:
+        kwargs, name = kwargs or {}, getattr(func, "__name__", "")
+        if func == Tensor.device.__get__:  # type: ignore[attr-defined]
+            return DEVICE if args[0] in self._placed else func(*args)
+        inputs = list(_tensors((args, kwargs)))
+        there = [tensor in self._placed for tensor in inputs]
+        asked = kwargs.get("device")
+        if name == "to":
+            asked = asked or next((a for a in args if isinstance(a, torch.device | str)), None)
+        if name == "cpu" or asked is not None:
+            placed = name != "cpu" and torch.device(asked or "cpu") == DEVICE
+        elif name in ("to", "type_as"):
+            placed = there[-1]
+        else:
+            self._check(name, inputs, there)
+            placed = there[0] if name in _TAKE_HOST_ARGUMENTS else any(there)
+        result = func(*args, **kwargs)
+        if inputs and result is inputs[0] and placed != there[0] and not name.endswith("_"):
+            result = result.clone()
+        for index, tensor in enumerate(_tensors(result)):
+            if placed and index != _LENGTHS.get(name):
+                self._placed[tensor] = None
+        return result
+
+    def _check(self, name: str, inputs: list[Tensor], there: list[bool]) -> None:
+        if name in ("numpy", "__array__") and there[0]:
+            raise AssertionError("on a GPU, .numpy() would fail here. Call .cpu() first.")
+        if name in _LENGTHS and there[_LENGTHS[name]]:
+            raise AssertionError(f"on a GPU, {name} would fail: its lengths must be on the CPU.")
+        if name in _LENGTHS or name in _RECURRENT:
+            inputs, there = [inputs[0], *inputs[2:]], [there[0], *there[2:]]
+        astray = [t for t, placed in zip(inputs, there, strict=True) if not placed and t.dim()]
+        allowed = name == "copy_" or (name in _TAKE_HOST_ARGUMENTS and there[0])
+        if any(there) and astray and not allowed:
+            raise AssertionError(
+                f"on a GPU, {name} would be given a CPU tensor of shape {tuple(astray[0].shape)}. "
+                "Make it with device=, or register it as a buffer."
+            )

@@ -1,0 +1,127 @@
+"""The `bilstm` encoder."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import torch
+from safetensors.torch import load_file, save_file
+from torch import Tensor, nn
+from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
+
+from runexp.api import Pieces
+from runexp.api.nn import NO_TAP, Encoder, Tap
+from runexp_plugins.encoders import BilstmOptions
+from runexp_plugins.encoders.vectors import read_vectors
+from runexp_plugins.encoders.words import BELOW, PADDING, Words, spelling
+
+log = logging.getLogger("runexp")
+
+WEIGHTS = "bilstm.safetensors"
+
+
+class WordEmbeddings(Encoder):
+    """The input of a BiLSTM that has no other encoder below it."""
+
+    tokenizer: Words
+
+    def __init__(self, words: Words, table: Tensor) -> None:
+        super().__init__()
+        self.tokenizer, self.size = words, table.shape[1]
+        self.table = nn.Embedding.from_pretrained(table, freeze=False, padding_idx=PADDING)
+
+    @classmethod
+    def create(cls, options: BilstmOptions, texts: Sequence[Pieces]) -> Self:
+        counts = Counter(spelling(piece, options.lowercase) for text in texts for piece in text)
+        vectors: dict[str, Any] = {}
+        for word, vector in read_vectors(options.vectors) if options.vectors else ():
+            # Such files list the commoner spelling first.
+            vectors.setdefault(spelling(word, options.lowercase), vector)
+        common = [word for word, count in counts.most_common() if count >= options.min_count]
+        words = Words(list(dict.fromkeys([*common, *vectors])), options.lowercase)
+        if vectors:
+            given = torch.from_numpy(np.stack(list(vectors.values())))
+            table = torch.randn(len(words), given.shape[1]) * given.square().mean().sqrt()
+            table[[words.ids[word] for word in vectors]] = given
+            covered = len(counts.keys() & vectors.keys())
+            log.info("%d of the corpus's %d words have a vector", covered, len(counts))
+        else:
+            table = torch.randn(len(words), options.embedding_size) * 0.3
+        table[PADDING] = 0
+        return cls(words, table)
+
+    @classmethod
+    def load(cls, options: BilstmOptions, folder: Path) -> Self:
+        return cls(Words.load(options, folder), load_file(folder / "words.safetensors")["weight"])
+
+    def save(self, folder: Path) -> None:
+        self.tokenizer.save(folder)
+        save_file(self.table.state_dict(), folder / "words.safetensors")
+
+    def forward(self, inputs: Mapping[str, Tensor], mask: Tensor, tap: Tap = NO_TAP) -> Tensor:
+        return tap(self.table(inputs["words"]), inputs["words"], mask)
+
+
+class Bilstm(Encoder):
+    def __init__(self, options: BilstmOptions, below: Encoder) -> None:
+        super().__init__()
+        self.below, self.tokenizer, self.size = below, below.tokenizer, 2 * options.size
+        self._stacked = options.below is not None
+        self.dropout = nn.Dropout(options.dropout)
+        # One module a layer: cuDNN's dropout between layers would not follow the step's seed.
+        self.lstms = nn.ModuleList(
+            nn.LSTM(size, options.size, batch_first=True, bidirectional=True)
+            for size in [below.size, *[self.size] * (options.layers - 1)]
+        )
+
+    @classmethod
+    def create(cls, options: BilstmOptions, texts: Sequence[Pieces]) -> Self:
+        if options.below:
+            return cls(options, options.below.factory.create(options.below.options, texts))
+        return cls(options, WordEmbeddings.create(options, texts))
+
+    @classmethod
+    def load(cls, options: BilstmOptions, folder: Path) -> Self:
+        if options.below:
+            encoder = cls(
+                options, options.below.factory.load(options.below.options, folder / BELOW)
+            )
+        else:
+            encoder = cls(options, WordEmbeddings.load(options, folder))
+        encoder.lstms.load_state_dict(load_file(folder / WEIGHTS))
+        return encoder
+
+    def save(self, folder: Path) -> None:
+        home = folder / BELOW if self._stacked else folder
+        home.mkdir(exist_ok=True)
+        self.below.save(home)
+        # Cloned, because on a GPU they are views of one buffer.
+        save_file({k: w.clone() for k, w in self.lstms.state_dict().items()}, folder / WEIGHTS)
+
+    def forward(self, inputs: Mapping[str, Tensor], mask: Tensor, tap: Tap = NO_TAP) -> Tensor:
+        vectors, lengths = self.below(inputs, mask, tap), mask.sum(1)
+        for lstm in self.lstms:
+            vectors = _run(lstm, self.dropout(vectors), lengths)
+        return vectors
+
+    def new_parameters(self) -> Iterable[nn.Parameter]:
+        return [*self.lstms.parameters(), *self.below.new_parameters()] if self._stacked else ()
+
+    def depths(self) -> Mapping[nn.Parameter, int]:
+        if self._stacked:
+            return self.below.depths()
+        stack = [self.below, *self.lstms][::-1]
+        return {p: depth for depth, layer in enumerate(stack) for p in layer.parameters()}
+
+    def checkpoint_activations(self) -> bool:
+        return self.below.checkpoint_activations()
+
+
+def _run(lstm: nn.Module, vectors: Tensor, lengths: Tensor) -> Tensor:
+    """Packed, so that the backward direction starts at each text's end and not in its padding."""
+    packed = pack_padded_sequence(vectors.float(), lengths.cpu(), True, enforce_sorted=False)
+    with torch.autocast(vectors.device.type, enabled=False):
+        return pad_packed_sequence(lstm(packed)[0], batch_first=True)[0]

@@ -1,0 +1,50 @@
+"""BIOES tags as numbers: 0 is O, and each label has four in a row."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from runexp.api import Target
+
+BEGIN, INSIDE, END, SINGLE = range(4)
+# The score of an illegal transition. It is finite, so that no gradient through it is NaN.
+ILLEGAL = -1e4
+
+
+def tag(label: int, part: int) -> int:
+    return 1 + 4 * label + part
+
+
+def names(labels: Sequence[str]) -> list[str]:
+    return ["O", *(f"{part}-{label}" for label in labels for part in "BIES")]
+
+
+def to_tags(spans: Sequence[Target], length: int) -> list[int]:
+    tags = [0] * length
+    for start, end, label in spans:
+        tags[start:end] = [tag(label, INSIDE)] * (end - start)
+        tags[start], tags[end - 1] = tag(label, BEGIN), tag(label, END)
+        if end - start == 1:
+            tags[start] = tag(label, SINGLE)
+    return tags
+
+
+def to_spans(tags: Sequence[int]) -> list[Target]:
+    """The spans of a legal sequence."""
+    spans, start = [], 0
+    for position, number in enumerate(tags):
+        label, part = divmod(number - 1, 4)
+        if part in (BEGIN, SINGLE):
+            start = position
+        if number and part in (END, SINGLE):
+            spans.append(Target(start, position + 1, label))
+    return spans
+
+
+def legal(labels: int) -> NDArray[np.bool_]:
+    """(tag + 1, tag + 1): whether the column may follow the row. The last is the text's edge."""
+    label, part = np.divmod(np.arange(4 * labels + 2) - 1, 4)
+    part[[0, -1]] = SINGLE
+    is_open, continues = np.isin(part, (BEGIN, INSIDE)), np.isin(part, (INSIDE, END))
+    return np.where(is_open[:, None], continues & (label[:, None] == label), ~continues)

@@ -1,0 +1,42 @@
+"""Pairing starts with ends."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from runexp.api import NEAR_MISS, Decoder, Guess, Target
+from runexp_plugins.heads.selection import most_of
+from runexp_plugins.heads.span_decoding import choose
+
+
+class PointerDecoder(Decoder):
+    """A pair's score is the geometric mean of its two pointers, times the probability that no
+    other pointer of its label lies between them. So spans of one label cannot nest."""
+
+    def reachable(self, targets: Sequence[Target]) -> list[Target]:
+        narrow = [t for t in targets if t.end - t.start <= self.options.max_width]
+        apart = [
+            target
+            for label in sorted({t.label for t in narrow})
+            for target in most_of([t for t in narrow if t.label == label], nested=False)
+        ]
+        return most_of(apart, self.nested)
+
+    def decode(self, logits: NDArray[Any], transitions: NDArray[Any] | None) -> list[Guess]:
+        off = -np.logaddexp(0, logits.astype(np.float64))  # log(1 - p)
+        on = off + logits
+        # Running sums of "no start after the span's start" and "no end before its end".
+        quiet = off[:, 0].cumsum(0) + off[:, 1].cumsum(0) - off[:, 1]
+        floor = np.log(NEAR_MISS)
+        starts, labels = np.nonzero(on[:, 0] >= 2 * floor)
+        reach = starts[:, None] + np.arange(min(self.options.max_width, len(logits)))
+        pair, width = np.nonzero(reach < len(logits))
+        start, last, label = starts[pair], starts[pair] + width, labels[pair]
+        log_p = (on[start, 0, label] + on[last, 1, label]) / 2
+        log_p += quiet[last, label] - quiet[start, label]
+        near = log_p >= floor
+        log_p = np.minimum(log_p[near], -1e-12)
+        found = np.stack([start, last + 1, label], -1)[near]
+        return choose(found, log_p - np.log(-np.expm1(log_p)), np.exp(log_p), self.nested)

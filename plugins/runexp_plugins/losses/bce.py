@@ -1,0 +1,17 @@
+"""Binary cross-entropy over cells and labels."""
+
+from torch import Tensor, nn
+
+from runexp.api.nn import Batch, Loss, Scores
+
+
+class Bce(Loss):
+    def __call__(self, scores: Scores, gold: Tensor, batch: Batch) -> Tensor:
+        logits = scores.cells()
+        losses = nn.functional.binary_cross_entropy_with_logits(
+            logits,
+            gold[scores.mask].float(),
+            pos_weight=logits.new_tensor(self.options.positive_weight),
+            reduction="none",
+        )
+        return scores.total(losses.sum(1))
