@@ -41,16 +41,17 @@ def tiny_bert(tmp_path_factory):
 @pytest.fixture
 def launches(monkeypatch):
     """Train in this process, as a world of one, and list the steps that were trained."""
-    from runexp.training.assembly import train
+    from runexp.training.jobs import carry_out
     from runexp.training.progress import Meter
     from runexp.training.world import join
 
     trained = []
 
     def launch(workspace, *_):
-        trained.append(workspace.read_job().step)
+        if workspace.read_job().section != "rehearsal":
+            trained.append(workspace.read_job().step)
         with join(workspace.launch / "ranks") as world:
-            train(workspace, world, Meter("", None))
+            carry_out(workspace, world, Meter("", None))
 
     monkeypatch.setattr("runexp.pipeline.launching.launch", launch)
     return trained

@@ -4,11 +4,18 @@ import json
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
+
+import psutil
 
 import runexp
 import tiny
 
+FILES = [str(Path(__file__).with_name(name)) for name in ("spy.py", "faults.py")]
+PLUGINS = f"plugins = {json.dumps(FILES)}"
+# Its workers start in half the time, since they need not import transformers.
+LSTM = 'encoder = { name = "bilstm", size = 16, embedding_size = 16 }'
 HEADER = """
 {top}
 [data]
@@ -59,6 +66,20 @@ class Project:
         line = [sys.executable, "-m", "runexp", *map(str, arguments)]
         return subprocess.run(line, cwd=self.root, capture_output=True, encoding="utf-8", **options)
 
+    def start(self, *arguments, **options):
+        """Start the real program, and do not wait for it."""
+        line = [sys.executable, "-m", "runexp", *map(str, arguments)]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "encoding": "utf-8"}
+        return subprocess.Popen(line, cwd=self.root, **pipes, **options)
+
+    def checkpoints(self):
+        return sorted(self.results.glob(".store/*.work/checkpoints/step-*.pt"))
+
+    def processes(self):
+        """The launchers and workers that are alive."""
+        found = psutil.process_iter(["cmdline"])
+        return [p for p in found if any(f"{self.results}" in a for a in p.info["cmdline"] or ())]
+
     def watch(self, strategies="", *overrides, step="runs.a", **options):
         """Run with dropout off, and return the gradients and weights after each optimiser step."""
         import torch
@@ -66,7 +87,7 @@ class Project:
         folder = tempfile.mkdtemp(dir=self.root)
         spy = f"{{ name = 'spy', folder = {json.dumps(folder)} }}"
         self.run(
-            f"plugins=[{json.dumps(str(Path(__file__).with_name('spy.py')))}]",
+            PLUGINS,
             f"{step}.strategies=[{spy}, {strategies}]",
             f"{step}.encoder.dropout=0",
             f"{step}.clip=0",
@@ -75,6 +96,13 @@ class Project:
             **options,
         )
         return [torch.load(file) for file in sorted(Path(folder).iterdir())]
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.02)
 
 
 def flat(tensors):

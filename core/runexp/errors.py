@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterable
+from typing import Any
 
 
 class InputError(ValueError):
@@ -10,6 +11,9 @@ class InputError(ValueError):
 
 class RunError(RuntimeError):
     """The input was sound, but the work could not be done. Exit status 1."""
+
+    # From `runexp.run`: the results table, in which the steps that did not finish are marked.
+    table: Any = None
 
 
 def suggest(name: str, choices: Iterable[str]) -> str:

@@ -6,7 +6,7 @@ import sys
 
 class NoteFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        return f"{'warning: ' if record.levelno >= logging.WARNING else ''}{record.getMessage()}"
+        return f"{'warning: ' if record.levelno == logging.WARNING else ''}{record.getMessage()}"
 
 
 class _StandardError(logging.Handler):

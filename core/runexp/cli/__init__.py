@@ -10,7 +10,19 @@ from typing import Annotated
 import typer
 
 from runexp import __version__
-from runexp.cli import convert, init, inspect, plugins, predict, run, score, table, vote
+from runexp.cli import (
+    clean,
+    convert,
+    doctor,
+    init,
+    inspect,
+    plugins,
+    predict,
+    run,
+    score,
+    table,
+    vote,
+)
 from runexp.errors import InputError, RunError, suggest
 from runexp.notes import show_notes
 
@@ -25,6 +37,8 @@ COMMANDS = (
     vote.vote,
     table.table,
     predict.predict,
+    clean.clean,
+    doctor.doctor,
 )
 
 app = typer.Typer(

@@ -1,9 +1,11 @@
 """`runexp MANIFEST` and `runexp plan`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+
+from runexp.errors import RunError
 
 Manifests = Annotated[list[Path], typer.Argument(metavar="MANIFEST", help="TOML manifests.")]
 Data = Annotated[
@@ -25,6 +27,14 @@ Processes = Annotated[
     typer.Option(metavar="N", min=1, help="Processes to train in. Default: one a GPU, or one."),
 ]
 Results = Annotated[Path, typer.Option(metavar="DIR", help="Where results land.")]
+Jobs = Annotated[
+    int, typer.Option(metavar="N", min=1, help="Independent steps to run side by side.")
+]
+Nodes = Annotated[int, typer.Option(metavar="N", min=1, help="Machines that run this command.")]
+NodeRank = Annotated[int, typer.Option(metavar="N", min=0, help="This machine's number, from 0.")]
+Endpoint = Annotated[
+    str | None, typer.Option(metavar="HOST:PORT", help="Where the machines meet, on machine 0.")
+]
 
 
 def run(
@@ -35,19 +45,36 @@ def run(
     limit: Limit = None,
     nproc: Processes = None,
     results: Results = Path("results"),
+    jobs: Jobs = 1,
+    nnodes: Nodes = 1,
+    node_rank: NodeRank = 0,
+    rdzv_endpoint: Endpoint = None,
 ) -> None:
     """Run the steps that have no result yet, and print the results table."""
     from runexp.pipeline import runner
 
-    table = runner.run(
-        manifests,
-        data=data,
-        overrides=overrides or (),
-        only=only,
-        limit=limit,
-        nproc=nproc,
-        results=results,
-    )
+    try:
+        table = runner.run(
+            manifests,
+            data=data,
+            overrides=overrides or (),
+            only=only,
+            limit=limit,
+            nproc=nproc,
+            results=results,
+            jobs=jobs,
+            nnodes=nnodes,
+            node_rank=node_rank,
+            rdzv_endpoint=rdzv_endpoint,
+        )
+    except RunError as error:
+        if error.table is not None:
+            _print_table(error.table, results)
+        raise
+    _print_table(table, results)
+
+
+def _print_table(table: Any, results: Path) -> None:
     from runexp.evaluation.tables import render
 
     if table.empty:
@@ -64,6 +91,10 @@ def plan(
     limit: Limit = None,
     nproc: Processes = None,
     results: Results = Path("results"),
+    jobs: Jobs = 1,
+    nnodes: Nodes = 1,
+    node_rank: NodeRank = 0,
+    rdzv_endpoint: Endpoint = None,
 ) -> None:
     """Say what would run, what would be reused, and why."""
     from runexp.pipeline.narration import narrate

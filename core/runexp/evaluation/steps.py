@@ -33,7 +33,8 @@ class Run(_Part):
     order: int
     corpus: Corpus
     fitted_on: str | None = None
-    seconds: float
+    note: str = ""
+    seconds: float | None = None
 
 
 class Ratios(_Part):

@@ -33,10 +33,17 @@ def results(folder: str | Path = "results") -> pd.DataFrame:
     return frame
 
 
-def step_table(step_folders: Sequence[Path]) -> pd.DataFrame:
-    """Scores are from 0 to 1. `attrs["credits"]` lists the credits of the rows' corpora."""
+def step_table(
+    step_folders: Sequence[Path], unfinished: Sequence[tuple[dict[str, Any], str]] = ()
+) -> pd.DataFrame:
+    """Scores are from 0 to 1. `attrs["credits"]` lists the credits of the rows' corpora.
+
+    `unfinished` gives, for each step that has no result, the keys of its run.json and a note.
+    """
     steps = [(read_run(folder), read_scores(folder)) for folder in step_folders]
-    steps = sorted((step for step in steps if step[1]), key=lambda step: _order(step[0]))
+    steps = [step for step in steps if step[1]]
+    steps += [(Run.model_validate(record | {"note": note}), {}) for record, note in unfinished]
+    steps.sort(key=lambda step: _order(step[0]))
     splits = [split for split in SPLITS if any(split in scores for _, scores in steps)]
     ratios = [f"{split}_{ratio}" for split in splits for ratio in RATIOS]
     frame = pd.DataFrame(
@@ -73,7 +80,7 @@ def _row(run: Run, scores: dict[str, Ratios]) -> dict[str, Any]:
         "corpus": _describe(run.corpus),
         **{f"{split}_{name}": value for split in scores for name, value in scores[split]},
         "seconds": run.seconds,
-        "note": f"fitted on {run.fitted_on}" if run.fitted_on else "",
+        "note": f"fitted on {run.fitted_on}" if run.fitted_on else run.note,
     }
 
 

@@ -1,5 +1,6 @@
 """Prediction: batching by length, decoding, and joining the windows of a long text."""
 
+import logging
 from abc import ABC, abstractmethod
 from bisect import bisect_left, insort
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -11,7 +12,11 @@ from numpy.typing import NDArray
 from runexp.api.text import Decoder, Guess, Window
 from runexp.data.records import Example, Span
 from runexp.errors import InputError
+from runexp.exhaustion import is_out_of_memory
+from runexp.inference.batching import Splitter
 from runexp.inference.windows import Cutter
+
+log = logging.getLogger("runexp")
 
 # Windows to (logits, transitions).
 Scorer = Callable[[Sequence[Window]], tuple[NDArray[Any], NDArray[Any] | None]]
@@ -68,28 +73,34 @@ class Predictor(Model):
 
     def __post_init__(self) -> None:
         self.labels = self.decoder.labels
+        self._splitter = Splitter(positions=self.batch_positions)
 
     def _label(self, examples: Sequence[Example]) -> list[Example]:
         cut = [self.cutter.cut(example) for example in examples]
         windows = [window for own in cut for window in own]
-        guesses: list[list[Guess]] = [[] for _ in windows]
-        for batch in self._batches(windows):
-            logits, transitions = self.scorer([windows[index] for index in batch])
-            for index, row in zip(batch, logits, strict=True):
-                guesses[index] = self.decoder.decode(row[: len(windows[index].pieces)], transitions)
-        decoded = iter(guesses)
+        guesses = self._guess(windows)
+        decoded = (guesses[index] for index in range(len(windows)))
         return [
             self._join(example, own, [next(decoded) for _ in own])
             for example, own in zip(examples, cut, strict=True)
         ]
 
-    def _batches(self, windows: Sequence[Window]) -> Iterator[list[int]]:
-        order = sorted(range(len(windows)), key=lambda index: -len(windows[index].pieces))
-        start = 0
-        while start < len(order):
-            size = max(1, self.batch_positions // len(windows[order[start]].pieces))
-            yield order[start : start + size]
-            start += size
+    def _guess(self, windows: Sequence[Window]) -> dict[int, list[Guess]]:
+        guesses: dict[int, list[Guess]] = {}
+        while waiting := [index for index in range(len(windows)) if index not in guesses]:
+            for part in self._splitter.split(windows, waiting):
+                batch = [windows[index] for index in part]
+                try:
+                    logits, transitions = self.scorer(batch)
+                except (RuntimeError, MemoryError) as error:
+                    if not is_out_of_memory(error):
+                        raise
+                    self._splitter.shrink(batch)
+                    log.warning("prediction ran out of memory, and goes on in smaller batches")
+                    break
+                for index, window, row in zip(part, batch, logits, strict=True):
+                    guesses[index] = self.decoder.decode(row[: len(window.pieces)], transitions)
+        return guesses
 
     def _join(
         self, example: Example, windows: Sequence[Window], guesses: Sequence[Sequence[Guess]]

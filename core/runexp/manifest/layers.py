@@ -82,6 +82,7 @@ def parse_overrides(overrides: Mapping[str, Any] | Iterable[str]) -> list[Table]
 
 def _pair(assignment: str) -> tuple[str, Any]:
     key, equals, text = assignment.partition("=")
+    key = key.strip()
     if not equals or not key:
         raise InputError(f"--set {assignment}: give KEY=VALUE, such as defaults.epochs=2.")
     try:

@@ -50,6 +50,13 @@ class StepSettings(Options):
 
 
 class TrainingSettings(StepSettings):
+    incidental: ClassVar[frozenset[str]] = StepSettings.incidental | {
+        "micro_batch_size",
+        "gradient_checkpointing",
+        "checkpoint_minutes",
+        "checkpoint_steps",
+    }
+
     encoder: EncoderChoice
     """Name an encoder, or a step to start from as `init`."""
     init: StepName | None = None
@@ -74,6 +81,12 @@ class TrainingSettings(StepSettings):
     """By default, that of the step's data."""
     max_length: Annotated[StrictInt, Field(ge=4)] | None = None
     """The most tokens in a window, if fewer than the encoder allows."""
+    micro_batch_size: Count | None = None
+    """The most windows that a process reads at once. By default, as many as fit."""
+    gradient_checkpointing: StrictBool = False
+    checkpoint_minutes: Annotated[StrictFloat, Field(gt=0)] = 5.0
+    checkpoint_steps: Count | None = None
+    """Also write a checkpoint after every so many steps."""
 
 
 class PretrainSettings(TrainingSettings):

@@ -44,6 +44,8 @@ def _status(experiment: Experiment, step: Step) -> str:
         return f"would run, after {' and '.join(waiting)}."
     if experiment.find(planned):
         return "would be reused, because its settings, data and code have not changed."
+    if any(experiment.store.workspace(planned.fingerprint).checkpoints.glob("*.pt")):
+        return "would resume from its last checkpoint."
     return f"would run, because {experiment.reason(planned)}."
 
 

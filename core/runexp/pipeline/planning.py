@@ -1,16 +1,19 @@
 """Which steps of a manifest must be computed, and why."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from runexp.errors import InputError, RunError
+from runexp.exhaustion import disk_full_message, is_disk_full
 from runexp.manifest.steps import Manifest, Step
 from runexp.pipeline.datasets import Dataset, Datasets
 from runexp.pipeline.digests import digest
 from runexp.pipeline.fingerprint import differences, ingredients
 from runexp.pipeline.store import Store
+from runexp.training.job import Job
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,33 @@ class Experiment:
             yield
         except (InputError, RunError) as error:
             raise type(error)(f"{self.manifest.path}: {step.key}: {error}") from error
+        except OSError as error:
+            cause = disk_full_message(self.store.root) if is_disk_full(error) else error
+            raise RunError(f"{self.manifest.path}: {step.key}: {cause}") from error
+
+    def describe(self, step: Step) -> dict[str, Any]:
+        """What a table needs to name the step's row."""
+        return {
+            "kind": step.settings.kind,
+            "experiment": self.manifest.name,
+            "step": step.name,
+            "order": list(self.manifest.steps).index(step.name),
+            "corpus": self.datasets.of(step).describe(),
+        }
+
+    def model_of(self, name: str) -> Path:
+        """The model folder of a finished step."""
+        return self.store.entry(self.finished[name]["fingerprint"]).resolve() / "model"
+
+    def job(self, step: Step, upstream: Mapping[str, Path]) -> Job:
+        return Job(
+            self.manifest.name,
+            step.name,
+            step.settings.section,
+            step.settings.model_dump(mode="json"),
+            list(map(str, self.manifest.plugin_files)),
+            {name: str(folder) for name, folder in upstream.items()},
+        )
 
     def plan(self, step: Step) -> Planned | None:
         """None while a step that this one needs is not finished."""

@@ -1,6 +1,7 @@
 """All that can be known to go wrong before anything trains."""
 
 import logging
+import re
 import tempfile
 from collections.abc import Sequence
 
@@ -11,8 +12,43 @@ from runexp.evaluation.alignment import align
 from runexp.manifest.schema import EnsembleSettings, RunSettings
 from runexp.manifest.steps import Step
 from runexp.pipeline.planning import Experiment
+from runexp.training.job import Placement
 
 log = logging.getLogger("runexp")
+
+
+def check_placement(placement: Placement) -> None:
+    numbers = {"--nproc": placement.nproc, "--jobs": placement.jobs, "--nnodes": placement.nnodes}
+    for flag, number in numbers.items():
+        if number is not None and number < 1:
+            raise InputError(f"{flag} is {number}. Give 1 or more.")
+    if not 0 <= placement.node_rank < placement.nnodes:
+        raise InputError(
+            f"--node-rank is {placement.node_rank}, and --nnodes {placement.nnodes}. "
+            "Give each machine its own rank, from 0 to one less than --nnodes."
+        )
+    if placement.nnodes > 1 and not re.fullmatch(r".+:\d+", placement.rdzv_endpoint or ""):
+        raise InputError("--nnodes needs --rdzv-endpoint HOST:PORT, a free port of machine 0.")
+    if placement.nnodes > 1 and placement.jobs > 1:
+        raise InputError(
+            "--jobs divides one machine, so it cannot go with --nnodes. To run steps side by "
+            "side on several machines, give each its own --only STEP and the same --results."
+        )
+
+
+def check_steps(experiments: Sequence[Experiment]) -> list[tuple[Experiment, Step]]:
+    """Check data, models and the output folder, and return the steps that have no result."""
+    pending = []
+    for experiment in experiments:
+        check_data(experiment)
+        for step in experiment.steps:
+            planned = experiment.plan(step)
+            if planned is None or not experiment.find(planned):
+                _prepare_plugins(experiment, step)
+                pending.append((experiment, step))
+    for experiment in experiments:
+        _check_output(experiment)
+    return pending
 
 
 def check_data(experiment: Experiment) -> None:
@@ -46,11 +82,11 @@ def _check_members(experiment: Experiment, step: Step, settings: EnsembleSetting
                 align([(member, members[member].splits[split]) for member in (first, name)])
 
 
-def check_output(experiment: Experiment) -> None:
+def _check_output(experiment: Experiment) -> None:
     store = experiment.store
     for step in experiment.steps:
         store.check_view(experiment.manifest.name, step.name)
-    for folder in (store.entries / "locks", store.root / experiment.manifest.name):
+    for folder in (store.locks, store.root / experiment.manifest.name):
         try:
             folder.mkdir(parents=True, exist_ok=True)
             tempfile.TemporaryFile(dir=folder).close()
@@ -60,11 +96,10 @@ def check_output(experiment: Experiment) -> None:
             ) from error
 
 
-def prepare_plugins(experiment: Experiment, pending: Sequence[Step]) -> None:
-    for step in pending:
-        started = getattr(step.settings, "init", None) is not None
-        for place, part in walk(step.settings):
-            inherited = started and place[:1] == ("encoder",)
-            if isinstance(part, Component) and part.spec.prepare and not inherited:
-                with experiment.citing(step):
-                    resolve(part.spec.prepare)(part.options)
+def _prepare_plugins(experiment: Experiment, step: Step) -> None:
+    started = getattr(step.settings, "init", None) is not None
+    for place, part in walk(step.settings):
+        inherited = started and place[:1] == ("encoder",)
+        if isinstance(part, Component) and part.spec.prepare and not inherited:
+            with experiment.citing(step):
+                resolve(part.spec.prepare)(part.options)

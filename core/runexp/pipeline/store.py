@@ -9,17 +9,19 @@ import json
 import logging
 import os
 import shutil
+import uuid
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
+from filelock import BaseFileLock, FileLock, Timeout
 
 from runexp.atomic import sibling, write_json
-from runexp.errors import InputError
+from runexp.errors import InputError, RunError
 from runexp.evaluation.steps import read_record
+from runexp.pipeline.interruption import Interruption
 from runexp.training.job import Workspace
 
 log = logging.getLogger("runexp")
@@ -69,19 +71,44 @@ class Store:
                 f"{view} exists, and is not a result of runexp. Move it, or give another --results."
             )
 
+    @property
+    def locks(self) -> Path:
+        return self.entries / "locks"
+
     @contextmanager
-    def lock(self, key: str, waiting_for: str | None = None) -> Iterator[None]:
-        lock = FileLock(self.entries / "locks" / key)
-        try:
-            lock.acquire(timeout=0)
-        except Timeout:
-            if waiting_for:
-                log.info("%s: waiting for another runexp that is computing it", waiting_for)
-            lock.acquire()
+    def lock(self, key: str, step: str = "", stop: Interruption | None = None) -> Iterator[None]:
+        """The system frees a lock when its holder dies, so none is ever stale."""
+        lock, waited = FileLock(self.locks / key), False
+        while not _acquire(lock, 0.5 if waited else 0):
+            if step and not waited:
+                log.info("%s: waiting for another run that is computing the same step", step)
+            waited = True
+            if stop:
+                stop.check()
         try:
             yield
         finally:
             lock.release()
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """Held for a whole invocation, to keep `exclusively` out."""
+        key = f"in-use-{uuid.uuid4().hex}"
+        with ExitStack() as held:
+            held.callback((self.locks / key).unlink, missing_ok=True)
+            with self.lock("entrance"):
+                held.enter_context(self.lock(key))
+            yield
+
+    @contextmanager
+    def exclusively(self) -> Iterator[None]:
+        with self.lock("entrance"):
+            for file in self.locks.glob("in-use-*"):
+                if not _acquire(lock := FileLock(file), 0):
+                    raise RunError(f"another runexp is using {self.root}. Try again after it ends.")
+                lock.release()
+                file.unlink(missing_ok=True)
+            yield
 
     def commit(self, fingerprint: str, record: Mapping[str, Any]) -> None:
         """Turn the workspace's output into a result. The caller holds the fingerprint's lock."""
@@ -90,7 +117,8 @@ class Store:
             shutil.copytree(workspace.logs, workspace.output / "logs", dirs_exist_ok=True)
         write_json(workspace.output / RECORD, record)
         workspace.output.rename(self.entry(fingerprint))
-        shutil.rmtree(workspace.root)
+        # Another machine may still have its log open. `runexp clean` finds what is left.
+        shutil.rmtree(workspace.root, ignore_errors=True)
 
     def publish(self, record: Mapping[str, Any]) -> Path:
         """Show a result in its step's folder, with `record` as its run.json."""
@@ -127,6 +155,14 @@ class Store:
                 (view / inside).parent.mkdir(parents=True, exist_ok=True)
                 path.rename(view / inside)
         shutil.rmtree(old)
+
+
+def _acquire(lock: BaseFileLock, seconds: float) -> bool:
+    try:
+        lock.acquire(timeout=seconds)
+    except Timeout:
+        return False
+    return True
 
 
 def copy_result(source: Path, target: Path) -> None:

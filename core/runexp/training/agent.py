@@ -1,75 +1,107 @@
 """Starts the ranks through torch's elastic launcher: `python -m runexp.training.agent ...`."""
 
-import logging
+import json
 import os
 import socket
 import sys
 import traceback
 from pathlib import Path
+from typing import Any
 
-import torch
-from torch.distributed.elastic.multiprocessing import DefaultLogsSpecs
-from torch.distributed.elastic.multiprocessing.errors import ChildFailedError
-from torch.distributed.launcher.api import LaunchConfig, elastic_launch
-
-from runexp.errors import InputError
+from runexp.errors import InputError, count
 from runexp.training.failures import report_exception, report_exit
-from runexp.training.job import Workspace
+from runexp.training.job import Placement, Workspace
+from runexp.training.lifeline import end_with_parent
+
+# How long ranks have to write a checkpoint after SIGTERM, before they are killed.
+SHUTDOWN_SECONDS = 20
+MEETING_SECONDS = 1800
 
 
-def launch(workspace: Workspace, nproc: int | None) -> None:
-    gpus = torch.cuda.device_count()
-    nproc = nproc or gpus or 1
-    if 0 < gpus < nproc:
+def take_devices(placement: Placement, gpus: int, threads: int) -> tuple[int, dict[str, str]]:
+    """The number of ranks here, and the environment that keeps them to their slot's devices."""
+    share = gpus // placement.jobs
+    nproc = placement.nproc or share or 1
+    if gpus and nproc > share:
         raise InputError(
-            f"--nproc is {nproc}, but only {gpus} GPUs are visible. Lower it, or set "
+            f"{count(placement.jobs, 'job')} of {nproc} processes need more than the "
+            f"{count(gpus, 'visible GPU')}. Lower --nproc or --jobs, or set "
             "CUDA_VISIBLE_DEVICES to nothing to train on the CPU."
         )
-    os.environ.setdefault("OMP_NUM_THREADS", str(max(1, torch.get_num_threads() // nproc)))
-    # Without these, glibc hands each large tensor's pages back and faults them in again.
-    os.environ.setdefault("MALLOC_MMAP_MAX_", "0")
-    os.environ.setdefault("MALLOC_TRIM_THRESHOLD_", str(2**30))
+    environment = {"OMP_NUM_THREADS": str(max(1, threads // (nproc * placement.jobs)))}
+    if gpus:
+        visible = os.environ.get("CUDA_VISIBLE_DEVICES") or ",".join(map(str, range(gpus)))
+        own = visible.split(",")[placement.slot * share :][:share]
+        environment["CUDA_VISIBLE_DEVICES"] = ",".join(own)
+    return nproc, environment
+
+
+def _rendezvous(workspace: Workspace, placement: Placement) -> dict[str, Any]:
+    if placement.nnodes > 1:
+        return {
+            "rdzv_backend": "static",
+            "rdzv_endpoint": placement.rdzv_endpoint,
+            "rdzv_configs": {"rank": placement.node_rank, "timeout": MEETING_SECONDS},
+        }
     # torch's TCP store listens on every interface, so on one machine files take its place.
     os.environ["TORCH_DISABLE_SHARE_RDZV_TCP_STORE"] = "1"
     for loopback in {name for _, name in socket.if_nameindex()} & {"lo", "lo0"}:
         os.environ["GLOO_SOCKET_IFNAME"] = os.environ["NCCL_SOCKET_IFNAME"] = loopback
+    return {
+        "rdzv_backend": "c10d",
+        "rdzv_endpoint": str(workspace.launch / "agents"),
+        "rdzv_configs": {"store_type": "file"},
+        "local_addr": "127.0.0.1",
+    }
+
+
+def _launch(workspace: Workspace, placement: Placement) -> int:
+    import torch
+    from torch.distributed.elastic.multiprocessing import DefaultLogsSpecs
+    from torch.distributed.elastic.multiprocessing.api import SignalException
+    from torch.distributed.elastic.multiprocessing.errors import ChildFailedError
+    from torch.distributed.launcher.api import LaunchConfig, elastic_launch
+
+    nproc, devices = take_devices(placement, torch.cuda.device_count(), torch.get_num_threads())
+    os.environ.update(devices)
+    # Without these, glibc hands each large tensor's pages back and faults them in again.
+    os.environ.setdefault("MALLOC_MMAP_MAX_", "0")
+    os.environ.setdefault("MALLOC_TRIM_THRESHOLD_", str(2**30))
     config = LaunchConfig(
-        min_nodes=1,
-        max_nodes=1,
+        min_nodes=placement.nnodes,
+        max_nodes=placement.nnodes,
         nproc_per_node=nproc,
         run_id=workspace.root.name,
-        rdzv_backend="c10d",
-        rdzv_endpoint=str(workspace.launch / "agents"),
-        rdzv_configs={"store_type": "file"},
-        local_addr="127.0.0.1",
         max_restarts=0,
-        logs_specs=DefaultLogsSpecs(log_dir=str(workspace.launch / "elastic")),
+        shutdown_timeout=SHUTDOWN_SECONDS,
+        logs_specs=DefaultLogsSpecs(str(workspace.launch / f"elastic{placement.node_rank}")),
+        **_rendezvous(workspace, placement),
     )
-    elastic_launch(config, sys.executable)(
-        "-P", "-m", "runexp.training.worker", str(workspace.root)
-    )
-
-
-def main(workspace: Workspace, nproc: int | None) -> int:
-    file = logging.FileHandler(workspace.logs / "launcher.log", encoding="utf-8")
-    for name in ("", *logging.root.manager.loggerDict):
-        logging.getLogger(name).handlers.clear()
-        logging.getLogger(name).propagate = True
-    logging.root.addHandler(file)
+    worker = ("-P", "-m", "runexp.training.worker", str(workspace.root), placement.to_json())
     try:
-        launch(workspace, nproc)
+        elastic_launch(config, sys.executable)(*worker)
+    except SignalException:
+        # It passed the signal on, and waited for the ranks' checkpoint.
+        workspace.stopped.touch()
     except ChildFailedError as failed:
-        for rank, failure in failed.failures.items():
-            # SIGTERM is how the launcher itself stops the ranks that outlive the first to fail.
-            if failure.exitcode != -15 or len(failed.failures) == 1:
-                report_exit(workspace, rank, failure.exitcode)
-        return 1
-    except Exception as error:  # Reported to the pipeline, which words it for the user.
-        logging.error(traceback.format_exc())
-        report_exception(workspace, None, error)
+        # The launcher ends the ranks that outlive the first to fail, and those are not the cause.
+        rank, first = min(failed.failures.items(), key=lambda item: item[1].exitcode == -15)
+        if not any(workspace.launch.glob("*.failure")) or first.exitcode not in (-15, 1):
+            report_exit(workspace, rank, first.exitcode)
         return 1
     return 0
 
 
+def main(workspace: Workspace, placement: Placement) -> int:
+    end_with_parent()
+    # Standard error goes to the launcher's log, and standard output is the user's terminal.
+    try:
+        return _launch(workspace, placement)
+    except Exception as error:  # Reported to the pipeline, which words it for the user.
+        report_exception(workspace, None, error)
+        traceback.print_exc()
+        return 1
+
+
 if __name__ == "__main__":
-    sys.exit(main(Workspace(Path(sys.argv[1])), int(sys.argv[2]) or None))
+    sys.exit(main(Workspace(Path(sys.argv[1])), Placement(**json.loads(sys.argv[2]))))

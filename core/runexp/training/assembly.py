@@ -1,6 +1,6 @@
 """From a job to its output, on one rank."""
 
-import platform
+import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -12,14 +12,18 @@ from runexp.api.registry import Registry
 from runexp.atomic import write_json
 from runexp.data.native import read_native
 from runexp.data.records import Example
+from runexp.errors import InputError
 from runexp.manifest.schema import SECTIONS, PretrainSettings, RunSettings, TrainingSettings
+from runexp.training.checkpoints import Checkpoints
 from runexp.training.extraction import Extraction
 from runexp.training.job import Workspace
 from runexp.training.loop import Loop
 from runexp.training.pretraining import Pretraining
 from runexp.training.progress import Meter
 from runexp.training.task import Task
-from runexp.training.world import World
+from runexp.training.world import Stopped, World
+
+log = logging.getLogger("runexp")
 
 
 def assemble(
@@ -39,6 +43,11 @@ def assemble(
         assert isinstance(settings, PretrainSettings)
         task = Pretraining(settings, splits, init)
     task.model.to(device)
+    if settings.gradient_checkpointing and not task.encoder.checkpoint_activations():
+        raise InputError(
+            f'the encoder "{settings.encoder.name}" cannot do `gradient_checkpointing`. '
+            "Remove the key; `micro_batch_size` also saves memory."
+        )
     unlabelled = splits.get("unlabelled", ())
     training = Training(task.model, task.encoder, settings.seed, unlabelled, upstream)
     return task, [choice.factory(choice.options, training) for choice in settings.strategies]
@@ -51,23 +60,23 @@ def train(workspace: Workspace, world: World, meter: Meter) -> None:
     splits = {file.stem: read_native(file) for file in sorted(workspace.data.glob("*.jsonl"))}
     upstream = {name: Path(folder) for name, folder in job.upstream.items()}
     task, strategies = assemble(settings, splits, upstream, registry, world.device)
-    loop = Loop(task, strategies, settings, world, meter)
-    loop.run()
-    task.finish(world, workspace.output)
+    loop = Loop(task, strategies, settings, world, meter, Checkpoints(workspace.checkpoints))
+    loop.resume()
+    try:
+        loop.run()
+        task.finish(world, workspace.output)
+    except Stopped:
+        loop.checkpoint()
+        log.info("stopped, with a checkpoint at step %d", loop.state.step)
+        raise
     if world.leads:
-        on_gpu = world.device.type == "cuda"
-        hardware = {
-            "device": torch.cuda.get_device_name() if on_gpu else f"{platform.machine()} CPU",
-            "processes": world.size,
-            "threads": torch.get_num_threads(),
-            "backend": torch.distributed.get_backend(),
-            "precision": str(loop.gradient.dtype).removeprefix("torch."),
-        }
+        precision = str(loop.gradient.dtype).removeprefix("torch.")
         report = {
             "labels": task.description.labels,
             "nested": task.description.nested,
-            "hardware": hardware,
+            "hardware": world.describe() | {"precision": precision},
             "history": loop.state.history,
             "best_epoch": loop.state.best_epoch or None,
+            "seconds_before_resuming": round(loop.earlier_seconds, 1),
         }
         write_json(workspace.report, report)

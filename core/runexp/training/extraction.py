@@ -3,6 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import takewhile
 from pathlib import Path
 
 from torch import nn
@@ -82,7 +83,10 @@ class Extraction(Task):
         return [*self.model.head.parameters(), *self.encoder.new_parameters()]
 
     def _predict(self, split: str, world: World) -> list[Example]:
-        return world.collect(list(self.model.predictor().stream(world.share(self._splits[split]))))
+        stream = self.model.predictor().stream(world.share(self._splits[split]))
+        predicted = list(takewhile(lambda _: not world.asked_to_stop(), stream))
+        world.stop_if_asked()
+        return world.collect(predicted)
 
     def evaluate(self, world: World) -> Evaluation:
         if "dev" not in self._splits:

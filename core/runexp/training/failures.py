@@ -7,11 +7,14 @@ from dataclasses import asdict, dataclass
 
 from runexp.atomic import write_json
 from runexp.errors import InputError, RunError
+from runexp.exhaustion import disk_full_message, is_disk_full, is_out_of_memory
 from runexp.training.job import Workspace
+from runexp.training.lifeline import ABANDONED
 
 
 @dataclass(frozen=True)
 class Failure:
+    # None for the launcher.
     rank: int | None
     cause: str
     wrong_input: bool = False
@@ -19,30 +22,33 @@ class Failure:
     time: float = 0.0
 
 
-def _write(workspace: Workspace, name: str, failure: Failure) -> None:
-    write_json(workspace.launch / f"{name}.failure", asdict(failure))
+def describe(error: Exception, workspace: Workspace) -> str:
+    if is_disk_full(error):
+        return disk_full_message(workspace.root.parent.parent)
+    if isinstance(error, InputError | RunError):
+        return str(error)
+    advice = " Use a smaller encoder, or more memory." if is_out_of_memory(error) else ""
+    return f"{type(error).__name__}: {error}{advice}"
 
 
 def report_exception(workspace: Workspace, rank: int | None, error: Exception) -> None:
-    worded = isinstance(error, InputError | RunError)
-    cause = str(error) if worded else f"{type(error).__name__}: {error}"
-    _write(
-        workspace,
-        f"raised-{rank}",
-        Failure(rank, cause, isinstance(error, InputError), time.time()),
-    )
+    failure = Failure(rank, describe(error, workspace), isinstance(error, InputError), time.time())
+    write_json(workspace.launch / f"raised-{rank}.failure", asdict(failure))
 
 
 def report_exit(workspace: Workspace, rank: int, status: int) -> None:
     """Report a rank that ended without a word of its own."""
-    if (workspace.launch / f"raised-{rank}.failure").exists():
+    if status == ABANDONED or (workspace.launch / f"raised-{rank}.failure").exists():
         return
-    cause = f"it exited with status {status}."
-    if -status in signal.valid_signals():
-        name = signal.Signals(-status).name
-        hint = ", which often means that the machine ran out of memory" * (name == "SIGKILL")
-        cause = f"it was ended by {name}{hint}."
-    _write(workspace, f"ended-{rank}", Failure(rank, cause))
+    write_json(workspace.launch / f"ended-{rank}.failure", asdict(Failure(rank, ending(status))))
+
+
+def ending(status: int) -> str:
+    names = {-number.value: number.name for number in signal.Signals}
+    if status not in names:
+        return f"it exited with status {status}."
+    hint = ", which often means that the machine ran out of memory" * (names[status] == "SIGKILL")
+    return f"it was ended by {names[status]}{hint}."
 
 
 def first_failure(workspace: Workspace) -> Failure | None:

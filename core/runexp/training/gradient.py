@@ -1,5 +1,6 @@
 """The gradient of one optimiser step: every backward pass is here."""
 
+import logging
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -10,11 +11,15 @@ from torch import Tensor
 from runexp.api.nn import Batch, Embedded, Outcome, Perturbation, Progress, Strategy, Tap
 from runexp.api.text import Window
 from runexp.errors import RunError
+from runexp.exhaustion import is_out_of_memory
+from runexp.inference.batching import Splitter
 from runexp.manifest.schema import TrainingSettings
 from runexp.training.precision import autocast, choose_dtype
 from runexp.training.replica import Replica
 from runexp.training.task import Task
 from runexp.training.world import World
+
+log = logging.getLogger("runexp")
 
 
 class _Pass:
@@ -49,7 +54,7 @@ class Gradient:
         self, task: Task, strategies: Sequence[Strategy], settings: TrainingSettings, world: World
     ) -> None:
         self._task, self._strategies, self._world = task, strategies, world
-        self._seed = settings.seed
+        self._seed, self._splitter = settings.seed, Splitter(settings.micro_batch_size)
         self.dtype = choose_dtype(settings.precision, world.device)
         self.scaler = torch.amp.GradScaler(world.device.type, enabled=self.dtype == torch.float16)
         self.replica = Replica(task.model)
@@ -79,20 +84,46 @@ class Gradient:
         adversaries: Sequence[Strategy],
     ) -> float:
         """Go through this rank's windows, then reduce. Return the loss summed over all ranks."""
-        # Dropout depends on nothing earlier, so a resumed run needs no random state.
-        entropy = np.random.SeedSequence([self._seed, progress.step, self._world.rank])
-        torch.manual_seed(int(entropy.generate_state(1)[0]))
-        self.replica.clear()
-        places = self._world.share(range(len(windows)))
-        loss = 0.0
-        if places:
-            keys = [(self._seed, progress.step, place) for place in places]
-            own = [windows[place] for place in places]
-            batch = Batch.of(own, keys, self._task.encoder.tokenizer, self._world.device)
-            with self.replica.local():
-                loss = self._accumulate(batch, weight, adversaries)
+        places = list(self._world.share(range(len(windows))))
+        loss = None
+        # No collective is in here, so a rank can start over alone while the others wait below.
+        while loss is None:
+            loss = self._try_sweep(windows, places, progress.step, weight, adversaries)
         [loss] = self._world.add([loss])
         self.replica.reduce()
+        return loss
+
+    def _try_sweep(
+        self,
+        windows: Sequence[Window],
+        places: Sequence[int],
+        step: int,
+        weight: float,
+        adversaries: Sequence[Strategy],
+    ) -> float | None:
+        """None when memory ran out, and a smaller size has been set."""
+        # Dropout depends on nothing earlier, so a resumed run needs no random state.
+        entropy = np.random.SeedSequence([self._seed, step, self._world.rank])
+        torch.manual_seed(int(entropy.generate_state(1)[0]))
+        self.replica.clear()
+        loss = 0.0
+        for part in self._splitter.split(windows, places):
+            own, keys = [windows[i] for i in part], [(self._seed, step, i) for i in part]
+            try:
+                batch = Batch.of(own, keys, self._task.encoder.tokenizer, self._world.device)
+                with self.replica.local():
+                    loss += self._accumulate(batch, weight, adversaries)
+            except (RuntimeError, MemoryError) as error:
+                if not is_out_of_memory(error):
+                    raise
+                self._splitter.shrink(own)
+                log.warning(
+                    "rank %d ran out of memory on %d windows at step %d, and retries in smaller "
+                    "parts. The gradient stays the same.",
+                    *(self._world.rank, len(own), step + 1),
+                    extra={"rank": self._world.rank},
+                )
+                return None
         return loss
 
     def _accumulate(self, batch: Batch, weight: float, adversaries: Sequence[Strategy]) -> float:

@@ -1,7 +1,7 @@
 """What the pipeline hands to the workers, and where they answer. It needs no torch."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -10,18 +10,36 @@ from runexp.atomic import write_json
 
 @dataclass(frozen=True)
 class Job:
+    experiment: str
     step: str
-    # The manifest's section that `settings` belongs to.
+    # The manifest's section that `settings` belongs to, or "rehearsal" or "doctor".
     section: str
-    settings: dict[str, Any]
-    plugin_files: list[str]
+    settings: dict[str, Any] = field(default_factory=dict)
+    plugin_files: list[str] = field(default_factory=list)
     # The model folder of each step that this one names.
-    upstream: dict[str, str]
+    upstream: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Placement:
+    """The processes that a job gets."""
+
+    # On each machine. None is one for each GPU, or else one.
+    nproc: int | None = None
+    nnodes: int = 1
+    node_rank: int = 0
+    rdzv_endpoint: str | None = None
+    # The machine's devices are divided among `jobs` slots.
+    jobs: int = 1
+    slot: int = 0
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self))
 
 
 @dataclass(frozen=True)
 class Workspace:
-    """The folder of a step that is being trained."""
+    """The folder of a step that is being computed."""
 
     root: Path
 
@@ -41,9 +59,28 @@ class Workspace:
         return self.root / "report.json"
 
     @property
+    def checkpoints(self) -> Path:
+        return self.root / "checkpoints"
+
+    @property
     def launch(self) -> Path:
-        """Holds what matters to one launch alone: rendezvous files and failure reports."""
+        """Holds what matters to one launch alone: rendezvous files, signals, failure reports."""
         return self.root / "launch"
+
+    @property
+    def ready(self) -> Path:
+        """Exists while the other machines are wanted."""
+        return self.launch / "ready"
+
+    @property
+    def stop(self) -> Path:
+        """Asks the workers to write a checkpoint and end."""
+        return self.launch / "stop"
+
+    @property
+    def stopped(self) -> Path:
+        """Says that they did."""
+        return self.launch / "stopped"
 
     @property
     def logs(self) -> Path:
@@ -52,8 +89,15 @@ class Workspace:
     def log(self, rank: int) -> Path:
         return self.logs / f"rank{rank}.log"
 
+    def launcher_log(self, node_rank: int) -> Path:
+        return self.logs / f"launcher{node_rank}.log"
+
+    @property
+    def job(self) -> Path:
+        return self.root / "job.json"
+
     def write_job(self, job: Job) -> None:
-        write_json(self.root / "job.json", asdict(job))
+        write_json(self.job, asdict(job))
 
     def read_job(self) -> Job:
-        return Job(**json.loads((self.root / "job.json").read_bytes()))
+        return Job(**json.loads(self.job.read_bytes()))

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from time import monotonic
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from runexp.api.nn import Progress, Strategy
 from runexp.api.text import Window
 from runexp.errors import InputError
 from runexp.manifest.schema import TrainingSettings
+from runexp.training.checkpoints import Checkpoints
 from runexp.training.gradient import Gradient
 from runexp.training.optimiser import make_optimiser, set_rates
 from runexp.training.precision import autocast
@@ -48,12 +50,49 @@ class Loop:
         settings: TrainingSettings,
         world: World,
         meter: Meter,
+        checkpoints: Checkpoints | None = None,
     ) -> None:
         self._task, self.strategies, self._settings = task, strategies, settings
         self.world, self._meter = world, meter
         self.gradient = Gradient(task, strategies, settings, world)
         self.optimiser = make_optimiser(task, strategies, settings)
         self.state = State()
+        self._checkpoints = checkpoints
+        self.earlier_seconds = 0.0
+        self._began = self._saved_at = monotonic()
+
+    def checkpoint(self) -> None:
+        """All ranks hold the same state, so the first writes it, and any number can resume."""
+        self._saved_at = monotonic()
+        if self._checkpoints and self.world.leads:
+            state = {
+                "loop": vars(self.state),
+                "model": self._task.model.state_dict(),
+                "optimiser": self.optimiser.state_dict(),
+                "scaler": self.gradient.scaler.state_dict(),
+                "strategies": [strategy.state_dict() for strategy in self.strategies],
+                "seconds": self.earlier_seconds + self._saved_at - self._began,
+            }
+            self._checkpoints.save(self.state.step, state)
+
+    def resume(self) -> None:
+        saved = self._checkpoints and self._checkpoints.load()
+        if not saved:
+            return
+        self.state, self.earlier_seconds = State(**saved["loop"]), saved["seconds"]
+        self._task.model.load_state_dict(saved["model"])
+        self.optimiser.load_state_dict(saved["optimiser"])
+        if saved["scaler"]:
+            self.gradient.scaler.load_state_dict(saved["scaler"])
+        for strategy, state in zip(self.strategies, saved["strategies"], strict=True):
+            strategy.load_state_dict(state)
+        log.info("resuming after step %d", self.state.step)
+
+    def _checkpoint_if_due(self) -> None:
+        every = self._settings.checkpoint_steps
+        overdue = monotonic() - self._saved_at >= 60 * self._settings.checkpoint_minutes
+        if overdue or (every and self.state.step % every == 0):
+            self.checkpoint()
 
     def run(self) -> None:
         """Train, and leave the weights to keep in the model."""
@@ -63,6 +102,8 @@ class Loop:
             self._task.model.train()
             while state.taken < len(batches) and state.step != self._settings.steps:
                 self.step(batches[state.taken], len(batches))
+                self.world.stop_if_asked()
+                self._checkpoint_if_due()
             self._close_epoch()
         self._task.model.eval()
         if state.best_weights is not None:
@@ -145,8 +186,10 @@ class Loop:
         model, supplied = self._task.model, self._supplied_weights()
         own = _copy({name: model.get_parameter(name) for name in supplied})
         model.load_state_dict(supplied, strict=False)
-        yield
-        model.load_state_dict(own, strict=False)
+        try:
+            yield
+        finally:
+            model.load_state_dict(own, strict=False)
 
 
 def _copy(weights: Mapping[str, Tensor]) -> dict[str, Tensor]:

@@ -11,12 +11,12 @@ LINE_SECONDS = 20.0
 
 
 class Meter:
-    """A context manager. With no stream it shows nothing."""
+    """A context manager. With no stream it shows nothing, and in the style "none" only notes."""
 
-    def __init__(self, name: str, stream: TextIO | None, bar: bool = True) -> None:
-        self._name, self._stream = name, stream
+    def __init__(self, name: str, stream: TextIO | None, style: str = "bar") -> None:
+        self._name, self._stream, self._style = name, stream, style
         self._bar: Progress | None = None
-        if bar and stream and stream.isatty():
+        if style == "bar" and stream and stream.isatty():
             self._bar = Progress(
                 TextColumn("{task.description}", markup=False),
                 BarColumn(),
@@ -52,7 +52,7 @@ class Meter:
             status += f", {timedelta(seconds=round(left))} left"
         if self._bar:
             self._bar.update(self._task, completed=done, status=status)
-        elif now - self._last_line >= LINE_SECONDS:
+        elif self._style != "none" and now - self._last_line >= LINE_SECONDS:
             self._last_line = now
             self.write(f"{done:.0%}, {status}\n")
 

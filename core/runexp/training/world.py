@@ -1,7 +1,8 @@
 """The processes that train one step together. One process is a world of one."""
 
 import os
-from collections.abc import Iterator, Sequence
+import platform
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,11 +14,31 @@ import torch.distributed as dist
 T = TypeVar("T")
 
 
+class Stopped(Exception):
+    """All ranks have agreed to stop here, because one of them was asked to."""
+
+
 @dataclass(frozen=True)
 class World:
     rank: int
     size: int
     device: torch.device
+    asked_to_stop: Callable[[], bool]
+
+    def stop_if_asked(self) -> None:
+        """Every rank calls this at the same point, and all or none raise `Stopped`."""
+        if self.add([self.asked_to_stop()])[0]:
+            raise Stopped
+
+    def describe(self) -> dict[str, Any]:
+        on_gpu = self.device.type == "cuda"
+        name = torch.cpu.get_capabilities().get("cpu_name") or platform.machine()
+        return {
+            "device": torch.cuda.get_device_name(self.device) if on_gpu else f"{name} CPU",
+            "processes": self.size,
+            "threads": torch.get_num_threads(),
+            "backend": str(dist.get_backend()),
+        }
 
     @property
     def leads(self) -> bool:
@@ -41,7 +62,7 @@ class World:
 
 
 @contextmanager
-def join(meeting_file: Path | None) -> Iterator[World]:
+def join(meeting_file: Path | None, asked_to_stop: Callable[[], bool] = bool) -> Iterator[World]:
     """Join the world that the launcher describes. On one machine, ranks meet through a file."""
     rank, size = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
     local_rank = int(os.environ.get("LOCAL_RANK", 0))
@@ -56,7 +77,7 @@ def join(meeting_file: Path | None) -> Iterator[World]:
         world_size=size,
     )
     try:
-        yield World(rank, size, device)
+        yield World(rank, size, device, asked_to_stop)
     except BaseException:
         # With peers, tearing down could wait for ranks that are blocked.
         if size == 1:

@@ -30,11 +30,22 @@ class Header:
 
 
 def split_rows(
-    lines: Iterable[str], separator: str, *, quoted: bool = True, strict: bool = False, spaced: bool = False
+    lines: Iterable[str],
+    separator: str,
+    *,
+    quoted: bool = True,
+    strict: bool = False,
+    spaced: bool = False,
 ) -> Iterator[list[str]]:
     # The limit is the whole process's, and its default would refuse a long text.
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
-    return csv.reader(lines, delimiter=separator, quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE, strict=strict, skipinitialspace=spaced)
+    return csv.reader(
+        lines,
+        delimiter=separator,
+        quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
+        strict=strict,
+        skipinitialspace=spaced,
+    )
 
 
 def sentence_column(names: Iterable[str]) -> str | None:

@@ -133,7 +133,9 @@ def _rows(source: Source, header: Header, quoted: bool) -> Iterator[tuple[int, l
             yield line
 
     try:
-        for row in split_rows(feed(), header.separator, quoted=quoted, strict=True, spaced=header.spaced):
+        for row in split_rows(
+            feed(), header.separator, quoted=quoted, strict=True, spaced=header.spaced
+        ):
             if len(taken) > 1 and header.separator == "\t" and any("\t" in cell for cell in row):
                 raise csv.Error("a quote runs on into the next row")
             yield taken[0], row

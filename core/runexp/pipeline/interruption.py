@@ -1,0 +1,59 @@
+"""Ctrl-C and SIGTERM: the first asks the workers for a checkpoint, and the second insists."""
+
+import logging
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+log = logging.getLogger("runexp")
+
+RESUME = "Run the same command again to continue."
+
+
+class Interrupted(Exception):
+    """Ends a step's thread. The run ends when all its threads have."""
+
+
+@dataclass
+class Interruption:
+    signals: list[int] = field(default_factory=list)
+
+    @property
+    def asked(self) -> bool:
+        return bool(self.signals)
+
+    @property
+    def insisted(self) -> bool:
+        return len(self.signals) > 1
+
+    def check(self) -> None:
+        if self.asked:
+            raise Interrupted
+
+
+@contextmanager
+def deferred_signals() -> Iterator[Interruption]:
+    """Note signals during the block, and act on the first after it, as Python would have."""
+    interruption = Interruption()
+    on_main_thread = threading.current_thread() is threading.main_thread()
+    earlier = {
+        number: signal.signal(number, lambda number, _: interruption.signals.append(number))
+        for number in (signal.SIGINT, signal.SIGTERM)
+        if on_main_thread
+    }
+    try:
+        yield interruption
+    except Interrupted:
+        # With no signal here, the workers had one of their own, or another machine did.
+        interruption.signals.append(signal.SIGTERM)
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)
+    if interruption.asked:
+        log.info("Interrupted. %s", RESUME)
+        if interruption.signals[0] == signal.SIGINT:
+            raise KeyboardInterrupt
+        sys.exit(128 + signal.SIGTERM)

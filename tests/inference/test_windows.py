@@ -1,0 +1,182 @@
+import tracemalloc
+
+import numpy as np
+import pytest
+import tokenizers
+from hypothesis import given
+from hypothesis import strategies as st
+from tokenizers import models, normalizers, pre_tokenizers, trainers
+
+import runexp
+import tiny
+from runexp import Example, Span
+from runexp.api import Target
+from runexp.data.positions import find_positions
+from runexp.inference import windows
+from runexp.inference.predictor import Predictor
+from runexp.inference.windows import Cutter, TextRule
+from runexp_plugins.encoders.subwords import Layout, Subwords, fast_splitter
+from runexp_plugins.heads import SpanOptions
+from runexp_plugins.heads.span_decoding import MultilabelSpanDecoder
+
+AWKWARD = [*"ab 青川0.İßﬁ😀\u200b\u3000\ue000\ufffd\u2028\n\u0301", "[SEP]", "<s>", "2024"]
+TEXTS = st.lists(st.sampled_from(AWKWARD) | st.characters(codec="utf-8"), max_size=60).map("".join)
+SPECIAL = ["[UNK]", "<s>", "[SEP]", "[PAD]"]
+
+
+def trained(kind):
+    if kind == "wordpiece":
+        tokenizer = tokenizers.Tokenizer(models.WordPiece(unk_token="[UNK]"))
+        tokenizer.normalizer = normalizers.BertNormalizer(lowercase=True)
+        tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
+        trainer = trainers.WordPieceTrainer(special_tokens=SPECIAL)
+    elif kind == "bpe":
+        tokenizer = tokenizers.Tokenizer(models.BPE())
+        tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=True)
+        alphabet = pre_tokenizers.ByteLevel.alphabet()
+        trainer = trainers.BpeTrainer(special_tokens=SPECIAL, initial_alphabet=alphabet)
+    else:
+        tokenizer = tokenizers.Tokenizer(models.Unigram())
+        tokenizer.normalizer, tokenizer.pre_tokenizer = (
+            normalizers.NFKC(),
+            pre_tokenizers.Metaspace(),
+        )
+        trainer = trainers.UnigramTrainer(special_tokens=SPECIAL, unk_token="[UNK]")
+    tokenizer.train_from_iterator(["ab ab. ba, 青 川 2024 abba!"] * 9, trainer)
+    return tokenizer
+
+
+TOKENIZERS = {kind: trained(kind) for kind in ("wordpiece", "bpe", "sentencepiece")}
+
+
+def subwords(kind, limit=24):
+    return Subwords(fast_splitter(TOKENIZERS[kind].to_str()), Layout([1], [2], 3, 0, limit))
+
+
+def oracle(cutter, decoder, example):
+    """A predictor whose scores are each window's own targets."""
+    labelled, lost = cutter.label(example, decoder)
+    gold = {tuple(w.offsets): t.targets for w, t in zip(cutter.cut(example), labelled, strict=True)}
+
+    def score(batch):
+        logits = np.full((len(batch), max(len(w.pieces) for w in batch), 64, 2), -9.0)
+        for row, window in enumerate(batch):
+            for start, end, label in gold[tuple(window.offsets)]:
+                logits[row, start, end - start - 1, label] = 9
+        return logits, None
+
+    return Predictor(cutter, decoder, score), lost
+
+
+@pytest.mark.parametrize("kind", TOKENIZERS)
+@given(text=TEXTS, rule=st.sampled_from(["characters", "words"]), data=st.data())
+def test_gold_survives_the_trip_to_positions_and_back(kind, text, rule, data):
+    offsets, tokenizer = find_positions(text, rule), subwords(kind)
+    cuts = sorted(data.draw(st.sets(st.integers(0, len(offsets)))))
+    spans = [
+        Span(offsets[a][0], offsets[b - 1][1], "xy"[a % 2])
+        for a, b in zip(cuts[::2], cuts[1::2], strict=False)
+    ]
+    example, cutter = Example("0", text, tuple(spans)), Cutter(TextRule(rule), tokenizer)
+    predictor, lost = oracle(cutter, MultilabelSpanDecoder(SpanOptions(), "xy", False), example)
+    found = [span.key for span in predictor.predict([text])[0].spans]
+    cut = [window.offsets for window in cutter.cut(example)]
+    held = [s.key for s in spans if any(w[0][0] <= s.start and s.end <= w[-1][1] for w in cut)]
+    assert found == held and lost.total() == len(spans) - len(held)
+    assert sorted({offset for window in cut for offset in window}) == offsets
+    for window in cutter.cut(example):
+        inputs = tokenizer.encode([window.pieces])
+        ids, first = inputs["ids"][0].tolist(), inputs["first"][0]
+        assert len(ids) <= 24 + 2 and (np.diff(first) > 0).all()
+        assert not {1, 2, 3} & set(ids[1:-1])
+
+
+@pytest.mark.parametrize("kind", TOKENIZERS)
+def test_ordinary_text_gets_the_tokenizers_own_tokens(kind):
+    text = "ab abba, ba ab."
+    ids = subwords(kind).encode([TextRule("words").split(text)[0]])["ids"][0, 1:-1]
+    assert ids.tolist() == TOKENIZERS[kind].encode(text).ids
+
+
+@pytest.mark.parametrize("start", range(0, 94, 3))
+def test_a_span_within_the_overlap_is_found_once_wherever_it_lies(start):
+    example = Example("0", "青" * 100, (Span(start, start + 6, "x"),))
+    cutter = Cutter(TextRule("characters"), subwords("wordpiece"))
+    predictor, _ = oracle(cutter, MultilabelSpanDecoder(SpanOptions(), "xy", True), example)
+    assert [span.key for span in predictor.predict([example.text])[0].spans] == [
+        (start, start + 6, "x")
+    ]
+
+
+def test_each_cause_of_an_unreachable_span_is_counted():
+    keys = [(0, 1, "x"), (3, 5, "z"), (6, 14, "x"), (15, 119, "x"), (120, 122, "y")]
+    example = Example("0", "ab " * 41, tuple(Span(*key) for key in keys))
+    decoder = MultilabelSpanDecoder(SpanOptions(max_width=2), "xy", False)
+    labelled, lost = Cutter(TextRule("words"), subwords("wordpiece")).label(example, decoder)
+    causes = (windows.OFF_POSITION, windows.UNKNOWN_LABEL, windows.BEYOND_HEAD, windows.TOO_LONG)
+    assert lost == dict.fromkeys(causes, 1)
+    assert [target for window in labelled for target in window.targets] == [Target(22, 23, 1)]
+
+
+def test_unreachable_gold_is_reported_and_scored_as_missed(project, caplog):
+    extra = {"text": "Bo left Oakby", "spans": [{"start": 8, "end": 11, "label": "LOC"}]}
+    tiny.write_lines(project.corpus / "dev.jsonl", [*tiny.records(3), extra])
+    project.run()
+    assert "dev: gold spans that start or end inside a word are scored as misses: 1" in caplog.text
+    metrics = project.read("metrics.json")
+    assert metrics["dev"]["gold"] == 7 and metrics["unreachable"]["dev"] == {
+        windows.OFF_POSITION: 1
+    }
+
+
+def test_long_texts_train_and_predict_in_windows(project):
+    for split, seeds in (("train", range(12)), ("test", range(20, 22))):
+        documents = []
+        for seed in seeds:
+            text, spans = "", []
+            for record in tiny.records(12, seed):
+                at = len(text)
+                spans += [
+                    s | {"start": s["start"] + at, "end": s["end"] + at} for s in record["spans"]
+                ]
+                text += record["text"] + " "
+            documents.append({"text": text, "spans": spans})
+        tiny.write_lines(project.corpus / f"{split}.jsonl", documents)
+    project.run("defaults.epochs=8", "defaults.max_length=16")
+    assert project.read("metrics.json")["test"]["f1"] > 0.95
+
+
+def test_tokens_strings_and_empty_texts(project, cli):
+    project.run("defaults.epochs=6")
+    root, texts = project.root, ["", "Ada Quill saw Oakby.", " \u200b"]
+    (root / "in.conll").write_text("Ada O\nQuill O\nsaw O\nOakby. O\n")
+    cli("predict", project.step(), root / "in.conll", "-o", root / "out.jsonl")
+    empty, raw, blank = runexp.load(project.step()).predict(texts)
+    [record] = tiny.read_lines(root / "out.jsonl")
+    assert [tuple(span.values()) for span in record["spans"]] == [
+        (*s.key, s.score) for s in raw.spans
+    ]
+    assert [span.key for span in raw.spans] == [(0, 9, "PER"), (14, 19, "LOC")]
+    assert (empty.spans, blank.spans, blank.text) == ((), (), texts[2])
+
+
+def test_the_model_remembers_to_normalise_and_predictions_keep_the_text(project):
+    project.run('data.normalise=["digits"]')
+    first, second, other = runexp.load(project.step()).predict(
+        ["Bo saw 12", "Bo saw 98", "Bo saw a"]
+    )
+    assert (first.spans, first.candidates) == (second.spans, second.candidates)
+    assert (first.spans, first.candidates) != (other.spans, other.candidates)
+    assert second.text == "Bo saw 98"
+
+
+def test_memory_grows_no_faster_than_the_text(project):
+    project.run()
+    model, peaks = runexp.load(project.step()), []
+    for length in (20_000, 200_000):
+        tracemalloc.start()
+        [example] = model.predict([("Bo left Port Elm . " * length)[:length]])
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+        assert max(span.end for span in (*example.spans, *example.candidates)) > length - 40
+    assert peaks[1] < 12 * peaks[0]
