@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
-__all__ = ["Example", "InputError", "Model", "RunError", "Span", "load", "results", "run"]
+__all__ = ["Example", "InputError", "Model", "RunError", "Span", "export", "load", "results", "run"]
 
 if TYPE_CHECKING:
     from runexp.data.records import Example, Span
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from runexp.inference.loading import load
     from runexp.inference.predictor import Model
     from runexp.pipeline.runner import run
+    from runexp.pipeline.shipping import export
 
 # Imported on first use, so that the command starts at once.
 _HOMES = {
@@ -24,6 +25,7 @@ _HOMES = {
     "load": "inference.loading",
     "Model": "inference.predictor",
     "run": "pipeline.runner",
+    "export": "pipeline.shipping",
 }
 
 

@@ -12,7 +12,8 @@ from runexp.training.job import Placement
 
 
 def test_a_rank_with_no_records_changes_nothing(real_project, request):
-    project = real_project.write(f"[runs.a]\n{LSTM}\nbatch_size = 2\nepochs = 8")
+    quick = "learning_rate = 5e-2\nhead_learning_rate = 5e-2"
+    project = real_project.write(f"[runs.a]\n{LSTM}\n{quick}\nbatch_size = 2\nepochs = 8")
     tiny.save_corpus(project.corpus, train=5, dev=1)
     two, scores = project.watch("'fgm'", nproc=2), project.read("metrics.json")
     request.getfixturevalue("launches")

@@ -14,13 +14,17 @@ def built_in(kind):
 PAIRS = [
     (h.name, s.name) for h in built_in("head") for s in built_in("loss") if h.scores in s.accepts
 ]
-STRATEGIES = [spec.name for spec in built_in("strategy") if spec.name != "distill"]
+STRATEGIES = [spec.name for spec in built_in("strategy")]
 
 
 @pytest.mark.parametrize(("head", "loss"), PAIRS)
 def test_every_head_trains_with_every_loss_that_fits_and_every_strategy(head, loss):
     for strategy in STRATEGIES:
-        with Subject(head=head, loss=loss, strategy=strategy, steps=3).trial() as trial:
+        taught = strategy == "distill"
+        choice = {"name": strategy} | ({"teacher": "t"} if taught else {})
+        upstream = {"t": Subject(head=head, steps=1)} if taught else {}
+        subject = Subject(head=head, loss=loss, strategy=choice, steps=3, upstream=upstream)
+        with subject.trial() as trial:
             before = [parameter.clone() for parameter in trial.task.model.parameters()]
             assert all(map(math.isfinite, trial.train(3))), strategy
             for old, new in zip(before, trial.task.model.parameters(), strict=True):

@@ -8,6 +8,7 @@ from runexp.testing import CHECKS, Subject, checks
 
 NEW = {"name": "transformer", "size": 64, "layers": 1}
 LSTM = {"name": "bilstm", "size": 16, "min_count": 1}
+TEACHER = Subject(steps=30)
 SUBJECTS = {
     **{
         name: Subject(**{kind: name})
@@ -15,6 +16,7 @@ SUBJECTS = {
         for name in installed().names(kind)
         if installed().get(kind, name).package == "runexp" and name != "distill"
     },
+    "distill": Subject(strategy={"name": "distill", "teacher": "t"}, upstream={"t": TEACHER}),
     "efficient": Subject(head={"name": "global_pointer", "efficient": True}),
     "sampling": Subject(head="biaffine", loss={"name": "cross_entropy", "negative_rate": 0.5}),
     "transformer": Subject(encoder=NEW),

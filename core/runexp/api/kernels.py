@@ -14,7 +14,11 @@ LARGE_PRODUCT = 2**24
 
 def accelerate(model: nn.Module) -> None:
     """Swap the faster forms in. They fall back on a GPU and during export."""
-    faster: dict[type, type] = {nn.Linear: _Linear, nn.Dropout: _Dropout, nn.Embedding: _Embedding}
+    faster: dict[type, type] = {
+        nn.Linear: FastLinear,
+        nn.Dropout: _Dropout,
+        nn.Embedding: FastEmbedding,
+    }
     for module in model.modules():
         module.__class__ = faster.get(type(module), type(module))
 
@@ -42,7 +46,7 @@ class _Dropout(nn.Dropout):
         return dropout(input, self.p) if self.training else input
 
 
-class _Embedding(nn.Embedding):
+class FastEmbedding(nn.Embedding):
     def forward(self, input: Tensor) -> Tensor:
         # Into an existing dense `.grad`, a sparse gradient adds its few rows. A dense one would
         # first fill a second table with zeros.
@@ -93,6 +97,6 @@ def linear(values: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     return _OneDnnLinear.apply(rows, weight, bias).view(*values.shape[:-1], -1)
 
 
-class _Linear(nn.Linear):
+class FastLinear(nn.Linear):
     def forward(self, input: Tensor) -> Tensor:
         return linear(input, self.weight, self.bias)

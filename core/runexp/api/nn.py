@@ -3,12 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Protocol, Self
 
 from torch import Tensor, nn
 
+from runexp.api.int8 import simulate_int8
 from runexp.api.kernels import dropout, linear
 from runexp.api.tensors import NO_TAP, Batch, Embedded, Outcome, Scores, Tap
 from runexp.api.text import Pieces, Target, Tokenizer
@@ -29,8 +30,10 @@ __all__ = [
     "Strategy",
     "Tap",
     "Training",
+    "Upstream",
     "dropout",
     "linear",
+    "simulate_int8",
 ]
 
 
@@ -58,7 +61,7 @@ class Encoder(nn.Module, ABC):
     def forward(self, inputs: Mapping[str, Tensor], mask: Tensor, tap: Tap = NO_TAP) -> Tensor:
         """(batch, position, size), from what the tokenizer encoded and the real positions' mask.
 
-        Looked-up embeddings must pass through `tap`, which is where strategies act on them.
+        Embeddings must pass through `tap`, which is where strategies act on them.
         """
 
     def new_parameters(self) -> Iterable[nn.Parameter]:
@@ -129,6 +132,21 @@ class Progress:
     done: float
 
 
+class Upstream(Protocol):
+    """The models of the steps that a strategy's options name."""
+
+    def folder(self, step: str) -> Path: ...
+
+    def predict(self, step: str, examples: Sequence[Example]) -> list[Example]:
+        """Each example, with that step's spans in place of its own."""
+
+    def scorer(self, step: str, examples: Sequence[Example]) -> Callable[[Batch], Scores] | None:
+        """Gives that step's scores for batches of these examples, laid out as this run's are.
+
+        It is None, and a note says why, where the two models' scores do not correspond.
+        """
+
+
 @dataclass(frozen=True)
 class Training:
     """What a strategy may know of the run."""
@@ -137,9 +155,9 @@ class Training:
     model: nn.Module
     encoder: Encoder
     seed: int
-    unlabelled: Sequence[Example] = ()
-    # The model folder of each step that the strategy's options name.
-    upstream: Mapping[str, Path] = field(default_factory=dict)
+    examples: Sequence[Example]
+    unlabelled: Sequence[Example]
+    upstream: Upstream
 
 
 # An amount to add to each tapped embedding output, in the order in which they were tapped.

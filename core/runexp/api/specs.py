@@ -91,6 +91,8 @@ class StrategySpec(Spec):
     role: str | None = None
     # Whether it reads labels or a head's scores, which pretraining does not have.
     needs_labels: bool = False
+    # (options) -> whether it trains on the unlabelled split, which a new vocabulary then covers.
+    uses_unlabelled: Callable[[Any], bool] = lambda options: False
 
 
 @dataclass(frozen=True, kw_only=True)

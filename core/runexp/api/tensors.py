@@ -47,28 +47,47 @@ class Batch:
 
 @dataclass(frozen=True)
 class Embedded:
-    """The looked-up embeddings of a batch's real tokens."""
+    """The embeddings of a batch's real tokens."""
 
     vectors: Tensor  # (token, channel)
     ids: Tensor  # (token,) the vocabulary row
     rows: Tensor  # (token,) the window, ascending
 
 
-class Tap:
-    """The point in an encoder where strategies read and change embeddings."""
+_Change = Callable[[Embedded], Tensor] | None
 
-    def __init__(self, edit: Callable[[Embedded], Tensor] | None = None) -> None:
-        self._edit = edit
+
+@dataclass(frozen=True)
+class Tap:
+    """The points in an encoder where strategies read and change embeddings.
+
+    `vectors` is (batch, token, channel), or (token, channel) for `ids[mask]` alone.
+    """
+
+    _edit: _Change = None
+    _perturb: _Change = None
 
     def __call__(self, vectors: Tensor, ids: Tensor, mask: Tensor) -> Tensor:
-        """Edit `vectors`: (batch, token, channel), or (token, channel) for `ids[mask]` alone."""
-        if self._edit is None:
-            return vectors
-        rows, columns = mask.nonzero(as_tuple=True)
-        if vectors.dim() == 2:
-            return self._edit(Embedded(vectors, ids[rows, columns], rows))
-        edited = self._edit(Embedded(vectors[rows, columns], ids[rows, columns], rows))
-        return vectors.index_put((rows, columns), edited)
+        """Both points at once, for an embedding layer that is a table and no more."""
+        return self.output(self.lookup(vectors, ids, mask), ids, mask)
+
+    def lookup(self, vectors: Tensor, ids: Tensor, mask: Tensor) -> Tensor:
+        """The table's rows, where dropout strategies act."""
+        return _apply(self._edit, vectors, ids, mask)
+
+    def output(self, vectors: Tensor, ids: Tensor, mask: Tensor) -> Tensor:
+        """The embedding layer's output, with positions and normalised, where adversaries act."""
+        return _apply(self._perturb, vectors, ids, mask)
+
+
+def _apply(change: _Change, vectors: Tensor, ids: Tensor, mask: Tensor) -> Tensor:
+    if change is None:
+        return vectors
+    rows, columns = mask.nonzero(as_tuple=True)
+    if vectors.dim() == 2:
+        return change(Embedded(vectors, ids[rows, columns], rows))
+    changed = change(Embedded(vectors[rows, columns], ids[rows, columns], rows))
+    return vectors.index_put((rows, columns), changed)
 
 
 NO_TAP = Tap()

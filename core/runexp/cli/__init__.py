@@ -14,6 +14,7 @@ from runexp.cli import (
     clean,
     convert,
     doctor,
+    export,
     init,
     inspect,
     plugins,
@@ -37,6 +38,7 @@ COMMANDS = (
     vote.vote,
     table.table,
     predict.predict,
+    export.export,
     clean.clean,
     doctor.doctor,
 )

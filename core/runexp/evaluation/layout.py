@@ -1,9 +1,17 @@
 """Cells lined up in columns, for a terminal or the source of a document."""
 
+import re
 import unicodedata
 from collections.abc import Sequence
 
 from rich.cells import cell_len
+
+# An underscore between two letters or digits is never emphasis, and names are full of them.
+_MARKDOWN = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")
+
+
+def escape_markdown(text: str) -> str:
+    return _MARKDOWN.sub(r"\\\g<0>", printable(text))
 
 
 def printable(text: str) -> str:

@@ -1,21 +1,28 @@
 """A results table as text, Markdown, CSV or LaTeX. Users' text stays text in each."""
 
-import re
 from collections.abc import Callable
 from typing import Any, Literal
 
 import pandas as pd
 
 from runexp.errors import InputError, suggest
-from runexp.evaluation.layout import pad, plain_lines, printable
+from runexp.evaluation.layout import escape_markdown, pad, plain_lines, printable
 
 TableFormat = Literal["text", "md", "csv", "latex"]
 
 # Each ratio's heading, where people will read it.
 RATIOS = {"precision": "P", "recall": "R", "f1": "F1"}
 
-# An underscore between two letters or digits is never emphasis, and names are full of them.
-_MARKDOWN = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")
+# The columns that an export adds, in which the torch model stands beside it.
+EXPORT_COLUMNS = {
+    "torch_f1": "torch F1",
+    "onnx_f1": "ONNX F1",
+    "torch_megabytes": "torch MB",
+    "onnx_megabytes": "ONNX MB",
+    "torch_texts_per_second": "torch texts/s",
+    "onnx_texts_per_second": "ONNX texts/s",
+}
+
 _LATEX = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}
     | {
@@ -44,22 +51,24 @@ def _text(frame: pd.DataFrame) -> str:
     # What all rows share is said once, so that one experiment's table fits a terminal.
     shared = [c for c in ("experiment", "corpus") if c in frame and frame[c].nunique() == 1]
     heading = [printable(f"{column}: {frame[column].iloc[0]}") for column in shared]
-    table = plain_lines(*_cells(frame.drop(columns=shared), str))
-    return _paragraphs(heading, table, _credits(frame))
+    rest = frame.drop(columns=shared)
+    added = [column for column in EXPORT_COLUMNS if column in rest]
+    tables = [rest.drop(columns=added)]
+    if added:
+        names = [column for column in ("experiment", "step") if column in rest]
+        tables.append(rest[[*names, *added]].dropna(subset=added, how="all"))
+    return _paragraphs(heading, *(plain_lines(*_cells(t, str)) for t in tables), _credits(frame))
 
 
 def _markdown(frame: pd.DataFrame) -> str:
-    def escape(text: str) -> str:
-        return _MARKDOWN.sub(r"\\\g<0>", text)
-
-    rows, numeric = _cells(frame, escape)
+    rows, numeric = _cells(frame, escape_markdown)
     header, rule, *body = pad([rows[0], ["---"] * len(numeric), *rows[1:]], numeric)
     rule = [
         "-" * (len(cell) - 1) + (":" if right else "-")
         for cell, right in zip(rule, numeric, strict=True)
     ]
     table = [f"| {' | '.join(row)} |" for row in (header, rule, *body)]
-    return _paragraphs(table, *([escape(credit)] for credit in _credits(frame)))
+    return _paragraphs(table, *([escape_markdown(credit)] for credit in _credits(frame)))
 
 
 def _latex(frame: pd.DataFrame) -> str:
@@ -88,14 +97,15 @@ def _cells(frame: pd.DataFrame, escape: Callable[[str], str]) -> tuple[list[list
         is_ratio = bool(split) and ratio in RATIOS
         if name == "note" and not values.any():
             continue
-        cells = [f"{split} {RATIOS[ratio]}" if is_ratio else str(name)]
+        heading = f"{split} {RATIOS[ratio]}" if is_ratio else str(name)
+        cells = [EXPORT_COLUMNS.get(str(name), heading)]
         for value in values:
             if pd.isna(value):
                 cells.append("-")
             elif is_ratio:
                 cells.append(f"{100 * value:.2f}")
             else:
-                cells.append(f"{value:.1f}" if name == "seconds" else str(value))
+                cells.append(f"{value:.1f}" if name in ("seconds", *EXPORT_COLUMNS) else str(value))
         columns.append([escape(printable(cell)) for cell in cells])
         numeric.append(pd.api.types.is_numeric_dtype(values))
     return [list(row) for row in zip(*columns, strict=True)], numeric

@@ -26,6 +26,17 @@ class Corpus(_Part):
     limit: int | None = None
 
 
+class Runtime(_Part):
+    f1: float | None
+    megabytes: float
+    texts_per_second: float
+
+
+class Export(_Part):
+    torch: Runtime
+    onnx: Runtime
+
+
 class Run(_Part):
     kind: str
     experiment: str
@@ -35,6 +46,7 @@ class Run(_Part):
     fitted_on: str | None = None
     note: str = ""
     seconds: float | None = None
+    export: Export | None = None
 
 
 class Ratios(_Part):

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from runexp.errors import InputError
-from runexp.evaluation.rendering import RATIOS, render
+from runexp.evaluation.rendering import EXPORT_COLUMNS, RATIOS, render
 from runexp.evaluation.steps import SPLITS, Corpus, Ratios, Run, read_run, read_scores
 
 __all__ = ["render", "results", "step_table"]
@@ -41,14 +41,15 @@ def step_table(
     `unfinished` gives, for each step that has no result, the keys of its run.json and a note.
     """
     steps = [(read_run(folder), read_scores(folder)) for folder in step_folders]
-    steps = [step for step in steps if step[1]]
+    steps = [step for step in steps if step[1] or step[0].export]
     steps += [(Run.model_validate(record | {"note": note}), {}) for record, note in unfinished]
     steps.sort(key=lambda step: _order(step[0]))
     splits = [split for split in SPLITS if any(split in scores for _, scores in steps)]
     ratios = [f"{split}_{ratio}" for split in splits for ratio in RATIOS]
+    exported = EXPORT_COLUMNS if any(run.export for run, _ in steps) else ()
     frame = pd.DataFrame(
         [_row(run, scores) for run, scores in steps],
-        columns=["experiment", "step", "kind", "corpus", *ratios, "seconds", "note"],
+        columns=["experiment", "step", "kind", "corpus", *ratios, *exported, "seconds", "note"],
     )
     credits = (run.corpus.credit for run, _ in steps if run.corpus.credit)
     frame.attrs["credits"] = list(dict.fromkeys(credits))
@@ -79,6 +80,7 @@ def _row(run: Run, scores: dict[str, Ratios]) -> dict[str, Any]:
         "kind": run.kind,
         "corpus": _describe(run.corpus),
         **{f"{split}_{name}": value for split in scores for name, value in scores[split]},
+        **{f"{side}_{name}": value for side, own in run.export or () for name, value in own},
         "seconds": run.seconds,
         "note": f"fitted on {run.fitted_on}" if run.fitted_on else run.note,
     }

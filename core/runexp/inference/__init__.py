@@ -1,1 +1,1 @@
-"""From text to spans with a trained model. Only `network` imports torch."""
+"""From text to spans with a trained model. Only `network`, `graph` and `export` import torch."""

@@ -21,7 +21,7 @@ DESCRIPTION = "runexp.json"
 
 
 class SingleModel(Options):
-    runtime: Literal["torch"] = "torch"
+    runtime: Literal["torch", "onnx"] = "torch"
     encoder: EncoderChoice
     # None after pretraining, which leaves an encoder alone.
     head: HeadChoice | None = None

@@ -7,7 +7,13 @@ from runexp.api.registry import Registry
 from runexp.data.records import Example
 from runexp.errors import InputError
 from runexp.evaluation.voting import Member, vote
-from runexp.inference.folder import VotedModel, find_model, member_folder, read_description
+from runexp.inference.folder import (
+    SingleModel,
+    VotedModel,
+    find_model,
+    member_folder,
+    read_description,
+)
 from runexp.inference.predictor import Model
 
 
@@ -33,22 +39,31 @@ def load(
 ) -> Model:
     """Open a step's folder, or the `model` folder in it.
 
-    `device` is a torch device; the default is a GPU if there is one. `plugins` names the local
-    .py files whose plugins the model uses: code is never run just because a model asks for it.
+    `device` is a torch device. A torch model takes any GPU by default, and an export the CPU.
+    `plugins` names the local .py files whose plugins the model uses: code is never run just
+    because a model asks for it.
     """
-    return _open(find_model(Path(model)), Registry(map(Path, plugins)), device)
+    return open_model(find_model(Path(model)), Registry(map(Path, plugins)), device)
 
 
-def _open(folder: Path, registry: Registry, device: str | None) -> Model:
+def open_model(folder: Path, registry: Registry, device: str | None) -> Model:
     description = read_description(folder, registry)
     if isinstance(description, VotedModel):
         members = [member_folder(folder, index) for index in range(len(description.weights))]
-        return Ensemble(description, [_open(find_model(m), registry, device) for m in members])
+        return Ensemble(description, [open_model(find_model(m), registry, device) for m in members])
+    require_head(description, folder)
+    if description.runtime == "onnx":
+        from runexp.inference.onnx_runtime import open_exported
+
+        return open_exported(description, folder, device)
+    from runexp.inference.network import open_predictor
+
+    return open_predictor(description, folder, device)
+
+
+def require_head(description: SingleModel, folder: Path) -> None:
     if description.head is None:
         raise InputError(
             f"{folder} is a pretrained encoder, with no head to predict with. "
             "Give a run that names it as `init`."
         )
-    from runexp.inference.network import open_predictor
-
-    return open_predictor(description, folder, device)

@@ -77,9 +77,20 @@ def save_encoder(description: SingleModel, encoder: Encoder, folder: Path) -> No
     write_description(folder, description)
 
 
-def open_predictor(description: SingleModel, folder: Path, device: str | None) -> Predictor:
+def read_network(description: SingleModel, folder: Path) -> Network:
+    """`Network.load`, for a folder that the user named."""
+    if description.runtime != "torch":
+        raise InputError(f"{folder} is already an export. Give the step that it was made from.")
     try:
-        network = Network.load(description, folder)
+        return Network.load(description, folder)
     except (OSError, SafetensorError) as error:
         raise InputError(f"{folder} is damaged or incomplete: {error}. Copy it again.") from error
-    return network.to(device or ("cuda" if torch.cuda.is_available() else "cpu")).predictor()
+
+
+def open_predictor(description: SingleModel, folder: Path, device: str | None) -> Predictor:
+    network = read_network(description, folder)
+    try:
+        network.to(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+    except (RuntimeError, AssertionError) as error:
+        raise InputError(f'torch cannot use the device "{device}" ({error}). Try "cpu".') from error
+    return network.predictor()

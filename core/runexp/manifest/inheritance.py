@@ -95,12 +95,10 @@ def origin(layers: list[Layer], path: KeyPath) -> KeyPath:
     def depth(layer: Layer) -> int:
         value: Any = layer.table
         for reached, part in enumerate(path):
-            if (isinstance(value, list) and isinstance(part, int) and part < len(value)) or (
-                isinstance(value, dict) and part in value
-            ):
-                value = value[part]
-            else:
+            items = dict(enumerate(value)) if isinstance(value, list) else value
+            if not isinstance(items, dict) or part not in items:
                 return reached
+            value = items[part]
         return len(path)
 
     return (*max(reversed(layers), key=depth).place, *path)

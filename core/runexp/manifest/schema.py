@@ -23,6 +23,8 @@ Amount = Annotated[StrictFloat, Field(ge=0)]
 Precision = Literal["auto", "mixed", "fp32", "bf16", "fp16"]
 Table = dict[str, Any]
 
+MAX_F1_LOSS = 0.5
+
 
 class Outline(Options):
     """The top level. Its tables are checked one by one, so that all errors come at once."""
@@ -37,6 +39,7 @@ class Outline(Options):
     pretrain: dict[str, Table] = Field(default_factory=dict)
     runs: dict[str, Table] = Field(default_factory=dict)
     ensembles: dict[str, Table] = Field(default_factory=dict)
+    exports: dict[str, Table] = Field(default_factory=dict)
 
 
 class StepSettings(Options):
@@ -131,6 +134,18 @@ class EnsembleSettings(StepSettings):
     nested: StrictBool | None = None
 
 
+class ExportSettings(StepSettings):
+    kind: ClassVar[str] = "export"
+    section: ClassVar[str] = "exports"
+
+    model: StepName
+    """Name the run or ensemble to export."""
+    int8: StrictBool = False
+    max_f1_loss: Amount = MAX_F1_LOSS
+    """The points of F1, out of 100, that int8 may lose before the step fails."""
+
+
 SECTIONS: dict[str, type[StepSettings]] = {
-    model.section: model for model in (PretrainSettings, RunSettings, EnsembleSettings)
+    model.section: model
+    for model in (PretrainSettings, RunSettings, EnsembleSettings, ExportSettings)
 }

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from runexp.atomic import sibling
 from runexp.errors import InputError
 from runexp.pipeline.store import RECORD, Store
 from runexp.training.job import Workspace
@@ -35,7 +36,7 @@ def clean(
         for leftover, _, doomed in listing:
             if doomed:
                 # Renamed first, so that half of a result is never taken for a whole one.
-                shutil.rmtree(leftover.path.rename(leftover.path.with_name(".removed.tmp")))
+                shutil.rmtree(leftover.path.rename(sibling(leftover.path)))
     return listing
 
 

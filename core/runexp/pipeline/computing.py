@@ -2,6 +2,7 @@
 
 import logging
 import platform
+from dataclasses import replace
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
@@ -17,8 +18,7 @@ from runexp.pipeline.digests import digest, digest_path
 from runexp.pipeline.ensembling import vote_step
 from runexp.pipeline.interruption import Interruption
 from runexp.pipeline.planning import Experiment, Planned
-from runexp.training.agent import MEETING_SECONDS
-from runexp.training.job import Placement
+from runexp.training.job import MEETING_SECONDS, Placement
 
 log = logging.getLogger("runexp")
 
@@ -79,12 +79,17 @@ def _compute(
 ) -> None:
     started, clock = datetime.now(UTC), monotonic()
     step, workspace = planned.step, experiment.store.workspace(planned.fingerprint)
+    if step.settings.kind == "export":
+        placement = replace(placement, nproc=1, nnodes=1)
     if step.settings.kind == "ensemble":
         report = vote_step(experiment, planned)
     else:
         upstream: dict[str, Path] = {name: experiment.model_of(name) for name in step.needs}
         launching.lay_out(workspace, experiment.job(step, upstream), planned.dataset.splits)
         report = launching.run_job(workspace, placement, stop)
+        if step.settings.kind == "export":
+            source = experiment.finished[step.needs[0]]
+            report |= {key: source.get(key) for key in ("labels", "nested", "fitted_on")}
     parts = [workspace.output / part for part in ("model", "predictions")]
     record = {
         "format": FORMAT,

@@ -13,6 +13,9 @@ from runexp.errors import InputError
 from runexp.manifest.steps import Manifest, Step
 from runexp.pipeline.digests import digest
 
+# How much of train an export is verified on, where there is no dev split.
+VERIFYING_RECORDS = 2000
+
 
 @dataclass(frozen=True)
 class Dataset:
@@ -85,4 +88,9 @@ class Datasets:
         if step.settings.kind == "run":
             # Training reads no more than this, and a large corpus's tokens take much memory.
             return splits | {"train": [Example(e.id, e.text, e.spans) for e in splits["train"]]}
+        if step.settings.kind == "export":
+            # Test is scored, but must not decide whether a model ships.
+            first = "dev" if "dev" in splits else "train"
+            own = {first: splits[first][: None if first == "dev" else VERIFYING_RECORDS]}
+            return own | {name: splits[name] for name in splits.keys() & {"test"}}
         return {name: split for name, split in splits.items() if name != "train"}

@@ -12,7 +12,7 @@ from runexp.manifest.steps import Step
 from runexp.pipeline.digests import digest_path, digest_source
 
 # Raise a kind's version whenever a change to the core alters that kind of step's results.
-VERSIONS = {"pretrain": 1, "run": 1, "ensemble": 1}
+VERSIONS = {"pretrain": 1, "run": 1, "ensemble": 1, "export": 1}
 
 
 def ingredients(step: Step, data: Mapping[str, str], upstream: Mapping[str, str]) -> dict[str, Any]:

@@ -5,7 +5,13 @@ from collections.abc import Iterator
 
 from runexp.api.components import Component
 from runexp.errors import RunError, count
-from runexp.manifest.schema import EnsembleSettings, PretrainSettings, RunSettings, TrainingSettings
+from runexp.manifest.schema import (
+    EnsembleSettings,
+    ExportSettings,
+    PretrainSettings,
+    RunSettings,
+    TrainingSettings,
+)
 from runexp.manifest.steps import Step
 from runexp.pipeline.datasets import Dataset
 from runexp.pipeline.planning import Experiment
@@ -63,6 +69,10 @@ def _work(step: Step) -> Iterator[str]:
         yield f"A vote on the spans of {', '.join(voters)}."
         fitted = settings.threshold == "fit"
         yield f"Threshold: {'fitted on dev' if fitted else settings.threshold}."
+    if isinstance(settings, ExportSettings):
+        yield f"Exports {settings.model} to ONNX, and verifies it against the torch model."
+        if settings.int8:
+            yield f"It is int8, and fails if that loses more than {settings.max_f1_loss:g} F1."
     if not isinstance(settings, TrainingSettings):
         return
     start = f"as {settings.init} leaves it" if settings.init else None

@@ -72,6 +72,7 @@ class Experiment:
             step.settings.model_dump(mode="json"),
             list(map(str, self.manifest.plugin_files)),
             {name: str(folder) for name, folder in upstream.items()},
+            self.datasets.of(step).describe(),
         )
 
     def plan(self, step: Step) -> Planned | None:

@@ -8,10 +8,10 @@ import shutil
 import uuid
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 from runexp.data.records import Example
-from runexp.manifest.schema import TrainingSettings
 from runexp.manifest.steps import Step
 from runexp.pipeline import launching
 from runexp.pipeline.interruption import Interruption
@@ -22,6 +22,8 @@ log = logging.getLogger("runexp")
 
 Pending = Sequence[tuple[Experiment, Step]]
 
+UNTRAINED = {"pretrain": {"steps": 0}, "run": {"steps": 0}, "export": {"max_f1_loss": 100}}
+
 
 def rehearse(pending: Pending, placement: Placement, stop: Interruption) -> None:
     launched = [(e, step) for e, step in pending if step.settings.kind != "ensemble"]
@@ -31,29 +33,31 @@ def rehearse(pending: Pending, placement: Placement, stop: Interruption) -> None
     log.info("checking %d steps on their untrained models", len(launched))
     whole = launched[0][0].store.workspace(f"rehearsal-{uuid.uuid4().hex[:8]}")
     models: dict[tuple[Experiment, str], Path] = {}
-    parts = {}
+    parts: dict[str, str] = {}
 
-    def model_of(experiment: Experiment, name: str) -> Path:
+    def stand_ins(experiment: Experiment, name: str) -> list[Path]:
         if name in experiment.finished:
-            return experiment.model_of(name)
-        # An ensemble that is still to come is played by its first member.
-        needs = experiment.manifest.steps[name].needs
-        return models.get((experiment, name)) or model_of(experiment, needs[0])
+            return [experiment.model_of(name)]
+        if (experiment, name) in models:
+            return [models[experiment, name]]
+        # An ensemble that is still to come is played by each of its members in turn.
+        members = experiment.manifest.steps[name].needs
+        return [model for member in members for model in stand_ins(experiment, member)]
 
-    for index, (experiment, step) in enumerate(launched):
-        part = Workspace(whole.root / str(index))
-        job = experiment.job(step, {name: model_of(experiment, name) for name in step.needs})
-        if isinstance(step.settings, TrainingSettings):
-            job = replace(job, settings=job.settings | {"steps": 0})
-        splits = experiment.datasets.of(step).splits
-        launching.lay_out(part, job, {name: _few(split) for name, split in splits.items()})
-        models[experiment, step.name] = part.output / "model"
-        parts[f"{experiment.manifest.path}: {step.key}"] = str(part.root)
+    for experiment, step in launched:
+        splits = {name: _few(split) for name, split in experiment.datasets.of(step).splits.items()}
+        for upstream in product(*(stand_ins(experiment, name) for name in step.needs)):
+            part = Workspace(whole.root / str(len(parts)))
+            job = experiment.job(step, dict(zip(step.needs, upstream, strict=True)))
+            untrained = UNTRAINED[step.settings.kind]
+            launching.lay_out(part, replace(job, settings=job.settings | untrained), splits)
+            models[experiment, step.name] = part.output / "model"
+            parts[str(part.root)] = f"{experiment.manifest.path}: {step.key}"
     launching.lay_out(whole, Job("", "check", "rehearsal", parts), {})
     try:
         launching.run_job(whole, Placement(nproc=1, jobs=placement.jobs), stop)
     finally:
-        for root in parts.values():
+        for root in parts:
             shutil.rmtree(root)
     shutil.rmtree(whole.root)
 

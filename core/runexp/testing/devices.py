@@ -38,7 +38,7 @@ class PretendDevice(TorchFunctionMode):
         self, func: Callable[..., Any], types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
     ) -> Any:
         kwargs, name = kwargs or {}, getattr(func, "__name__", "")
-        if func == Tensor.device.__get__:  # type: ignore[attr-defined]
+        if func == Tensor.device.__get__:
             return DEVICE if args[0] in self._placed else func(*args)
         inputs = list(_tensors((args, kwargs)))
         there = [tensor in self._placed for tensor in inputs]

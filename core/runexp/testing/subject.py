@@ -79,6 +79,8 @@ class Subject:
     # The most steps that overfitting may take, and other keys of the run.
     steps: int = 300
     settings: Mapping[str, Any] = field(default_factory=dict)
+    # For each step that the plugin's options name, a subject whose trained model stands in.
+    upstream: Mapping[str, "Subject"] = field(default_factory=dict)
 
     def _table(self, registry: Registry) -> dict[str, Any]:
         table = {"steps": self.steps, "warmup": 0.0, "learning_rate": 3e-3}
@@ -113,7 +115,16 @@ class Subject:
         for place, cause in conflicts(table, settings):
             raise InputError(f"{place[0]} {cause}")
         splits = {"train": EXAMPLES, "dev": EXAMPLES}
-        with tempfile.TemporaryDirectory() as folder, join(Path(folder) / "ranks") as world:
-            world = replace(world, device=device or world.device)
-            task, strategies = assemble(settings, splits, {}, registry, world.device)
-            yield Trial(task, Loop(task, strategies, settings, world, Meter("", None)), registry)
+        with tempfile.TemporaryDirectory() as folder:
+            models = {name: s._train(Path(folder) / name) for name, s in self.upstream.items()}
+            with join(Path(folder) / ".ranks") as world:
+                world = replace(world, device=device or world.device)
+                task, strategies = assemble(settings, splits, models, registry, world.device)
+                loop = Loop(task, strategies, settings, world, Meter("", None))
+                yield Trial(task, loop, registry)
+
+    def _train(self, folder: Path) -> Path:
+        with self.trial() as trial:
+            trial.train(self.steps)
+            trial.task.finish(trial.loop.world, folder)
+        return folder / "model"

@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import socket
 import sys
 import traceback
@@ -10,12 +11,11 @@ from typing import Any
 
 from runexp.errors import InputError, count
 from runexp.training.failures import report_exception, report_exit
-from runexp.training.job import Placement, Workspace
-from runexp.training.lifeline import end_with_parent
+from runexp.training.job import MEETING_SECONDS, Placement, Workspace
+from runexp.training.lifeline import ABANDONED, end_with_parent
 
 # How long ranks have to write a checkpoint after SIGTERM, before they are killed.
 SHUTDOWN_SECONDS = 20
-MEETING_SECONDS = 1800
 
 
 def take_devices(placement: Placement, gpus: int, threads: int) -> tuple[int, dict[str, str]]:
@@ -84,10 +84,12 @@ def _launch(workspace: Workspace, placement: Placement) -> int:
         # It passed the signal on, and waited for the ranks' checkpoint.
         workspace.stopped.touch()
     except ChildFailedError as failed:
-        # The launcher ends the ranks that outlive the first to fail, and those are not the cause.
-        rank, first = min(failed.failures.items(), key=lambda item: item[1].exitcode == -15)
-        if not any(workspace.launch.glob("*.failure")) or first.exitcode not in (-15, 1):
-            report_exit(workspace, rank, first.exitcode)
+        # Ranks that lose a peer raise or leave, and the launcher ends the rest with SIGTERM.
+        consequences = (1, ABANDONED, -signal.SIGTERM)
+        statuses = {rank: failure.exitcode for rank, failure in failed.failures.items()}
+        rank = min(statuses, key=lambda r: (statuses[r] in consequences, statuses[r] != 1))
+        if statuses[rank] not in consequences or not any(workspace.launch.glob("*.failure")):
+            report_exit(workspace, rank, statuses[rank])
         return 1
     return 0
 

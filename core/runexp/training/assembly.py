@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -21,6 +22,7 @@ from runexp.training.loop import Loop
 from runexp.training.pretraining import Pretraining
 from runexp.training.progress import Meter
 from runexp.training.task import Task
+from runexp.training.teachers import Teachers
 from runexp.training.world import Stopped, World
 
 log = logging.getLogger("runexp")
@@ -49,16 +51,22 @@ def assemble(
             "Remove the key; `micro_batch_size` also saves memory."
         )
     unlabelled = splits.get("unlabelled", ())
-    training = Training(task.model, task.encoder, settings.seed, unlabelled, upstream)
+    earlier = Teachers(dict(upstream), registry, task, device)
+    training = Training(task.model, task.encoder, settings.seed, task.examples, unlabelled, earlier)
     return task, [choice.factory(choice.options, training) for choice in settings.strategies]
 
 
-def train(workspace: Workspace, world: World, meter: Meter) -> None:
+def unpack(workspace: Workspace) -> tuple[Any, dict[str, list[Example]], dict[str, Path], Registry]:
+    """A step's settings, its splits, the models of the steps that it names, and the plugins."""
     job = workspace.read_job()
     registry = Registry(map(Path, job.plugin_files))
     settings = validate(SECTIONS[job.section], job.settings, registry)
     splits = {file.stem: read_native(file) for file in sorted(workspace.data.glob("*.jsonl"))}
-    upstream = {name: Path(folder) for name, folder in job.upstream.items()}
+    return settings, splits, {name: Path(path) for name, path in job.upstream.items()}, registry
+
+
+def train(workspace: Workspace, world: World, meter: Meter) -> None:
+    settings, splits, upstream, registry = unpack(workspace)
     task, strategies = assemble(settings, splits, upstream, registry, world.device)
     loop = Loop(task, strategies, settings, world, meter, Checkpoints(workspace.checkpoints))
     loop.resume()

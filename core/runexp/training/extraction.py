@@ -39,7 +39,9 @@ class Extraction(Task):
         self.description = describe(settings, self.examples).model_copy(
             update={"head": settings.head, "labels": labels_of(self.examples), "nested": nested}
         )
-        self.encoder = start_encoder(self.description, self.examples, init)
+        wider = any(choice.spec.uses_unlabelled(choice.options) for choice in settings.strategies)
+        texts = [*self.examples, *(splits.get("unlabelled", ()) if wider else ())]
+        self.encoder = start_encoder(self.description, texts, init)
         self.model = Network(self.description, self.encoder)
         if init is not None:
             inherit_head(self.model, init, registry)

@@ -33,6 +33,9 @@ class _Pass:
         for strategy in self._strategies:
             vectors = strategy.embeddings(embedded, self._batch)
             embedded = Embedded(vectors, embedded.ids, embedded.rows)
+        return embedded.vectors
+
+    def perturb(self, embedded: Embedded) -> Tensor:
         vectors = embedded.vectors
         if self._shift:
             vectors = vectors + self._shift[len(self.embedded)]
@@ -148,7 +151,8 @@ class Gradient:
 
     def _forward(self, batch: Batch, shift: Perturbation) -> tuple[_Pass, Tensor]:
         tapped = _Pass(self._strategies, batch, shift)
-        forward: Callable[[], Outcome] = partial(self._task.forward, batch, Tap(tapped.edit))
+        tap = Tap(tapped.edit, tapped.perturb)
+        forward: Callable[[], Outcome] = partial(self._task.forward, batch, tap)
         for strategy in self._strategies:
             forward = partial(strategy.objective, forward, batch)
         with autocast(self._world.device, self.dtype):

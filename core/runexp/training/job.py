@@ -7,6 +7,9 @@ from typing import Any
 
 from runexp.atomic import write_json
 
+# How long the machines of one run wait for each other.
+MEETING_SECONDS = 1800
+
 
 @dataclass(frozen=True)
 class Job:
@@ -18,6 +21,8 @@ class Job:
     plugin_files: list[str] = field(default_factory=list)
     # The model folder of each step that this one names.
     upstream: dict[str, str] = field(default_factory=dict)
+    # Its name and credit, as in run.json.
+    corpus: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

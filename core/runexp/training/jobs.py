@@ -5,8 +5,9 @@ from pathlib import Path
 import torch
 
 from runexp.atomic import write_json
+from runexp.data.native import write_native
 from runexp.errors import InputError, RunError
-from runexp.training.assembly import train
+from runexp.training.assembly import train, unpack
 from runexp.training.failures import describe
 from runexp.training.job import Workspace
 from runexp.training.progress import Meter
@@ -15,16 +16,37 @@ from runexp.training.world import Stopped, World
 
 
 def carry_out(workspace: Workspace, world: World, meter: Meter) -> None:
-    kinds = {"pretrain": train, "runs": train, "rehearsal": _rehearse, "doctor": _examine}
+    steps = {"pretrain": train, "runs": train, "exports": _export}
+    kinds = {**steps, "rehearsal": _rehearse, "doctor": _examine}
     try:
         kinds[workspace.read_job().section](workspace, world, meter)
     except Stopped:
         workspace.stopped.touch()
 
 
+def _export(workspace: Workspace, world: World, meter: Meter) -> None:
+    from runexp.inference.export import export_model
+
+    settings, splits, upstream, registry = unpack(workspace)
+    exported = export_model(
+        upstream[settings.model],
+        workspace.output / "model",
+        registry,
+        splits,
+        workspace.read_job().corpus,
+        int8=settings.int8,
+        max_f1_loss=settings.max_f1_loss,
+    )
+    for split, predicted in exported.predictions.items():
+        write_native(predicted, workspace.output / "predictions" / f"{split}.jsonl")
+    metrics = {split: score for split, score in exported.metrics.items() if split != "train"}
+    write_json(workspace.output / "metrics.json", metrics)
+    write_json(workspace.report, {"export": exported.comparison, "hardware": world.describe()})
+
+
 def _rehearse(workspace: Workspace, world: World, meter: Meter) -> None:
     """Carry out several small jobs in one process, which then starts only once."""
-    for place, root in workspace.read_job().settings.items():
+    for root, place in workspace.read_job().settings.items():
         part = Workspace(Path(root))
         try:
             carry_out(part, world, meter)

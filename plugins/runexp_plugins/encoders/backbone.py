@@ -4,6 +4,7 @@ A batch goes through the model as one row of real tokens. Only attention sees a 
 """
 
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -74,12 +75,22 @@ class Backbone(nn.Module):
         padding = getattr(getattr(model, "embeddings", None), "padding_idx", None)
         self.first_position = 0 if padding is None else padding + 1
         self._padded_attention = model.config._attn_implementation
-        self.unpadded = self._agrees_unpadded()
-
-    def _agrees_unpadded(self) -> bool:
         real = torch.arange(7) < torch.tensor([[4], [7], [2]])
         ids = torch.arange(21).view(3, 7) % self.table.num_embeddings
         self.model.eval()
+        self._has_embedding_layer = self._finds_embedding_layer(ids, real)
+        self.unpadded = self._agrees_unpadded(ids, real)
+
+    def _finds_embedding_layer(self, ids: Tensor, real: Tensor) -> bool:
+        """Whether `embeddings` is a module that turns the table's rows into one vector a token."""
+        layer, outputs = getattr(self.model, "embeddings", None), []
+        if not isinstance(layer, nn.Module):
+            return False
+        with torch.no_grad(), layer.register_forward_hook(lambda *call: outputs.append(call[2])):
+            self.model(inputs_embeds=self.table(ids), attention_mask=real.long())
+        return [getattr(output, "shape", ())[:2] for output in outputs] == [ids.shape]
+
+    def _agrees_unpadded(self, ids: Tensor, real: Tensor) -> bool:
         with torch.no_grad():
             expected = self._padded(ids, real, NO_TAP)[real]
             try:
@@ -111,19 +122,32 @@ class Backbone(nn.Module):
 
     def _padded(self, ids: Tensor, real: Tensor, tap: Tap) -> Tensor:
         self._use(self._padded_attention)
-        vectors = tap(self.table(ids), ids, real)
-        return self.model(inputs_embeds=vectors, attention_mask=real.long())[0]
+        vectors = tap.lookup(self.table(ids), ids, real)
+        return self._run(vectors, lambda x: tap.output(x, ids, real), attention_mask=real.long())
 
     def _packed(self, ids: Tensor, real: Tensor, tap: Tap) -> tuple[Tensor, Tensor]:
         self._use(UNPADDED)
         gather = real.flatten().nonzero().squeeze(1)
-        vectors = tap(self.table(ids.flatten()[gather]), ids, real)
-        filler = -len(gather) % ROW_MULTIPLE
-        vectors = nn.functional.pad(vectors, (0, 0, 0, filler))
+        vectors = tap.lookup(self.table(ids.flatten()[gather]), ids, real)
+        tokens, filler = len(gather), -len(gather) % ROW_MULTIPLE
+
+        def row(packed: Tensor) -> Tensor:
+            return nn.functional.pad(packed, (0, 0, 0, filler))[None]
+
         gather = nn.functional.pad(gather, (0, filler))
         packing = _Packing(real, real.flatten().cumsum(0) - 1, gather)
         positions = gather % real.shape[1] + self.first_position
-        output = self.model(
-            inputs_embeds=vectors[None], position_ids=positions[None], packing=packing
+        hidden = self._run(
+            row(vectors),
+            lambda embedded: row(tap.output(embedded[0, :tokens], ids, real)),
+            position_ids=positions[None],
+            packing=packing,
         )
-        return output[0][0], packing.spread
+        return hidden[0], packing.spread
+
+    def _run(self, vectors: Tensor, change: Callable[[Tensor], Tensor], **inputs: Any) -> Tensor:
+        """The model's output, with `change` applied to that of its embedding layer."""
+        if not self._has_embedding_layer or torch.compiler.is_exporting():
+            return self.model(inputs_embeds=change(vectors), **inputs)[0]
+        with self.model.embeddings.register_forward_hook(lambda *call: change(call[2])):
+            return self.model(inputs_embeds=vectors, **inputs)[0]

@@ -122,6 +122,28 @@ class Bilstm(Encoder):
 
 def _run(lstm: nn.Module, vectors: Tensor, lengths: Tensor) -> Tensor:
     """Packed, so that the backward direction starts at each text's end and not in its padding."""
+    if torch.onnx.is_in_onnx_export():
+        return _as_onnx(lstm, vectors, lengths)
     packed = pack_padded_sequence(vectors.float(), lengths.cpu(), True, enforce_sorted=False)
     with torch.autocast(vectors.device.type, enabled=False):
         return pad_packed_sequence(lstm(packed)[0], batch_first=True)[0]
+
+
+def _as_onnx(lstm: Any, vectors: Tensor, lengths: Tensor) -> Tensor:
+    """ONNX's own LSTM, which takes each text's length. torch cannot export a packed sequence."""
+
+    def both_ways(name: str) -> Tensor:
+        weights = torch.stack([getattr(lstm, f"{name}_l0{way}") for way in ("", "_reverse")])
+        entry, forget, cell, output = weights.chunk(4, 1)
+        return torch.cat([entry, output, forget, cell], 1)
+
+    biases = torch.cat([both_ways("bias_ih"), both_ways("bias_hh")], 1)
+    weights = (both_ways("weight_ih"), both_ways("weight_hh"), biases)
+    states = torch.onnx.ops.symbolic(
+        "LSTM",
+        (vectors.transpose(0, 1), *weights, lengths.int()),
+        {"direction": "bidirectional", "hidden_size": lstm.hidden_size},
+        dtype=vectors.dtype,
+        shape=(vectors.shape[1], 2, vectors.shape[0], lstm.hidden_size),
+    )
+    return states.permute(2, 0, 1, 3).flatten(2)

@@ -19,6 +19,10 @@ _VOCABULARIES = ("tokenizer.json", "vocab*", "*.model")
 def _asking_hub(name: str) -> Iterator[None]:
     from huggingface_hub import errors
 
+    # It retries for half a minute, with two warnings each time. The last error says it all.
+    retries = logging.getLogger("huggingface_hub.utils._http")
+    level = retries.level
+    retries.setLevel(logging.ERROR)
     try:
         yield
     except Exception as error:  # The HTTP client's own errors share no base with the hub's.
@@ -34,6 +38,8 @@ def _asking_hub(name: str) -> Iterator[None]:
             f"({type(error).__name__}: {str(error).splitlines()[0] if str(error) else ''}). "
             "Check the network and HF_ENDPOINT, or give a folder that holds the model."
         ) from error
+    finally:
+        retries.setLevel(level)
 
 
 def _config_file(model: str | Path) -> Path:

@@ -112,5 +112,5 @@ class Transformer(Encoder):
     def checkpoint_activations(self) -> bool:
         model = self.backbone.model
         if model.supports_gradient_checkpointing:
-            model.gradient_checkpointing_enable({"use_reentrant": False})
+            model.activation_checkpointing_enable({"use_reentrant": False})
         return bool(model.supports_gradient_checkpointing)

@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import Field
 
-from runexp.api import Options, Spec, StepFacts, StrategySpec, hookimpl
+from runexp.api import Options, Spec, StepFacts, StepName, StrategySpec, hookimpl
 
 AVERAGING = "weight averaging"
 
@@ -34,6 +34,17 @@ class RateOptions(Options):
 class LayerwiseOptions(Options):
     decay: float = Field(0.9, gt=0, le=1)
     """Each layer's rate, as a share of that of the layer above."""
+
+
+class DistillOptions(Options):
+    teacher: StepName
+    """The run or ensemble to learn from."""
+    weight: float = Field(0.5, ge=0, le=1)
+    """On labelled text, the teacher's share beside the gold's."""
+    temperature: float = Field(1.0, gt=0)
+    """Above 1, this softens both models' scores before they are compared."""
+    unlabelled: bool = True
+    """Also learn from the teacher on the unlabelled split."""
 
 
 class Delayed(Options):
@@ -136,5 +147,18 @@ def runexp_plugins() -> list[Spec]:
             summary="Lower learning rates for the encoder's lower layers",
             options=LayerwiseOptions,
             factory=f"{__name__}.layerwise_lr:LayerwiseRates",
+        ),
+        StrategySpec(
+            name="qat",
+            summary="Trains with the rounding of the int8 export",
+            factory=f"{__name__}.qat:QuantisationAware",
+        ),
+        StrategySpec(
+            name="distill",
+            summary="Learns from another step's scores or spans, on labelled and unlabelled text",
+            options=DistillOptions,
+            factory=f"{__name__}.distill:Distill",
+            uses_unlabelled=lambda options: options.unlabelled,
+            needs_labels=True,
         ),
     ]

@@ -24,7 +24,7 @@ class Awp(Strategy):
                     shift = matrix.grad * (
                         self.options.epsilon * matrix.norm() / matrix.grad.norm()
                     )
-                    matrix += torch.where(shift.isfinite().all(), shift, 0)
+                    matrix.add_(torch.where(shift.isfinite().all(), shift, 0))
         try:
             yield
         finally:

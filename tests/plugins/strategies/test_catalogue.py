@@ -16,7 +16,7 @@ ROWS = torch.arange(200).repeat_interleave(5)
 
 def strategy(name, **options):
     spec = installed().get("strategy", name).spec
-    return resolve(spec.factory)(spec.options(**options), Training(None, None, seed=0))
+    return resolve(spec.factory)(spec.options(**options), Training(None, None, 0, (), (), None))
 
 
 def batch(step=0):

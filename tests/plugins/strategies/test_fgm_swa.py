@@ -20,7 +20,9 @@ def test_fgm_equals_the_method_worked_one_example_at_a_time(project):
         batch = Batch.of([window], (), task.encoder.tokenizer, cpu)
         shift = torch.zeros(batch.inputs["ids"].shape[1], 32, requires_grad=True)
         for _ in ("clean", "adversarial"):
-            loss = task.forward(batch, Tap(lambda e, shift=shift: e.vectors + shift)).losses.sum()
+            loss = task.forward(
+                batch, Tap(None, lambda e, shift=shift: e.vectors + shift)
+            ).losses.sum()
             (loss / 2 / sum(len(w.pieces) for w in windows)).backward()
             shift = (0.3 * shift.grad / shift.grad.norm()).requires_grad_()
     expected = {name: parameter.grad for name, parameter in task.model.named_parameters()}

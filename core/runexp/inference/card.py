@@ -1,0 +1,91 @@
+"""The model card of an exported folder."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from runexp import __version__
+from runexp.api.registry import Registry
+from runexp.atomic import write_text
+from runexp.evaluation.layout import escape_markdown
+from runexp.inference.folder import SingleModel, member_folder, read_description
+
+CARD = "README.md"
+USAGE = """```python
+import runexp
+
+for example in runexp.load("THIS_FOLDER").predict(["A text"]):
+    print(example.spans)
+```"""
+
+
+def write_card(
+    folder: Path,
+    registry: Registry,
+    metrics: Mapping[str, Any],
+    comparison: Mapping[str, Any],
+    corpus: Mapping[str, Any],
+) -> None:
+    models = list(_single_models(folder, registry))
+    labels = sorted({label for model in models for label in model.labels})
+    kind = "A vote of: " if len(models) > 1 else "Model: "
+    paragraphs = [
+        f"# Span extractor in {'int8' if comparison['int8'] else 'fp32'} ONNX",
+        f"Exported by runexp {__version__}. {kind}{'; '.join(map(_parts, models))}.",
+        f"Labels: {escape_markdown(', '.join(labels))}.",
+        USAGE,
+        "## Scores",
+        *_data(corpus),
+        *(
+            f"On {escape_markdown(split)}: precision {100 * own['precision']:.2f}, "
+            f"recall {100 * own['recall']:.2f}, F1 {100 * own['f1']:.2f}."
+            for split, own in metrics.items()
+        ),
+        compare(comparison),
+    ]
+    write_text(folder / CARD, ["\n\n".join(paragraphs), "\n"])
+
+
+def compare(comparison: Mapping[str, Any]) -> str:
+    """The torch model beside its export, as Markdown that also reads well in a terminal."""
+    lines = [
+        f"The export gives torch's spans for {comparison['same_records']:,} of "
+        f"{comparison['records']:,} records of {escape_markdown(comparison['split'])}. "
+        "Speed is from one pass, on the CPU that exported it.",
+        "",
+        "| runtime |     F1 |       MB |  texts/s |",
+        "| ------- | -----: | -------: | -------: |",
+    ]
+    for runtime in ("torch", "onnx"):
+        own = comparison[runtime]
+        f1 = "-" if own["f1"] is None else f"{100 * own['f1']:.2f}"
+        size, speed = own["megabytes"], own["texts_per_second"]
+        lines.append(f"| {runtime:7} | {f1:>6} | {size:8.1f} | {speed:8.1f} |")
+    return "\n".join(lines)
+
+
+def _single_models(folder: Path, registry: Registry) -> Iterator[SingleModel]:
+    model = read_description(folder, registry)
+    if isinstance(model, SingleModel):
+        yield model
+        return
+    for index in range(len(model.weights)):
+        yield from _single_models(member_folder(folder, index), registry)
+
+
+def _parts(model: SingleModel) -> str:
+    assert model.head is not None
+    checkpoint = getattr(model.encoder.options, "model", None)
+    name = checkpoint.name if isinstance(checkpoint, Path) else checkpoint
+    origin = f" from {name}" if name else ""
+    return escape_markdown(f"a {model.head.name} head on a {model.encoder.name} encoder{origin}")
+
+
+def _data(corpus: Mapping[str, Any]) -> Iterator[str]:
+    if not corpus:
+        yield "The training data is not known."
+        return
+    synthetic = ", which is synthetic" if corpus.get("synthetic") else ""
+    limit = f", limited to {corpus['limit']} records a split" if corpus.get("limit") else ""
+    credit = f" Data and labels by {corpus['credit']}." if corpus.get("credit") else ""
+    yield escape_markdown(f"Trained on {corpus['name']}{synthetic}{limit}.{credit}")

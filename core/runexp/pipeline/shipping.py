@@ -1,0 +1,102 @@
+"""`runexp export`: exporting a model that is already trained."""
+
+import logging
+import shutil
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from runexp.api.registry import Registry
+from runexp.atomic import sibling
+from runexp.data.corpus import load_corpus
+from runexp.data.files import read_examples
+from runexp.data.native import read_native
+from runexp.data.options import ReadOptions
+from runexp.data.records import Example
+from runexp.data.sample import generate
+from runexp.data.settings import DataSettings
+from runexp.errors import InputError
+from runexp.evaluation.steps import read_record
+from runexp.inference.folder import find_model
+from runexp.manifest.schema import MAX_F1_LOSS
+from runexp.notes import show_notes
+from runexp.pipeline.store import RECORD
+
+log = logging.getLogger("runexp")
+
+
+def export(
+    model: str | Path,
+    output: str | Path,
+    *,
+    int8: bool = False,
+    check: str | Path | None = None,
+    max_f1_loss: float = MAX_F1_LOSS,
+    plugins: Iterable[str | Path] = (),
+) -> dict[str, Any]:
+    """Write a run or an ensemble as a verified ONNX folder, and return how the two compare.
+
+    They are compared on the file `check`, or else on the dev split of the model's step.
+    """
+    return export_reading(model, output, int8, check, max_f1_loss, plugins, None)
+
+
+def export_reading(
+    model: str | Path,
+    output: str | Path,
+    int8: bool,
+    check: str | Path | None,
+    max_f1_loss: float,
+    plugins: Iterable[str | Path],
+    options: ReadOptions | None,
+) -> dict[str, Any]:
+    """`export`, with overrides for how `check` is read."""
+    show_notes()
+    source, output, registry = find_model(Path(model)), Path(output), Registry(map(Path, plugins))
+    if not max_f1_loss >= 0:
+        raise InputError(f"the allowed loss of F1 is {max_f1_loss}. Give 0 or more points.")
+    if output.exists() and (output.is_file() or any(output.iterdir())):
+        raise InputError(f"{output} exists and is not an empty folder. Name another output.")
+    if source.resolve() in output.resolve().parents:
+        raise InputError(f"{output} is inside the model's own folder. Name another output.")
+    step = source.resolve().parent
+    record = read_record(step) if (step / RECORD).is_file() else {}
+    if check is None:
+        splits = _own_split(step, record, registry)
+    else:
+        splits = {Path(check).name: list(read_examples(Path(check), registry.formats(), options))}
+    from runexp.inference.export import export_model
+
+    output = output.resolve()
+    output.parent.mkdir(parents=True, exist_ok=True)
+    draft, corpus = sibling(output), record.get("corpus", {})
+    try:
+        exported = export_model(
+            source, draft, registry, splits, corpus, int8=int8, max_f1_loss=max_f1_loss
+        )
+        if output.exists():
+            output.rmdir()
+        draft.rename(output)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+    return exported.comparison
+
+
+def _own_split(
+    step: Path, record: Mapping[str, Any], registry: Registry
+) -> dict[str, Sequence[Example]]:
+    """The step's dev split: with its labels if its files are still there, and else without."""
+    predictions = step / "predictions" / "dev.jsonl"
+    if not record or not predictions.is_file():
+        log.warning("there is no dev split, so synthetic text is used. Give your own as --check.")
+        return {"synthetic text": [Example(e.id, e.text) for e in generate()["dev"]]}
+    texts = [Example(example.id, example.text) for example in read_native(predictions)]
+    try:
+        settings = DataSettings.model_validate(record["data"])
+        dev = load_corpus(settings, registry.formats(), record["corpus"]["limit"]).splits.get("dev")
+        if dev is None or [e.text for e in dev] != [e.text for e in texts]:
+            raise InputError("it has changed since the model was trained.")
+    except InputError as error:
+        log.warning("the dev split's labels cannot be used: %s Give a file as --check.", error)
+        return {"dev": texts}
+    return {"dev": dev}

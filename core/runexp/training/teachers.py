@@ -1,0 +1,82 @@
+"""Earlier steps' models, as a strategy may learn from them."""
+
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+from runexp.api.nn import Batch, Scores
+from runexp.api.registry import Registry
+from runexp.data.records import Example
+from runexp.inference.folder import SingleModel, read_description
+from runexp.inference.loading import open_model
+from runexp.inference.network import Network
+from runexp.training.task import Task
+
+log = logging.getLogger("runexp")
+
+
+@dataclass(frozen=True)
+class Teachers:
+    """Implements `runexp.api.nn.Upstream`."""
+
+    folders: dict[str, Path]
+    registry: Registry
+    student: Task
+    device: torch.device
+
+    def folder(self, step: str) -> Path:
+        return self.folders[step]
+
+    def predict(self, step: str, examples: Sequence[Example]) -> list[Example]:
+        model = open_model(self.folder(step), self.registry, str(self.device))
+        if others := sorted(set(model.labels) - set(self.student.description.labels)):
+            log.warning("these labels of %s are not in train, and are not learnt: %s", step, others)
+        return list(model.stream(examples))
+
+    def scorer(self, step: str, examples: Sequence[Example]) -> Callable[[Batch], Scores] | None:
+        description = read_description(self.folder(step), self.registry)
+        if not isinstance(description, SingleModel):
+            log.info("%s gives spans and no scores, because it is an ensemble", step)
+            return None
+        teacher = Network.load(description, self.folder(step))
+        if cause := self._mismatch(teacher, examples):
+            log.info("%s gives spans and no scores, because %s", step, cause)
+            return None
+        teacher.to(self.device)
+
+        def score(batch: Batch) -> Scores:
+            own = Batch.of(batch.windows, (), teacher.encoder.tokenizer, self.device)
+            with torch.no_grad():
+                return teacher(own.inputs, own.mask)
+
+        return score
+
+    def _mismatch(self, teacher: Network, examples: Sequence[Example]) -> str | None:
+        """Why the teacher's scores cannot be laid over the student's, cell by cell."""
+        student = self.student.model
+        assert isinstance(student, Network)
+        theirs, ours = teacher.description, student.description
+        assert theirs.head is not None and ours.head is not None
+        if theirs.head.spec.scores != ours.head.spec.scores:
+            return "it has another kind of head"
+        if theirs.labels != ours.labels or teacher.head.classes != student.head.classes:
+            return "it has other labels"
+        if theirs.rule != ours.rule:
+            return "it has another rule for positions or normalising"
+        tokenizer = teacher.encoder.tokenizer
+        texts = [window.pieces for e in examples for window in self.student.windows(e)]
+        if any(sum(map(tokenizer.cost, pieces)) > tokenizer.limit for pieces in texts):
+            return "some windows are too long for it (a lower `max_length` would mend that)"
+        longest = max(map(len, texts), default=1)
+        if _layout(teacher, longest) != _layout(student, longest):
+            return "its head scores other spans (see `max_width`)"
+        return None
+
+
+def _layout(network: Network, length: int) -> torch.Size:
+    vectors = torch.zeros(1, length, network.encoder.size, device=network.device)
+    with torch.no_grad():
+        return network.head(vectors, vectors[..., 0] == 0).logits.shape

@@ -1,0 +1,55 @@
+import pytest
+import torch
+
+import tiny
+from project import LSTM
+from runexp.api.nn import NO_TAP, Batch, Outcome
+from runexp.testing import Subject
+from runexp.testing.subject import EXAMPLES
+
+STEPS = f"""
+[runs.teacher]
+epochs = 10
+[ensembles.vote]
+members = ["teacher"]
+[runs.a]
+{LSTM}
+learning_rate = 3e-2
+epochs = 4
+data.train = "few.jsonl"
+data.unlabelled = "raw.jsonl"
+"""
+
+
+@pytest.mark.parametrize(
+    ("teacher", "head", "source"),
+    [("teacher", "biaffine", "scores"), ("teacher", "crf", "spans"), ("vote", "biaffine", "spans")],
+)
+def test_a_student_learns_names_that_only_unlabelled_text_has(
+    project, caplog, teacher, head, source
+):
+    known = [record for record in tiny.records(60, 5) if record["text"].startswith("Bo ")]
+    tiny.write_lines(project.root / "few.jsonl", known)
+    tiny.write_lines(project.root / "raw.jsonl", ({"text": r["text"]} for r in tiny.records(99, 6)))
+    project.write(f'{STEPS}head = "{head}"')
+    scores = []
+    for unlabelled in ("false", "true"):
+        strategy = f'{{ name = "distill", teacher = "{teacher}", unlabelled = {unlabelled} }}'
+        project.run(f"runs.a.strategies=[{strategy}]", "runs.a.steps=60")
+        scores.append(project.read("metrics.json")["test"]["f1"])
+    assert f"learning from the {source} of {teacher}" in caplog.text
+    assert scores[1] > 0.95 and scores[0] < 0.85
+
+
+def test_the_loss_mixes_gold_with_the_teachers_softened_scores():
+    strategy = {"name": "distill", "teacher": "t", "weight": 0.25, "temperature": 2}
+    with Subject(strategy=strategy, upstream={"t": Subject(steps=20)}).trial() as trial:
+        task, [distill] = trial.task, trial.loop.strategies
+        task.model.eval()
+        batch = Batch.of(task.windows(EXAMPLES[0]), (), task.encoder.tokenizer, task.model.device)
+        plain = task.forward(batch, NO_TAP)
+        taught = distill.training.upstream.scorer("t", EXAMPLES)(batch).logits
+        found = distill.objective(lambda: Outcome(plain.losses, plain.scores), batch).losses
+    own, theirs = ((logits / 2).log_softmax(-1) for logits in (plain.scores.logits, taught))
+    apart = torch.nn.functional.kl_div(own, theirs, reduction="sum", log_target=True)
+    assert apart > 0.1 and torch.allclose(found, 0.75 * plain.losses + 0.25 * 4 * apart)
