@@ -186,10 +186,9 @@ class Strategy:
         """The outcome to learn from. Each call of `forward` is one more pass of the model."""
         return forward()
 
-    # Set by a strategy that implements `perturb_embeddings`, or `perturb_weights`. Each asks for
-    # one more pass a step, and the losses of all passes are averaged.
-    perturbs_embeddings: ClassVar[bool] = False
-    perturbs_weights: ClassVar[bool] = False
+    def perturbs_embeddings(self, progress: Progress) -> bool:
+        """Whether this step takes a pass for `perturb_embeddings`. All passes are averaged."""
+        return False
 
     def perturb_embeddings(
         self,
@@ -201,8 +200,8 @@ class Strategy:
         raise NotImplementedError
 
     def perturb_weights(self, progress: Progress) -> AbstractContextManager[None] | None:
-        """Hold changed weights for the extra pass, or skip it. `.grad` is the whole step's."""
-        raise NotImplementedError
+        """Hold changed weights for an extra pass, or ask for none. `.grad` is the whole step's."""
+        return None
 
     def after_step(self, progress: Progress) -> None:
         """Called when the optimiser has stepped."""

@@ -61,15 +61,15 @@ class Gradient:
         self.dtype = choose_dtype(settings.precision, world.device)
         self.scaler = torch.amp.GradScaler(world.device.type, enabled=self.dtype == torch.float16)
         self.replica = Replica(task.model)
-        self._adversaries = [strategy for strategy in strategies if strategy.perturbs_embeddings]
 
     def compute(self, windows: Sequence[Window], progress: Progress) -> float:
         """Return the step's loss for each position, before any perturbation."""
         positions = sum(len(window.pieces) for window in windows)
-        passes = 1 + len(self._adversaries)
-        loss = self._sweep(windows, progress, 1 / (positions * passes), self._adversaries)
+        adversaries = [s for s in self._strategies if s.perturbs_embeddings(progress)]
+        passes = 1 + len(adversaries)
+        loss = self._sweep(windows, progress, 1 / (positions * passes), adversaries)
         for strategy in self._strategies:
-            perturbed = strategy.perturb_weights(progress) if strategy.perturbs_weights else None
+            perturbed = strategy.perturb_weights(progress)
             if perturbed is None:
                 continue
             with perturbed:

@@ -17,7 +17,7 @@ from runexp.errors import InputError
 from runexp.manifest.schema import TrainingSettings
 from runexp.training.checkpoints import Checkpoints
 from runexp.training.gradient import Gradient
-from runexp.training.optimiser import make_optimiser, set_rates
+from runexp.training.optimiser import clip, make_optimiser, set_rates
 from runexp.training.precision import autocast
 from runexp.training.progress import Meter
 from runexp.training.task import Evaluation, Task
@@ -146,7 +146,7 @@ class Loop:
         loss = self.gradient.compute(windows, progress())
         scaler.unscale_(self.optimiser)
         if settings.clip:
-            torch.nn.utils.clip_grad_norm_(self.gradient.replica.parameters, settings.clip)
+            clip(self.gradient.replica.gradients, settings.clip)
         scaler.step(self.optimiser)
         scaler.update()
         state.step, state.taken, state.loss = state.step + 1, state.taken + 1, state.loss + loss

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from runexp.api.nn import Strategy
 from runexp.manifest.schema import TrainingSettings
@@ -30,6 +30,14 @@ def make_optimiser(
         ],
         fused=True,
     )
+
+
+def clip(gradients: Sequence[Tensor], limit: float) -> None:
+    """As `clip_grad_norm_`, but by dot products, which are faster on a CPU than its norms."""
+    flat = [gradient.reshape(-1) for gradient in gradients]
+    norm = torch.stack([own @ own for own in flat]).sum().sqrt()
+    if norm > limit:
+        torch._foreach_mul_(list(gradients), limit / norm)
 
 
 def set_rates(optimiser: torch.optim.Optimizer, done: float, warmup: float) -> None:

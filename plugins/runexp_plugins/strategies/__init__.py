@@ -9,7 +9,17 @@ from runexp.api import Options, Spec, StepFacts, StepName, StrategySpec, hookimp
 AVERAGING = "weight averaging"
 
 
-class FgmOptions(Options):
+class Delayed(Options):
+    start: float = Field(0.0, ge=0)
+    """The share of training, from 0 to 1, that passes before it begins."""
+
+
+class Late(Options):
+    start: float = Field(0.5, ge=0)
+    """The share of training, from 0 to 1, that passes before it begins."""
+
+
+class FgmOptions(Delayed):
     epsilon: float = Field(0.8, gt=0)
     """The L2 norm of each example's perturbation."""
 
@@ -47,24 +57,17 @@ class DistillOptions(Options):
     """Also learn from the teacher on the unlabelled split."""
 
 
-class Delayed(Options):
-    start: float = Field(0.5, ge=0)
-    """The share of training, from 0 to 1, that passes before it begins."""
-
-
-class SwaOptions(Delayed):
+class SwaOptions(Late):
     every: int = Field(100, ge=1)
     """Optimiser steps between the weights that are averaged. The last step's always count."""
 
 
 class EmaOptions(Delayed):
-    start: float = Field(0.0, ge=0)
-    """The share of training, from 0 to 1, that passes before it begins."""
     decay: float = Field(0.99, gt=0, lt=1)
     """The weight of each step's weights beside those of the next."""
 
 
-class AwpOptions(Delayed):
+class AwpOptions(Late):
     epsilon: float = Field(0.01, gt=0)
     """The norm of each weight matrix's perturbation, as a share of its own."""
 
@@ -86,6 +89,7 @@ def runexp_plugins() -> list[Spec]:
             summary="Adversarial training: one more pass, with embeddings moved up the gradient",
             options=FgmOptions,
             factory=f"{__name__}.fgm:Fgm",
+            check=_starts_in_time,
         ),
         StrategySpec(
             name="swa",
@@ -108,6 +112,7 @@ def runexp_plugins() -> list[Spec]:
             summary="Adversarial training with several projected steps on the embeddings",
             options=PgdOptions,
             factory=f"{__name__}.pgd:Pgd",
+            check=_starts_in_time,
         ),
         StrategySpec(
             name="awp",

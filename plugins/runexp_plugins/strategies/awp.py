@@ -9,8 +9,6 @@ from runexp.api.nn import Progress, Strategy
 
 
 class Awp(Strategy):
-    perturbs_weights = True
-
     def perturb_weights(self, progress: Progress) -> AbstractContextManager[None] | None:
         return self._perturbed() if progress.done >= self.options.start else None
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
-from runexp.api.nn import Embedded, Perturbation, Strategy
+from runexp.api.nn import Embedded, Perturbation, Progress, Strategy
 
 
 def window_norms(vectors: Tensor, rows: Tensor) -> Tensor:
@@ -24,7 +24,8 @@ def rescale(vectors: Tensor, rows: Tensor, norm: float) -> Tensor:
 
 
 class Fgm(Strategy):
-    perturbs_embeddings = True
+    def perturbs_embeddings(self, progress: Progress) -> bool:
+        return progress.done >= self.options.start
 
     def perturb_embeddings(
         self,

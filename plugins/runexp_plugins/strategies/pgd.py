@@ -5,13 +5,11 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
-from runexp.api.nn import Embedded, Perturbation, Strategy
-from runexp_plugins.strategies.fgm import rescale, window_norms
+from runexp.api.nn import Embedded, Perturbation
+from runexp_plugins.strategies.fgm import Fgm, rescale, window_norms
 
 
-class Pgd(Strategy):
-    perturbs_embeddings = True
-
+class Pgd(Fgm):
     def perturb_embeddings(
         self,
         embedded: Sequence[Embedded],

@@ -5,6 +5,7 @@ from project import distance
 from runexp.api.nn import Batch, Tap
 from runexp.manifest.validation import load_manifest
 from runexp.pipeline.datasets import Datasets
+from runexp.testing import Subject
 from runexp.training.assembly import assemble
 from runexp_plugins.strategies.fgm import rescale
 
@@ -42,3 +43,25 @@ def test_swa_keeps_the_mean_and_leaves_training_alone(project):
     assert distance(seen[-1]["weights"], plain[-1]["weights"]) == 0
     mean = torch.stack([seen[step - 1]["weights"]["head.bilinear"] for step in (5, 10, 12)]).mean(0)
     assert project.weights()["head.bilinear"] == pytest.approx(mean, abs=1e-6)
+
+
+def test_fgm_can_start_late(project):
+    plain = project.watch("", "runs.a.steps=4")
+    late = project.watch("{ name = 'fgm', start = 0.5 }", "runs.a.steps=4")
+    changed = [
+        distance(a["gradients"], b["gradients"]) > 0 for a, b in zip(late, plain, strict=True)
+    ]
+    assert changed == [False, False, True, True]
+
+
+@pytest.mark.parametrize("unpadded", [True, False])
+def test_adversaries_act_after_the_embeddings_layer_norm(tiny_bert, unpadded):
+    seen = []
+    with Subject(encoder={"name": "transformer", "model": str(tiny_bert)}).trial() as trial:
+        task, cpu = trial.task, torch.device("cpu")
+        task.model.eval().encoder.backbone.unpadded = unpadded
+        batch = Batch.of(trial.loop.batches(0)[0], (), task.encoder.tokenizer, cpu)
+        task.forward(batch, Tap(None, lambda embedded: seen.append(embedded) or embedded.vectors))
+    [output] = seen
+    assert len(output.vectors) == batch.inputs["real"].sum()
+    assert torch.allclose(output.vectors.std(1, correction=0), torch.tensor(1.0), atol=1e-3)
