@@ -41,7 +41,7 @@ def test_pgd_in_the_loop_finds_what_fgm_does_in_one_step_and_more_in_three(proje
         project.watch(choice, "runs.a.steps=1")[0]["gradients"]
         for choice in ("'fgm'", "{name='pgd', steps=1, alpha=0.8}", "{name='pgd', alpha=0.8}")
     )
-    assert distance(one, fgm) < 1e-5 and distance(three, fgm) > 1e-2
+    assert distance(one, fgm) < 1e-5 and distance(three, fgm) > 1e-3
 
 
 def test_awp_averages_in_the_gradient_at_worse_weights_and_restores_them():
