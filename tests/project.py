@@ -98,6 +98,11 @@ class Project:
         return [torch.load(file) for file in sorted(Path(folder).iterdir())]
 
 
+def table_rows(printed):
+    """The lines of the main table that a command printed, less its header."""
+    return printed.split("\n\n")[1].splitlines()[1:]
+
+
 def wait_until(condition, seconds=120):
     deadline = time.monotonic() + seconds
     while not condition():

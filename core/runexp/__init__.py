@@ -4,11 +4,23 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
-__all__ = ["Example", "InputError", "Model", "RunError", "Span", "export", "load", "results", "run"]
+__all__ = [
+    "Example",
+    "InputError",
+    "Model",
+    "RunError",
+    "Span",
+    "export",
+    "load",
+    "report",
+    "results",
+    "run",
+]
 
 if TYPE_CHECKING:
     from runexp.data.records import Example, Span
     from runexp.errors import InputError, RunError
+    from runexp.evaluation.report import report
     from runexp.evaluation.tables import results
     from runexp.inference.loading import load
     from runexp.inference.predictor import Model
@@ -21,6 +33,7 @@ _HOMES = {
     "Span": "data.records",
     "InputError": "errors",
     "RunError": "errors",
+    "report": "evaluation.report",
     "results": "evaluation.tables",
     "load": "inference.loading",
     "Model": "inference.predictor",

@@ -39,7 +39,7 @@ def folder(tmp_path):
     write_step(tmp_path / "exp10/a", {"test": SCORE, "epochs": [1]}, corpus=sample)
     write_step(tmp_path / "exp9/pre", {"pretraining": {"loss": 1}}, kind="pretrain")
     write_step(tmp_path / "exp9/模型", order=1)
-    write_step(tmp_path / "exp9/all", order=2, kind="ensemble", fitted_on="dev", seconds=0.1)
+    write_step(tmp_path / "exp9/all", order=2, kind="ensemble", fitted_on=["dev"], seconds=0.1)
     write_step(tmp_path / ".store/abc")
     write_step(tmp_path / "exp9/.draft")
     (tmp_path / "exp9/table.md").write_text("")

@@ -3,7 +3,7 @@
 import pytest
 
 import tiny
-from project import distance
+from project import distance, table_rows
 
 
 def test_two_processes_give_the_gradient_of_one_and_count_dev_once(real_project):
@@ -23,7 +23,7 @@ def test_the_command_prints_the_table_on_stdout_and_progress_on_stderr(real_proj
     real_project.write('[runs.a]\n[ensembles.vote]\nmembers = ["a"]')
     done = real_project.command("mine.toml", "--nproc", "2")
     assert done.returncode == 0, done.stderr
-    assert [line.split()[0] for line in done.stdout.splitlines()[-3:]] == ["step", "a", "vote"]
+    assert [line.split()[0] for line in table_rows(done.stdout)] == ["a", "vote"]
     assert done.stderr.count("a: epoch 2: loss") == 1
     assert "\x1b" not in done.stderr and "Warning" not in done.stderr
 

@@ -8,7 +8,7 @@ import pytest
 
 import runexp
 import tiny
-from project import LSTM, PLUGINS, distance
+from project import LSTM, PLUGINS, distance, table_rows
 from runexp.inference.network import Network
 
 
@@ -43,7 +43,7 @@ def test_a_failure_is_named_and_all_ranks_stop(real_project, tmp_path, kind, ran
 def test_independent_steps_finish_and_the_table_marks_the_rest(real_project):
     steps = f'[runs.a]\n{faulty("raise", 0)}[runs.b]\n{LSTM}\n[ensembles.v]\nmembers = ["a", "b"]'
     done = real_project.write(steps, top=PLUGINS).command("mine.toml")
-    a, b, v = done.stdout.splitlines()[-3:]
+    a, b, v = table_rows(done.stdout)
     assert done.returncode == 1 and a.endswith("failed") and v.endswith("not started: needs a")
     assert f"{100 * real_project.read('metrics.json', 'b')['test']['f1']:.2f}" in b
 

@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -27,6 +27,10 @@ def score(
             "--align-by-position", help="Match tokens by position, where a tool respelled them."
         ),
     ] = False,
+    baseline: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Other predictions, to test these against."),
+    ] = None,
     *,
     options: "ReadOptions",
 ) -> None:
@@ -34,13 +38,14 @@ def score(
 
     The flags from --format on say how to read GOLD.
     """
-    from runexp.evaluation.files import score_files
+    from runexp.evaluation.files import compare_files, score_files
     from runexp.evaluation.scoring import describe
 
-    result = score_files(
-        gold, predictions, align_by_position=align_by_position, gold_options=options
-    )
-    if as_json:
-        print(json.dumps(result.to_json(), ensure_ascii=False, indent=2))
-    else:
-        print(describe(result), end="")
+    reading: dict[str, Any] = {"align_by_position": align_by_position, "gold_options": options}
+    result = score_files(gold, predictions, **reading)
+    content, text = result.to_json(), describe(result)
+    if baseline is not None:
+        gain, p = compare_files(gold, predictions, baseline, **reading)
+        content["baseline"] = {"gain": gain, "p": p}
+        text += f"\nAgainst {baseline}: {100 * gain:+.2f} F1, p = {p:.4f}.\n"
+    print(json.dumps(content, ensure_ascii=False, indent=2) if as_json else text.rstrip("\n"))

@@ -5,17 +5,25 @@ from typing import Annotated, Literal
 
 import typer
 
+Folder = Annotated[
+    Path, typer.Argument(metavar="RESULTS", help="A results folder, or one experiment's.")
+]
+Baseline = Annotated[
+    str | None,
+    typer.Option(metavar="STEP", help="Add each row's gain over this step, and a paired test."),
+]
+
 
 def table(
-    folder: Annotated[
-        Path, typer.Argument(metavar="RESULTS", help="A results folder, or one experiment's.")
-    ] = Path("results"),
+    folder: Folder = Path("results"),
     format: Annotated[
         Literal["text", "md", "csv", "latex"],
         typer.Option(help="CSV gives scores from 0 to 1; the others give percentages."),
     ] = "text",
+    baseline: Baseline = None,
+    labels: Annotated[bool, typer.Option("--labels", help="Add a row for each label.")] = False,
 ) -> None:
     """Print the scores of every finished run and ensemble."""
     from runexp.evaluation.tables import render, results
 
-    print(render(results(folder), format), end="")
+    print(render(results(folder, baseline=baseline, labels=labels), format), end="")

@@ -26,8 +26,16 @@ def vote(
         typer.Option(metavar="1,2", help="One weight per file, in order. Equal by default."),
     ] = None,
     threshold: Annotated[
-        float, typer.Option(help="The share of the total weight that a span needs, from 0 to 1.")
-    ] = 0.5,
+        float | None,
+        typer.Option(help="The share of the total weight that a span needs. Default: 0.5."),
+    ] = None,
+    fit: Annotated[
+        Path | None,
+        typer.Option(metavar="GOLD", help="Choose the weights and threshold, where not given."),
+    ] = None,
+    trim: Annotated[
+        bool, typer.Option("--trim", help="Take punctuation off the edges of spans.")
+    ] = False,
     hard: Annotated[
         bool, typer.Option("--hard", help="Count each predicted span as 1, whatever its score.")
     ] = False,
@@ -58,7 +66,9 @@ def vote(
         output,
         weights=None if weights is None else _parse_weights(weights),
         threshold=threshold,
+        fit=fit,
         hard=hard,
+        trim=trim,
         nested=nested,
         align_by_position=align_by_position,
         options=options,

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from runexp.data.files import read_examples
+from runexp.data.filters import denoise, drop_leaks
 from runexp.data.folders import find_splits
 from runexp.data.formats import Format
 from runexp.data.holdout import hold_out
@@ -29,6 +30,12 @@ class Corpus:
     # Who made the data, where that is known.
     credit: str | None
     splits: dict[str, list[Example]]
+
+    @property
+    def raw_split(self) -> str | None:
+        """Where text without labels comes from: `unlabelled`, or else a test split with none."""
+        bare = (n for n in ("unlabelled", "test") if self.splits.get(n))
+        return next((name for name in bare if self.splits[name][0].spans is None), None)
 
 
 def load_corpus(
@@ -73,6 +80,11 @@ def load_corpus(
         splits["train"], splits["dev"] = hold_out(
             splits["train"], settings.hold_out, settings.hold_out_seed, settings.normalise
         )
+    if settings.denoise and "train" in splits:
+        splits["train"] = denoise(splits["train"], settings.normalise)
+    if settings.drop_leaks and "train" in splits:
+        scored = [*splits.get("dev", ()), *splits.get("test", ())]
+        splits["train"] = drop_leaks(splits["train"], scored, settings.normalise)
     kept = {split: splits[split][:limit] for split in SPLITS if split in splits}
     return Corpus(name, synthetic, credit, kept)
 

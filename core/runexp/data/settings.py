@@ -37,9 +37,13 @@ class DataSettings(ReadOptions):
     hold_out: float | None = Field(default=None, gt=0, lt=1)
     """The share of the train split that becomes the dev split, if there is none."""
     hold_out_seed: int = Field(default=0, strict=True)
-    """Decides which records are held out. A run's own seed does not, so runs share one dev."""
+    """Decides the held-out records and the folds. A run's seed does not, so runs share them."""
     normalise: tuple[Normalisation, ...] = ()
     """Show the model "digits" as 0 and "letters" as A. Predictions keep the original text."""
+    denoise: bool = Field(default=False, strict=True)
+    """In train, give a common mention its usual label where it has a very rare one."""
+    drop_leaks: bool = Field(default=False, strict=True)
+    """Leave out of train the texts that also stand in dev or a labelled test split."""
 
     @model_validator(mode="before")
     @classmethod

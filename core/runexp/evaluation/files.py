@@ -1,8 +1,10 @@
 """Scoring and voting on files from any tool."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from runexp.api.registry import installed
 from runexp.data.files import read_examples, write_examples
@@ -10,11 +12,15 @@ from runexp.data.options import ReadOptions
 from runexp.data.records import Example
 from runexp.errors import InputError
 from runexp.evaluation.alignment import align, place, require_labelled
+from runexp.evaluation.fitting import Fit, fit_vote
 from runexp.evaluation.members import Member, warn_of_foreign_labels
 from runexp.evaluation.scoring import Score, score
+from runexp.evaluation.significance import paired_test, record_counts
 from runexp.evaluation.steps import read_labels
 from runexp.evaluation.voting import vote
 from runexp.evaluation.weights import shares_of
+
+log = logging.getLogger("runexp")
 
 
 def score_files(
@@ -25,15 +31,32 @@ def score_files(
     gold_options: ReadOptions | None = None,
 ) -> Score:
     """Score a file against another that holds the same records. Their formats may differ."""
-    named = [
-        (str(gold), _read(Path(gold), gold_options)),
-        (str(predictions), _read(Path(predictions))),
-    ]
+    return score(*_aligned(gold, [predictions], align_by_position, gold_options))
+
+
+def compare_files(
+    gold: str | Path,
+    predictions: str | Path,
+    baseline: str | Path,
+    *,
+    align_by_position: bool = False,
+    gold_options: ReadOptions | None = None,
+) -> tuple[float, float]:
+    """The gain in F1 of `predictions` over `baseline`, and the paired test's p-value."""
+    truth, *systems = _aligned(gold, [predictions, baseline], align_by_position, gold_options)
+    return paired_test(*(record_counts(truth, system) for system in systems))
+
+
+def _aligned(
+    gold: str | Path, systems: Sequence[str | Path], by_position: bool, options: ReadOptions | None
+) -> list[Sequence[Example]]:
+    named = [(str(gold), _read(Path(gold), options)), *((str(s), _read(Path(s))) for s in systems)]
     for name, examples in named:
         require_labelled(name, examples)
-    truth, predicted = align(named, by_position=align_by_position)
-    warn_of_foreign_labels([Member(str(predictions), predicted), Member(str(gold), truth)])
-    return score(truth, predicted)
+    truth, *predicted = align(named, by_position=by_position)
+    for name, examples in zip(systems, predicted, strict=True):
+        warn_of_foreign_labels([Member(str(name), examples), Member(str(gold), truth)])
+    return [truth, *predicted]
 
 
 def vote_files(
@@ -41,27 +64,43 @@ def vote_files(
     output: str | Path,
     *,
     weights: Sequence[float] | None = None,
-    threshold: float = 0.5,
+    threshold: float | None = None,
+    fit: str | Path | None = None,
     hard: bool = False,
     nested: bool | None = None,
+    trim: bool = False,
     align_by_position: bool = False,
     options: ReadOptions | None = None,
 ) -> list[Example]:
-    """Write the files' vote to `output` as JSON lines, and return it. A refusal writes nothing."""
+    """Write the files' vote to `output` as JSON lines, and return it. A refusal writes nothing.
+
+    `fit` is the gold file of the same records, on which to choose whichever of `weights` and
+    `threshold` is not given. Without it, they are equal and 0.5.
+    """
     paths, output = [Path(path) for path in predictions], Path(output)
     # Wrong weights are refused before any time goes on reading.
     shares_of(weights, [str(path) for path in paths])
     if output.is_dir():
         raise InputError(f"{output} is a folder. Name a file for the output.")
-    for path in paths:
+    if fit is not None and weights is not None and threshold is not None:
+        raise InputError("there is nothing to fit. Leave out the weights, the threshold or both.")
+    for path in (*paths, *([] if fit is None else [Path(fit)])):
         if output.exists() and path.exists() and output.samefile(path):
             raise InputError(
-                f"the output {output} would overwrite the member {path}. Name another file."
+                f"the output {output} would overwrite the input {path}. Name another file."
             )
     members = [read_member(path, options) for path in paths]
-    voted = vote(
-        members, weights, threshold, hard=hard, nested=nested, align_by_position=align_by_position
-    )
+    rules: dict[str, Any] = {"hard": hard, "nested": nested, "trim": trim}
+    rules["align_by_position"] = align_by_position
+    if fit is not None:
+        cut: float | Fit = "fit" if threshold is None else threshold
+        weights, threshold, f1 = fit_vote(members, weights or "fit", cut, _read(Path(fit)), **rules)
+        log.info(
+            "Fitted on %s: --weights %s --threshold %g. F1 there is %.2f, which is optimistic; "
+            "give these flags to vote on other records.",
+            *(fit, ",".join(f"{weight:g}" for weight in weights), threshold, 100 * f1),
+        )
+    voted = vote(members, weights, 0.5 if threshold is None else threshold, **rules)
     labels = next((member.labels for member in members if member.labels is not None), None)
     if labels is not None:
         voted = [replace(e, extra={**e.extra, "labels": sorted(labels)}) for e in voted]

@@ -7,11 +7,22 @@ import pandas as pd
 
 from runexp.errors import InputError, suggest
 from runexp.evaluation.layout import escape_markdown, pad, plain_lines, printable
+from runexp.evaluation.steps import SPLITS
 
 TableFormat = Literal["text", "md", "csv", "latex"]
 
 # Each ratio's heading, where people will read it.
 RATIOS = {"precision": "P", "recall": "R", "f1": "F1"}
+# All the columns that a split can have.
+SPLIT_COLUMNS = RATIOS | {
+    "f1_low": "95%",
+    "f1_high": "95%",
+    "f1_sd": "SD",
+    "gain": "gain",
+    "p": "p",
+    "seen": "seen",
+    "clean_f1": "clean F1",
+}
 
 # The columns that an export adds, in which the torch model stands beside it.
 EXPORT_COLUMNS = {
@@ -48,20 +59,24 @@ def render(frame: pd.DataFrame, format: TableFormat = "text") -> str:
 
 
 def _text(frame: pd.DataFrame) -> str:
-    # What all rows share is said once, so that one experiment's table fits a terminal.
+    # What all rows share is said once, and some columns are set apart, to fit a terminal.
     shared = [c for c in ("experiment", "corpus") if c in frame and frame[c].nunique() == 1]
     heading = [printable(f"{column}: {frame[column].iloc[0]}") for column in shared]
     rest = frame.drop(columns=shared)
-    added = [column for column in EXPORT_COLUMNS if column in rest]
-    tables = [rest.drop(columns=added)]
-    if added:
-        names = [column for column in ("experiment", "step") if column in rest]
-        tables.append(rest[[*names, *added]].dropna(subset=added, how="all"))
-    return _paragraphs(heading, *(plain_lines(*_cells(t, str)) for t in tables), _credits(frame))
+    names = [column for column in ("experiment", "step") if column in rest]
+    leaks = [f"{split}_{figure}" for split in SPLITS for figure in ("seen", "clean_f1")]
+    asides = []
+    for group in (leaks, EXPORT_COLUMNS, ["settings"]):
+        if own := [column for column in group if column in rest]:
+            filled = (rest[own].notna() & (rest[own] != "")).any(axis=1)
+            asides.append(rest.loc[filled, [*names, *own]])
+            rest = rest.drop(columns=own)
+    tables = (plain_lines(*cells(table, str)) for table in (rest, *asides))
+    return _paragraphs(heading, *tables, _credits(frame))
 
 
 def _markdown(frame: pd.DataFrame) -> str:
-    rows, numeric = _cells(frame, escape_markdown)
+    rows, numeric = cells(frame, escape_markdown)
     header, rule, *body = pad([rows[0], ["---"] * len(numeric), *rows[1:]], numeric)
     rule = [
         "-" * (len(cell) - 1) + (":" if right else "-")
@@ -72,7 +87,7 @@ def _markdown(frame: pd.DataFrame) -> str:
 
 
 def _latex(frame: pd.DataFrame) -> str:
-    rows, numeric = _cells(frame, lambda text: text.translate(_LATEX))
+    rows, numeric = cells(frame, lambda text: text.translate(_LATEX))
     header, *body = (" & ".join(row) + r" \\" for row in pad(rows, numeric))
     begin = r"\begin{tabular}{" + "".join("r" if right else "l" for right in numeric) + "}"
     return _paragraphs([begin, r"\hline", header, r"\hline", *body, r"\hline", r"\end{tabular}"])
@@ -89,26 +104,32 @@ def _csv(frame: pd.DataFrame) -> str:
     return frame.map(guard).rename(columns=guard).to_csv(index=False, lineterminator="\n")
 
 
-def _cells(frame: pd.DataFrame, escape: Callable[[str], str]) -> tuple[list[list[str]], list[bool]]:
+def cells(frame: pd.DataFrame, escape: Callable[[str], str]) -> tuple[list[list[str]], list[bool]]:
     """The header and the rows as people read them, and which columns hold numbers."""
     columns, numeric = [], []
-    for name, values in frame.items():
-        split, _, ratio = str(name).rpartition("_")
-        is_ratio = bool(split) and ratio in RATIOS
-        if name == "note" and not values.any():
+    for key, values in frame.items():
+        name = str(key)
+        split, _, figure = name.partition("_")
+        if (name == "note" and not values.any()) or figure == "f1_high":
             continue
-        heading = f"{split} {RATIOS[ratio]}" if is_ratio else str(name)
-        cells = [EXPORT_COLUMNS.get(str(name), heading)]
-        for value in values:
-            if pd.isna(value):
-                cells.append("-")
-            elif is_ratio:
-                cells.append(f"{100 * value:.2f}")
-            else:
-                cells.append(f"{value:.1f}" if name in ("seconds", *EXPORT_COLUMNS) else str(value))
-        columns.append([escape(printable(cell)) for cell in cells])
+        scored = f"{split} {SPLIT_COLUMNS[figure]}" if figure in SPLIT_COLUMNS else name
+        own = [_cell(value, figure or name) for value in values]
+        if figure == "f1_low":
+            pairs = zip(values, frame[f"{split}_f1_high"], strict=True)
+            own = ["-" if pd.isna(lo) else f"{100 * lo:.1f}-{100 * hi:.1f}" for lo, hi in pairs]
+        columns.append([escape(printable(c)) for c in (EXPORT_COLUMNS.get(name, scored), *own)])
         numeric.append(pd.api.types.is_numeric_dtype(values))
     return [list(row) for row in zip(*columns, strict=True)], numeric
+
+
+def _cell(value: Any, figure: str) -> str:
+    if pd.isna(value):
+        return "-"
+    if isinstance(value, str):
+        return value
+    if figure in (*RATIOS, "f1_sd", "clean_f1", "gain"):
+        return format(100 * value, "+.2f" if figure == "gain" else ".2f")
+    return format(value, {"p": ".4f", "seen": ".0f"}.get(figure, ".1f"))
 
 
 def _credits(frame: pd.DataFrame) -> list[str]:

@@ -1,11 +1,16 @@
-"""Reading what a finished step says about itself: its run.json and metrics.json."""
+"""Reading what a finished step holds: its run.json, metrics.json, gold and predictions."""
 
+import hashlib
 import json
+import re
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from runexp.data.native import read_native
+from runexp.data.records import Example
 from runexp.errors import InputError
 
 FORMAT = 1
@@ -37,16 +42,39 @@ class Export(_Part):
     onnx: Runtime
 
 
+class Epoch(_Part):
+    epoch: int
+    loss: float
+    dev_f1: float | None = None
+
+
 class Run(_Part):
     kind: str
     experiment: str
     step: str
     order: int
     corpus: Corpus
-    fitted_on: str | None = None
+    needs: tuple[str, ...] = ()
+    # "folds" or "seeds", for the vote that a run with that key gets.
+    voters: str | None = None
+    fitted_on: tuple[str, ...] | None = None
     note: str = ""
     seconds: float | None = None
     export: Export | None = None
+    settings: dict[str, Any] = Field(default_factory=dict)
+    data: dict[str, Any] = Field(default_factory=dict)
+    history: tuple[Epoch, ...] = ()
+    nested: bool | None = None
+
+    @property
+    def title(self) -> str:
+        return f"{self.experiment}/{self.step}"
+
+    @property
+    def rank(self) -> tuple[str, str, int, str]:
+        """Numbers in names sort by value, which puts exp10 after exp9."""
+        padded = re.sub(r"\d+", lambda number: number[0].zfill(20), self.experiment)
+        return padded, self.experiment, self.order, self.step
 
 
 class Ratios(_Part):
@@ -55,32 +83,100 @@ class Ratios(_Part):
     f1: float
 
 
+class LabelScore(Ratios):
+    gold: int
+
+
+class SplitScore(Ratios):
+    labels: dict[str, LabelScore] = Field(default_factory=dict)
+    f1_interval: tuple[float, float] | None = None
+    # The records that training saw with their labels, and the score on the others.
+    seen: int | None = None
+    clean: Ratios | None = None
+
+
+class Spread(Ratios):
+    deviation: float
+
+
 class _Metrics(_Part):
-    dev: Ratios | None = None
-    test: Ratios | None = None
+    oof: SplitScore | None = None
+    dev: SplitScore | None = None
+    test: SplitScore | None = None
+    members: dict[str, Spread] = Field(default_factory=dict)
 
 
 class _Declaration(_Part):
     labels: tuple[str, ...] | None = None
 
 
-SPLITS = tuple(_Metrics.model_fields)
+SPLITS = ("oof", "dev", "test")
 
 _P = TypeVar("_P", bound=_Part)
 
 
-def read_run(folder: Path) -> Run:
-    return _read(folder / "run.json", Run)
+@dataclass(frozen=True)
+class Result:
+    folder: Path
+    run: Run
+    scores: dict[str, SplitScore] = field(default_factory=dict)
+    # For an ensemble: its members' mean scores.
+    members: dict[str, Spread] = field(default_factory=dict)
+
+    def _file(self, part: str, split: str) -> Path:
+        path = self.folder / part / f"{split}.jsonl"
+        if not path.is_file():
+            raise InputError(f"{path} is missing. {_REMEDY}")
+        return path
+
+    def records(self, split: str) -> tuple[list[Example], list[Example]]:
+        """The gold, and the predictions."""
+        gold, predicted = (read_native(self._file(p, split)) for p in ("gold", "predictions"))
+        return gold, predicted
+
+    def gold_digest(self, split: str) -> bytes:
+        return hashlib.sha256(self._file("gold", split).read_bytes()).digest()
+
+
+def find_results(folder: Path) -> list[Result]:
+    """Every finished step in a results folder, an experiment's folder or a step's."""
+    advice = "Run a manifest first, or name the folder that holds its results."
+    if not folder.is_dir():
+        fault = "is not a folder" if folder.exists() else "does not exist"
+        raise InputError(f"{folder} {fault}. {advice}")
+    steps = _find_steps(folder, depth=2)
+    if not steps:
+        raise InputError(f"{folder} holds no finished steps. {advice}")
+    return sorted(map(read_result, steps), key=lambda result: result.run.rank)
+
+
+def _find_steps(folder: Path, depth: int) -> list[Path]:
+    try:
+        if (folder / "run.json").exists() or (folder / "metrics.json").exists():
+            return [folder]
+        entries = sorted(folder.iterdir()) if depth else []
+        inner = [entry for entry in entries if entry.is_dir() and not entry.name.startswith(".")]
+    except OSError as error:
+        raise InputError(f"{folder} cannot be read: {error.strerror}.") from None
+    return [step for entry in inner for step in _find_steps(entry, depth - 1)]
+
+
+def read_result(folder: Path) -> Result:
+    run, metrics = _read(folder / "run.json", Run), _read(folder / "metrics.json", _Metrics)
+    return Result(folder, run, _scores(metrics), metrics.members)
 
 
 def read_labels(folder: Path) -> tuple[str, ...] | None:
     return _read(folder / "run.json", _Declaration).labels
 
 
-def read_scores(folder: Path) -> dict[str, Ratios]:
+def read_scores(folder: Path) -> dict[str, SplitScore]:
     """The span scores of each split that has them."""
-    metrics = _read(folder / "metrics.json", _Metrics)
-    return {split: ratios for split, ratios in metrics if ratios is not None}
+    return _scores(_read(folder / "metrics.json", _Metrics))
+
+
+def _scores(metrics: _Metrics) -> dict[str, SplitScore]:
+    return {split: score for split in SPLITS if (score := getattr(metrics, split))}
 
 
 def read_record(folder: Path) -> dict[str, Any]:

@@ -1,30 +1,34 @@
 """The results table: a row for each step that has span scores."""
 
-import re
-from collections.abc import Sequence
+import logging
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from runexp.errors import InputError
-from runexp.evaluation.rendering import EXPORT_COLUMNS, RATIOS, render
-from runexp.evaluation.steps import SPLITS, Corpus, Ratios, Run, read_run, read_scores
+from runexp.errors import InputError, suggest
+from runexp.evaluation.differences import differing_settings
+from runexp.evaluation.rendering import EXPORT_COLUMNS, RATIOS, SPLIT_COLUMNS, render
+from runexp.evaluation.significance import paired_test, record_counts
+from runexp.evaluation.steps import SPLITS, Corpus, Ratios, Result, Run, find_results, read_result
 
 __all__ = ["render", "results", "step_table"]
 
+log = logging.getLogger("runexp")
 
-def results(folder: str | Path = "results") -> pd.DataFrame:
-    """The table of every step in a results folder, or in one experiment's folder."""
-    folder = Path(folder)
-    advice = "Run a manifest first, or name the folder that holds its results."
-    if not folder.is_dir():
-        fault = "is not a folder" if folder.exists() else "does not exist"
-        raise InputError(f"{folder} {fault}. {advice}")
-    steps = _find_steps(folder, depth=2)
-    if not steps:
-        raise InputError(f"{folder} holds no finished steps. {advice}")
-    frame = step_table(steps)
+Row = dict[str, Any]
+
+
+def results(
+    folder: str | Path = "results", *, baseline: str | None = None, labels: bool = False
+) -> pd.DataFrame:
+    """The table of every step in a results folder, or in one experiment's folder.
+
+    `baseline` names a step, or EXPERIMENT/STEP, to test each row against. With `labels`, each
+    step also gets a row for each label.
+    """
+    frame = tabulate(find_results(Path(folder)), baseline, labels)
     if frame.empty:
         raise InputError(
             f"no step in {folder} has span scores. They come from a run or an ensemble "
@@ -36,54 +40,96 @@ def results(folder: str | Path = "results") -> pd.DataFrame:
 def step_table(
     step_folders: Sequence[Path], unfinished: Sequence[tuple[dict[str, Any], str]] = ()
 ) -> pd.DataFrame:
-    """Scores are from 0 to 1. `attrs["credits"]` lists the credits of the rows' corpora.
+    """`unfinished` gives, for each step that has no result, the keys of its run.json and a note."""
+    runs = (Run.model_validate(record | {"note": note}) for record, note in unfinished)
+    return tabulate([*map(read_result, step_folders), *(Result(Path(), run) for run in runs)])
 
-    `unfinished` gives, for each step that has no result, the keys of its run.json and a note.
-    """
-    steps = [(read_run(folder), read_scores(folder)) for folder in step_folders]
-    steps = [step for step in steps if step[1] or step[0].export]
-    steps += [(Run.model_validate(record | {"note": note}), {}) for record, note in unfinished]
-    steps.sort(key=lambda step: _order(step[0]))
-    splits = [split for split in SPLITS if any(split in scores for _, scores in steps)]
-    ratios = [f"{split}_{ratio}" for split in splits for ratio in RATIOS]
-    exported = EXPORT_COLUMNS if any(run.export for run, _ in steps) else ()
-    frame = pd.DataFrame(
-        [_row(run, scores) for run, scores in steps],
-        columns=["experiment", "step", "kind", "corpus", *ratios, *exported, "seconds", "note"],
-    )
-    credits = (run.corpus.credit for run, _ in steps if run.corpus.credit)
+
+def tabulate(
+    found: Sequence[Result], baseline: str | None = None, labels: bool = False
+) -> pd.DataFrame:
+    """Scores are from 0 to 1. `attrs["credits"]` lists the credits of the rows' corpora."""
+    steps = [step for step in found if step.scores or step.run.export or step.run.note]
+    steps.sort(key=lambda step: step.run.rank)
+    reference = None if baseline is None else _find(baseline, steps)
+    rows: list[Row] = []
+    for step, settings in zip(steps, differing_settings([s.run for s in steps]), strict=True):
+        if step.run.voters == "seeds":
+            rows.append(_mean_row(step))
+        rows.append(_row(step) | {"settings": settings} | _against(step, reference))
+        rows += _label_rows(step) if labels else ()
+    figures = [f"{split}_{name}" for split in SPLITS for name in SPLIT_COLUMNS]
+    present = {key for row in rows for key, value in row.items() if value not in (None, "")}
+    columns = [
+        *("experiment", "step", "kind", "corpus"),
+        *(column for column in ("label", *figures, *EXPORT_COLUMNS) if column in present),
+        *("seconds", "note", *present & {"settings"}),
+    ]
+    frame = pd.DataFrame(rows, columns=columns)
+    frame = frame.fillna({"label": "(all)", "note": "", "settings": ""})
+    credits = (step.run.corpus.credit for step in steps if step.run.corpus.credit)
     frame.attrs["credits"] = list(dict.fromkeys(credits))
     return frame
 
 
-def _find_steps(folder: Path, depth: int) -> list[Path]:
-    try:
-        if (folder / "run.json").exists() or (folder / "metrics.json").exists():
-            return [folder]
-        entries = sorted(folder.iterdir()) if depth else []
-        inner = [entry for entry in entries if entry.is_dir() and not entry.name.startswith(".")]
-    except OSError as error:
-        raise InputError(f"{folder} cannot be read: {error.strerror}.") from None
-    return [step for entry in inner for step in _find_steps(entry, depth - 1)]
+def _find(name: str, steps: Sequence[Result]) -> Result:
+    matches = [step for step in steps if name in (step.run.step, step.run.title)]
+    if len(matches) == 1:
+        return matches[0]
+    if matches:
+        titles = ", ".join(step.run.title for step in matches)
+        raise InputError(f'the baseline "{name}" could be any of {titles}. Give one of these.')
+    names = {own for step in steps for own in (step.run.step, step.run.title)}
+    raise InputError(f'the baseline "{name}" is no step with scores. {suggest(name, names)}')
 
 
-def _order(run: Run) -> tuple[str, str, int, str]:
-    """Numbers in names sort by value, which puts exp10 after exp9."""
-    padded = re.sub(r"\d+", lambda number: number[0].zfill(20), run.experiment)
-    return padded, run.experiment, run.order, run.step
+def _names(run: Run) -> Row:
+    names = {"experiment": run.experiment, "step": run.step, "kind": run.kind}
+    return names | {"corpus": _describe(run.corpus)}
 
 
-def _row(run: Run, scores: dict[str, Ratios]) -> dict[str, Any]:
-    return {
-        "experiment": run.experiment,
-        "step": run.step,
-        "kind": run.kind,
-        "corpus": _describe(run.corpus),
-        **{f"{split}_{name}": value for split in scores for name, value in scores[split]},
-        **{f"{side}_{name}": value for side, own in run.export or () for name, value in own},
-        "seconds": run.seconds,
-        "note": f"fitted on {run.fitted_on}" if run.fitted_on else run.note,
-    }
+def _ratios(split: str, ratios: Ratios) -> Row:
+    return {f"{split}_{name}": getattr(ratios, name) for name in RATIOS}
+
+
+def _row(step: Result) -> Row:
+    run, row = step.run, _names(step.run)
+    for split, score in step.scores.items():
+        low, high = score.f1_interval or (None, None)
+        row |= _ratios(split, score) | {f"{split}_f1_low": low, f"{split}_f1_high": high}
+        row |= {f"{split}_seen": score.seen, f"{split}_clean_f1": score.clean and score.clean.f1}
+    row |= {f"{side}_{name}": value for side, own in run.export or () for name, value in own}
+    notes = [f"vote of {run.voters}"] if run.voters else []
+    notes += [f"fitted on {' and '.join(run.fitted_on)}"] if run.fitted_on else []
+    return row | {"seconds": run.seconds, "note": "; ".join(notes) or run.note}
+
+
+def _mean_row(step: Result) -> Row:
+    row = _names(step.run) | {"kind": "mean", "note": f"mean of {len(step.run.needs)} seeds"}
+    for split, spread in step.members.items():
+        row |= _ratios(split, spread) | {f"{split}_f1_sd": spread.deviation}
+    return row
+
+
+def _label_rows(step: Result) -> Iterator[Row]:
+    for label in sorted({label for score in step.scores.values() for label in score.labels}):
+        row = _names(step.run) | {"label": label}
+        for split, score in step.scores.items():
+            row |= _ratios(split, score.labels[label]) if label in score.labels else {}
+        yield row
+
+
+def _against(step: Result, baseline: Result | None) -> Row:
+    row: Row = {}
+    if baseline is None or step is baseline:
+        return row
+    for split in step.scores.keys() & baseline.scores.keys():
+        if step.gold_digest(split) == baseline.gold_digest(split):
+            counts = (record_counts(*own.records(split)) for own in (step, baseline))
+            row[f"{split}_gain"], row[f"{split}_p"] = paired_test(*counts)
+    if not row:
+        log.info("%s was scored on other records than the baseline", step.run.title)
+    return row
 
 
 def _describe(corpus: Corpus) -> str:

@@ -9,6 +9,7 @@ from runexp.data.records import Example, Span
 from runexp.errors import InputError
 from runexp.evaluation.members import Member, check_members, warn_of_foreign_labels
 from runexp.evaluation.support import Tally, reaches, tally
+from runexp.evaluation.trimming import trim_member
 from runexp.evaluation.weights import check_weights, shares_of
 
 __all__ = ["Member", "check_weights", "vote"]
@@ -25,6 +26,7 @@ def vote(
     *,
     hard: bool = False,
     nested: bool | None = None,
+    trim: bool = False,
     align_by_position: bool = False,
     warn: bool = True,
 ) -> list[Example]:
@@ -33,6 +35,7 @@ def vote(
     Support is the weighted mean of the members' scores for a span, and becomes its score. `hard`
     counts each predicted span as 1 and ignores near-misses. Of two spans that overlap, or in
     `nested` data two that cross, the stronger stays. None takes `nested` from the members.
+    `trim` first takes punctuation off the edges of the members' spans.
     """
     shares = shares_of(weights, [member.name for member in members])
     if not 0 <= threshold <= 1:
@@ -41,6 +44,7 @@ def vote(
             "Give a number from 0 to 1, such as 0.5 for half of the votes."
         )
     members = check_members(members, by_position=align_by_position)
+    members = list(map(trim_member, members)) if trim else members
     if warn:
         warn_of_foreign_labels(members)
         _warn_of_sole_decider(members, shares, threshold)

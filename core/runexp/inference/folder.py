@@ -48,6 +48,7 @@ class VotedModel(Options):
     threshold: float
     hard: bool
     nested: bool
+    trim: bool = False
 
 
 def member_folder(folder: Path, index: int) -> Path:

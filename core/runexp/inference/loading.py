@@ -29,9 +29,8 @@ class Ensemble(Model):
             Member(f"member {index}", member._label(examples))
             for index, member in enumerate(self._members)
         ]
-        return vote(
-            members, rule.weights, rule.threshold, hard=rule.hard, nested=rule.nested, warn=False
-        )
+        manner = {"hard": rule.hard, "nested": rule.nested, "trim": rule.trim}
+        return vote(members, rule.weights, rule.threshold, **manner, warn=False)
 
 
 def load(

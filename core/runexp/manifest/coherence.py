@@ -45,6 +45,8 @@ def conflicts(table: Table, settings: StepSettings | None) -> Iterator[tuple[Key
     yield from _vote_conflicts(table.get("members"), table.get("weights"))
     if not isinstance(settings, TrainingSettings):
         return
+    if isinstance(settings, RunSettings) and settings.pseudo_floor and not settings.pseudo_labels:
+        yield ("pseudo_floor",), "does nothing without `pseudo_labels`. Name a step, or remove it."
     if isinstance(settings, RunSettings) and settings.loss:
         head, loss = settings.head, settings.loss
         if head.spec.scores not in loss.spec.accepts:

@@ -1,8 +1,17 @@
 """The keys of a manifest."""
 
-from typing import Annotated, Any, ClassVar, Literal
+from collections.abc import Callable, Container
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
-from pydantic import Field, PlainValidator, StrictBool, StrictFloat, StrictInt
+from pydantic import (
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    StrictBool,
+    StrictFloat,
+    StrictInt,
+    WrapValidator,
+)
 
 from runexp.api.components import (
     EncoderChoice,
@@ -111,6 +120,14 @@ class RunSettings(TrainingSettings):
     nested: StrictBool | None = None
     patience: Count | None = None
     """Stop after this many epochs without a better dev F1."""
+    pseudo_labels: StepName | None = None
+    """Also train on the unlabelled text, as that step labels it."""
+    pseudo_floor: Annotated[StrictFloat, Field(ge=0, le=1)] = 0.0
+    """Keep only the records in which it is this sure of every span, for or against."""
+    # These make several steps of one, and are gone before those are validated.
+    folds: None = Field(None, exclude=True)
+    seeds: None = Field(None, exclude=True)
+    sweep: None = Field(None, exclude=True)
 
 
 def _share_or_fit(value: Any) -> float | str:
@@ -121,17 +138,41 @@ def _share_or_fit(value: Any) -> float | str:
     return float(value)
 
 
+def _numbers_or_fit(value: Any, numbers: Callable[[Any], Any]) -> Any:
+    if isinstance(value, str) and value != "fit":
+        raise ValueError(f'should be a list of numbers, or "fit"; not {value!r}.')
+    return "fit" if value == "fit" else numbers(value)
+
+
+if TYPE_CHECKING:
+    Weights = tuple[float, ...] | Literal["fit"] | None
+else:
+    # Not a union, whose errors would come once for each of its sides.
+    Weights = Annotated[
+        tuple[StrictFloat, ...] | None,
+        WrapValidator(_numbers_or_fit),
+        PlainSerializer(lambda weights: weights),
+    ]
+
+
 class EnsembleSettings(StepSettings):
     kind: ClassVar[str] = "ensemble"
     section: ClassVar[str] = "ensembles"
 
     members: Annotated[tuple[StepName, ...], Field(min_length=1)]
     """List the runs or ensembles that vote."""
-    weights: tuple[StrictFloat, ...] | None = None
+    weights: Weights = None
     threshold: Annotated[float | Literal["fit"], PlainValidator(_share_or_fit)] = 0.5
     hard: StrictBool = False
     """Count each predicted span as one vote, whatever its score."""
     nested: StrictBool | None = None
+    trim: StrictBool = False
+    """Take punctuation off the edges of spans."""
+    fit_on: Literal["dev", "oof"] | None = None
+    """By default, out-of-fold predictions where every member has them, and otherwise dev."""
+
+    def fitting_split(self, splits: Container[str]) -> str:
+        return self.fit_on or ("oof" if "oof" in splits else "dev")
 
 
 class ExportSettings(StepSettings):

@@ -3,12 +3,21 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal, NamedTuple
 
 from runexp.api.components import StepReference, walk
 from runexp.api.registry import Registry
 from runexp.data.settings import DataSettings
 from runexp.errors import InputError, suggest
 from runexp.manifest.schema import StepSettings
+
+Voters = Literal["folds", "seeds"]
+
+
+class Fold(NamedTuple):
+    # From 0.
+    number: int
+    of: int
 
 
 @dataclass(frozen=True)
@@ -17,10 +26,14 @@ class Step:
     settings: StepSettings
     # None for a step that uses the data of the first step that it needs.
     data: DataSettings | None
+    # The part of train that this run holds out.
+    fold: Fold | None = None
+    # Set for the vote that a run with `folds` or `seeds` gets.
+    voters: Voters | None = None
 
     @property
     def key(self) -> str:
-        return f"{self.settings.section}.{self.name}"
+        return f"{'runs' if self.voters else self.settings.section}.{self.name}"
 
     @property
     def needs(self) -> list[str]:

@@ -13,6 +13,7 @@ from runexp.api.registry import Registry, installed
 from runexp.data.settings import DataSettings
 from runexp.errors import InputError, suggest
 from runexp.manifest.coherence import conflicts, references, with_default_loss
+from runexp.manifest.expansion import EXPANDING, Draft, expand
 from runexp.manifest.inheritance import Layer, Problem, flatten, layers_of, origin
 from runexp.manifest.layers import Table, merge, parse_overrides, read_manifest, without_unset
 from runexp.manifest.schema import SECTIONS, Outline, RunSettings
@@ -56,6 +57,8 @@ class _Checker:
         self._path = path
         self._registry = installed()
         self._problems: dict[str, None] = {}
+        # The section of each step as it is written, before runs are expanded.
+        self._written: dict[str, str] = {}
 
     def check(self, raw: Table) -> Manifest:
         outline = self._outline(raw)
@@ -65,17 +68,17 @@ class _Checker:
         defaults = [Layer(("defaults",), outline.defaults)]
         self._validate(RunSettings, _keys_only(outline.defaults), defaults, partial=True)
         self._validate(DataSettings, without_unset(outline.data), [Layer(("data",), outline.data)])
-        sections = dict(self._names(tree))
+        self._written = dict(self._names(tree))
+        drafts, sections = self._drafts(tree)
         steps, graph = {}, {}
-        for name, section in sections.items():
+        for draft in drafts:
             try:
-                layers = layers_of(tree, section, name)
-                step, graph[name] = self._step(name, section, layers, sections)
+                step, graph[draft.name] = self._step(draft, sections)
             except Problem as problem:
                 self._report(problem.place, str(problem))
                 continue
             if step:
-                steps[name] = step
+                steps[draft.name] = step
         order = self._order(graph)
         if self._problems:
             raise InputError("\n".join(self._problems))
@@ -143,9 +146,41 @@ class _Checker:
         if not seen and not self._problems:
             self._report((), "there are no steps. Add one, such as a [runs.NAME] table.")
 
-    def _step(
-        self, name: str, section: str, layers: list[Layer], sections: Mapping[str, str]
-    ) -> tuple[Step | None, list[str]]:
+    def _drafts(self, tree: Table) -> tuple[list[Draft], dict[str, str]]:
+        """Every step, and the section of each name that may be referred to."""
+        drafts, sections = [], {}
+        taken = {name.casefold() for name in self._written}
+        for name, section in self._written.items():
+            try:
+                own = list(expand(Draft(name, section, layers_of(tree, section, name))))
+            except Problem as problem:
+                self._report(problem.place, str(problem))
+                sections[name] = section
+                continue
+            for draft in own:
+                if draft.name != name and draft.name.casefold() in taken:
+                    cause = f'it makes the step "{draft.name}", and that name is taken. Rename one.'
+                    self._report((section, name), cause)
+                taken.add(draft.name.casefold())
+                sections[draft.name] = draft.section
+            drafts += own
+        return drafts, sections
+
+    def _wrong_reference(
+        self, key: Any, target: str, allowed: tuple[str, ...], sections: Mapping[str, str]
+    ) -> str | None:
+        if target in self._written and target not in sections:
+            return f'"{target}" is a sweep. Name one of its runs, such as "{target}-1".'
+        if target not in sections:
+            return f'there is no step "{target}". {suggest(target, sections)}'
+        if key == "init" and self._written.get(target) != sections[target]:
+            return f'"{target}" comes of folds, seeds or a sweep. Start from a run without them.'
+        if sections[target] not in allowed:
+            return f"{sections[target]}.{target} is not one of the {' or '.join(allowed)}."
+        return None
+
+    def _step(self, draft: Draft, sections: Mapping[str, str]) -> tuple[Step | None, list[str]]:
+        section, layers = draft.section, draft.layers
         table = flatten(layers)
         model, data = SECTIONS[section], None
         if section in ("pretrain", "runs"):
@@ -157,18 +192,16 @@ class _Checker:
         settings = self._validate(model, table, layers, partial=orphan and bool(init))
         needs = []
         for place, target, allowed in references(table, settings):
-            if target not in sections:
-                advice = suggest(target, set(sections) - {name})
-                self._report(origin(layers, place), f'there is no step "{target}". {advice}')
-            elif sections[target] not in allowed:
-                cause = f"{sections[target]}.{target} is not one of the {' or '.join(allowed)}."
+            others = {name: own for name, own in sections.items() if name != draft.name}
+            known = sections if target == draft.name else others
+            if cause := self._wrong_reference(place[0], target, allowed, known):
                 self._report(origin(layers, place), cause)
             else:
                 needs.append(target)
         settings = with_default_loss(settings, self._registry)
         for place, cause in conflicts(table, settings):
             self._report(origin(layers, place), cause, joiner=" ")
-        return settings and Step(name, settings, data), needs
+        return settings and Step(draft.name, settings, data, draft.fold, draft.voters), needs
 
     def _order(self, graph: Mapping[str, list[str]]) -> list[str]:
         try:
@@ -196,6 +229,6 @@ def _keys_only(defaults: Table) -> Table:
     return {
         key: value
         for key, value in without_unset(defaults).items()
-        if key != "data"
+        if key not in ("data", *EXPANDING)
         and (key not in RunSettings.model_fields or not isinstance(value, dict) or "name" in value)
     }

@@ -12,12 +12,15 @@ from typing import Any
 from runexp import __version__
 from runexp.errors import RunError
 from runexp.evaluation.steps import FORMAT
+from runexp.manifest.schema import RunSettings
 from runexp.manifest.steps import Step
 from runexp.pipeline import launching
+from runexp.pipeline.assessment import assess
 from runexp.pipeline.digests import digest, digest_path
 from runexp.pipeline.ensembling import vote_step
 from runexp.pipeline.interruption import Interruption
 from runexp.pipeline.planning import Experiment, Planned
+from runexp.pipeline.pseudo_labels import pseudo_labelled
 from runexp.training.job import MEETING_SECONDS, Placement
 
 log = logging.getLogger("runexp")
@@ -85,11 +88,15 @@ def _compute(
         report = vote_step(experiment, planned)
     else:
         upstream: dict[str, Path] = {name: experiment.model_of(name) for name in step.needs}
-        launching.lay_out(workspace, experiment.job(step, upstream), planned.dataset.splits)
+        splits = dict(planned.dataset.splits)
+        if isinstance(step.settings, RunSettings) and step.settings.pseudo_labels:
+            splits["pseudo"] = pseudo_labelled(experiment, step, step.settings)
+        launching.lay_out(workspace, experiment.job(step, upstream), splits)
         report = launching.run_job(workspace, placement, stop)
         if step.settings.kind == "export":
             source = experiment.finished[step.needs[0]]
             report |= {key: source.get(key) for key in ("labels", "nested", "fitted_on")}
+    assess(experiment, planned, workspace.output)
     parts = [workspace.output / part for part in ("model", "predictions")]
     record = {
         "format": FORMAT,

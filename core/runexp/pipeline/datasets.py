@@ -6,11 +6,12 @@ from functools import cached_property
 from typing import Any
 
 from runexp.data.corpus import Corpus, load_corpus
+from runexp.data.folds import assign_folds
 from runexp.data.native import to_record
 from runexp.data.records import Example, labels_of
 from runexp.data.settings import DataSettings
 from runexp.errors import InputError
-from runexp.manifest.steps import Manifest, Step
+from runexp.manifest.steps import Fold, Manifest, Step
 from runexp.pipeline.digests import digest
 
 # How much of train an export is verified on, where there is no dev split.
@@ -32,6 +33,12 @@ class Dataset:
         }
 
     @cached_property
+    def scored(self) -> dict[str, Sequence[Example]]:
+        """The splits on which the step gets a score."""
+        held_out = {name: split for name, split in self.splits.items() if name != "train"}
+        return {n: s for n, s in held_out.items() if all(e.spans is not None for e in s)}
+
+    @cached_property
     def labels(self) -> tuple[str, ...]:
         return labels_of(self.corpus.splits.get("train", ()))
 
@@ -51,15 +58,42 @@ class Datasets:
     def __init__(self, manifest: Manifest, limit: int | None) -> None:
         self._manifest, self._limit = manifest, limit
         self._corpora: dict[str, Corpus] = {}
-        self._datasets: dict[tuple[str, str], Dataset] = {}
+        self._datasets: dict[tuple[str, str, Fold | None, bool], Dataset] = {}
 
     def of(self, step: Step) -> Dataset:
         settings = self._manifest.data_of(step)
-        key = (settings.model_dump_json(), step.settings.kind)
+        key = (settings.model_dump_json(), step.settings.kind, step.fold, self._has_oof(step))
         if key not in self._datasets:
             corpus = self._corpus(settings)
-            self._datasets[key] = Dataset(corpus, self._limit, self._splits(step, corpus))
+            splits = dict(self._splits(step, corpus))
+            if step.fold:
+                splits |= self._fold(step, step.fold, splits["train"], settings)
+            elif key[-1]:
+                splits["oof"] = _bare(corpus.splits["train"])
+            self._datasets[key] = Dataset(corpus, self._limit, splits)
         return self._datasets[key]
+
+    def _has_oof(self, step: Step) -> bool:
+        """Whether the step has an out-of-fold prediction for every record of train."""
+        if step.settings.kind != "ensemble" or step.voters == "folds":
+            return step.voters == "folds"
+        members = [self._manifest.steps[name] for name in step.needs]
+        whole = all(map(self._has_oof, members))
+        return whole and len({self.of(member).digests["oof"] for member in members}) == 1
+
+    def _fold(
+        self, step: Step, fold: Fold, train: Sequence[Example], settings: DataSettings
+    ) -> dict[str, list[Example]]:
+        rules = getattr(step.settings, "normalise", ())
+        records = self._corpus(settings).splits["train"]
+        try:
+            numbers = assign_folds(records, fold.of, settings.hold_out_seed, rules)
+        except InputError as error:
+            raise InputError(f"{self._manifest.path}: {step.key}: {error}") from error
+        parts: dict[str, list[Example]] = {"train": [], "oof": []}
+        for example, number in zip(train, numbers, strict=True):
+            parts["oof" if number == fold.number else "train"].append(example)
+        return parts
 
     def _corpus(self, settings: DataSettings) -> Corpus:
         key = settings.model_dump_json()
@@ -71,12 +105,13 @@ class Datasets:
     def _splits(self, step: Step, corpus: Corpus) -> Mapping[str, Sequence[Example]]:
         place, splits = f"{self._manifest.path}: {step.key}", corpus.splits
         if step.settings.kind == "pretrain":
-            if not splits.keys() & {"train", "unlabelled"}:
+            raw = corpus.raw_split
+            if "train" not in splits and raw is None:
                 raise InputError(f"{place} has no train or unlabelled text in {corpus.name}.")
             return {
-                name: [Example(example.id, example.text) for example in split]
+                "unlabelled" if name == raw else name: [Example(e.id, e.text) for e in split]
                 for name, split in splits.items()
-                if name != "test"
+                if name in ("train", "dev", raw)
             }
         if "train" not in splits:
             raise InputError(
@@ -86,11 +121,15 @@ class Datasets:
         if not labels_of(splits["train"]):
             raise InputError(f"{place}: the train split of {corpus.name} has no spans to learn.")
         if step.settings.kind == "run":
-            # Training reads no more than this, and a large corpus's tokens take much memory.
-            return splits | {"train": [Example(e.id, e.text, e.spans) for e in splits["train"]]}
+            return splits | {"train": _bare(splits["train"])}
         if step.settings.kind == "export":
             # Test is scored, but must not decide whether a model ships.
             first = "dev" if "dev" in splits else "train"
             own = {first: splits[first][: None if first == "dev" else VERIFYING_RECORDS]}
             return own | {name: splits[name] for name in splits.keys() & {"test"}}
         return {name: split for name, split in splits.items() if name != "train"}
+
+
+def _bare(examples: Sequence[Example]) -> list[Example]:
+    """Training reads no more than this, and a large corpus's tokens take much memory."""
+    return [Example(example.id, example.text, example.spans) for example in examples]

@@ -2,12 +2,16 @@
 
 import logging
 import shutil
+from collections.abc import Sequence
+from pathlib import Path
+from statistics import fmean, stdev
 from typing import Any
 
 from runexp.atomic import write_json
 from runexp.data.native import read_native, write_native
-from runexp.evaluation.fitting import fit_threshold
+from runexp.evaluation.fitting import fit_vote
 from runexp.evaluation.scoring import score
+from runexp.evaluation.steps import read_scores
 from runexp.evaluation.voting import Member, vote
 from runexp.inference.folder import VotedModel, member_folder, write_description
 from runexp.manifest.schema import EnsembleSettings
@@ -32,28 +36,51 @@ def vote_step(experiment: Experiment, planned: Planned) -> dict[str, Any]:
             for name, folder, r in zip(settings.members, folders, records, strict=True)
         ]
 
-    weights = settings.weights or (1.0,) * len(records)
     nested = any(r["nested"] for r in records) if settings.nested is None else settings.nested
-    hard, threshold = settings.hard, settings.threshold
-    if threshold == "fit":
-        threshold = fit_threshold(members("dev"), weights, splits["dev"], hard=hard, nested=nested)
-        log.info("%s: the threshold fitted on dev is %g", planned.step.name, threshold)
-    metrics = {}
+    rules: dict[str, Any] = {"hard": settings.hard, "nested": nested, "trim": settings.trim}
+    weights, threshold = settings.weights or (1.0,) * len(records), settings.threshold
+    fitted_on = {split for record in records for split in record.get("fitted_on") or ()}
+    if isinstance(weights, str) or isinstance(threshold, str):
+        split = settings.fitting_split(splits)
+        weights, threshold, _ = fit_vote(members(split), weights, threshold, splits[split], **rules)
+        fitted_on.add(split)
+        log.info(
+            "%s: fitted on %s: weights %s, threshold %g",
+            *(planned.step.name, split, ", ".join(f"{w:g}" for w in weights), threshold),
+        )
+    metrics: dict[str, Any] = {"members": _spread(folders)}
     for index, (split, gold) in enumerate(splits.items()):
-        voted = vote(members(split), weights, threshold, hard=hard, nested=nested, warn=not index)
+        if split == "oof" and planned.step.voters == "folds":
+            held_out = {e.id: e for member in members(split) for e in member.examples}
+            voted = [held_out[example.id] for example in gold]
+        else:
+            voted = vote(members(split), weights, threshold, **rules, warn=not index)
         write_native(voted, output / "predictions" / f"{split}.jsonl")
-        if all(example.spans is not None for example in gold):
+        if split in planned.dataset.scored:
             metrics[split] = score(gold, voted).to_json()
     write_json(output / "metrics.json", metrics)
-    model = VotedModel(weights=weights, threshold=threshold, hard=hard, nested=nested)
-    write_description(output / "model", model)
+    write_description(output / "model", VotedModel(weights=weights, threshold=threshold, **rules))
     for index, folder in enumerate(folders):
         copy_result(folder / "model", member_folder(output / "model", index))
-    fitted = settings.threshold == "fit" or any(record.get("fitted_on") for record in records)
     return {
         "labels": records[0]["labels"],
         "nested": nested,
         "weights": list(weights),
         "threshold": threshold,
-        "fitted_on": "dev" if fitted else None,
+        "fitted_on": sorted(fitted_on),
+    }
+
+
+def _spread(folders: Sequence[Path]) -> dict[str, dict[str, float]]:
+    """The members' mean scores on each split that all have, and the sample deviation of F1."""
+    scores = list(map(read_scores, folders))
+    return {
+        split: {
+            "precision": fmean(own[split].precision for own in scores),
+            "recall": fmean(own[split].recall for own in scores),
+            "f1": fmean(own[split].f1 for own in scores),
+            "deviation": stdev(own[split].f1 for own in scores),
+        }
+        for split in scores[0]
+        if len(scores) > 1 and all(split in own for own in scores)
     }

@@ -26,8 +26,10 @@ def narrate(experiment: Experiment) -> str:
     for step in experiment.steps:
         if (own := _data(experiment.datasets.of(step))) != data:
             lines += ["", f"Data: {(data := own)}"]
+        if isinstance(step.settings, RunSettings):
+            experiment.leaks.warn(step)
         lines += ["", f"{step.name} ({step.settings.kind}): {_status(experiment, step)}"]
-        lines += [f"    {line}" for line in _work(step)]
+        lines += [f"    {line}" for line in _work(step, experiment.datasets.of(step))]
         if step.settings.description:
             lines.append(textwrap.indent(step.settings.description.strip(), "    "))
     lines += ["", f"Results go to {experiment.store.root / manifest.name}."]
@@ -61,14 +63,14 @@ def _named(part: Component) -> str:
     return f"{part.name} ({options})" if options else part.name
 
 
-def _work(step: Step) -> Iterator[str]:
+def _work(step: Step, dataset: Dataset) -> Iterator[str]:
     settings = step.settings
     if isinstance(settings, EnsembleSettings):
+        fitted = f"fitted on {settings.fitting_split(dataset.splits)}"
         weights = settings.weights or (1,) * len(settings.members)
-        voters = (f"{m} (weight {w:g})" for m, w in zip(settings.members, weights, strict=True))
-        yield f"A vote on the spans of {', '.join(voters)}."
-        fitted = settings.threshold == "fit"
-        yield f"Threshold: {'fitted on dev' if fitted else settings.threshold}."
+        shown = fitted if isinstance(weights, str) else ", ".join(f"{w:g}" for w in weights)
+        yield f"A vote on the spans of {', '.join(settings.members)}. Weights: {shown}."
+        yield f"Threshold: {fitted if settings.threshold == 'fit' else settings.threshold}."
     if isinstance(settings, ExportSettings):
         yield f"Exports {settings.model} to ONNX, and verifies it against the torch model."
         if settings.int8:
@@ -79,7 +81,13 @@ def _work(step: Step) -> Iterator[str]:
     yield f"Encoder: {', '.join(filter(None, (_named(settings.encoder), start)))}."
     if isinstance(settings, PretrainSettings):
         yield f"Objective: {_named(settings.objective)}. {settings.objective.spec.summary}."
-        yield "It learns from the train and unlabelled text, without labels."
+        raw = dataset.corpus.raw_split
+        yield f"It learns from the train{f' and {raw}' if raw else ''} text, without labels."
+    if step.fold:
+        held_out = count(len(dataset.splits["oof"]), "record")
+        yield f"Fold {step.fold.number + 1} of {step.fold.of}: it holds out {held_out} of train."
+    if teacher := getattr(settings, "pseudo_labels", None):
+        yield f"It also learns from the {dataset.corpus.raw_split} text, as {teacher} labels it."
     if isinstance(settings, RunSettings) and settings.loss:
         yield f"Head: {_named(settings.head)}. Loss: {_named(settings.loss)}."
     if settings.strategies:

@@ -12,6 +12,7 @@ from runexp.manifest.steps import Manifest, Step
 from runexp.pipeline.datasets import Dataset, Datasets
 from runexp.pipeline.digests import digest
 from runexp.pipeline.fingerprint import differences, ingredients
+from runexp.pipeline.leaks import Leaks
 from runexp.pipeline.store import Store
 from runexp.training.job import Job
 
@@ -36,6 +37,7 @@ class Experiment:
         self.manifest, self.store = manifest, store
         self.steps = manifest.select(only)
         self.datasets = Datasets(manifest, limit)
+        self.leaks = Leaks(manifest, self.datasets)
         # The run.json in the store of each step that is known to be finished.
         self.finished: dict[str, dict[str, Any]] = {}
 
@@ -57,6 +59,8 @@ class Experiment:
             "experiment": self.manifest.name,
             "step": step.name,
             "order": list(self.manifest.steps).index(step.name),
+            "needs": step.needs,
+            "voters": step.voters,
             "corpus": self.datasets.of(step).describe(),
         }
 

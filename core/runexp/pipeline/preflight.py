@@ -12,6 +12,7 @@ from runexp.evaluation.alignment import align
 from runexp.manifest.schema import EnsembleSettings, RunSettings
 from runexp.manifest.steps import Step
 from runexp.pipeline.planning import Experiment
+from runexp.pipeline.pseudo_labels import check_teacher
 from runexp.training.job import Placement
 
 log = logging.getLogger("runexp")
@@ -46,6 +47,8 @@ def check_steps(experiments: Sequence[Experiment]) -> list[tuple[Experiment, Ste
             if planned is None or not experiment.find(planned):
                 _prepare_plugins(experiment, step)
                 pending.append((experiment, step))
+                if isinstance(step.settings, RunSettings):
+                    experiment.leaks.warn(step)
     for experiment in experiments:
         _check_output(experiment)
     return pending
@@ -57,7 +60,9 @@ def check_data(experiment: Experiment) -> None:
         with experiment.citing(step):
             if isinstance(step.settings, EnsembleSettings):
                 _check_members(experiment, step, step.settings)
-            elif isinstance(step.settings, RunSettings) and "dev" not in splits:
+            if teacher := getattr(step.settings, "pseudo_labels", None):
+                check_teacher(experiment, step, teacher)
+            if isinstance(step.settings, RunSettings) and "dev" not in splits:
                 if step.settings.patience:
                     raise InputError("`patience` needs a dev split. Add one, or remove the key.")
                 log.warning("%s: there is no dev split, so its last weights are kept", step.name)
@@ -65,8 +70,10 @@ def check_data(experiment: Experiment) -> None:
 
 def _check_members(experiment: Experiment, step: Step, settings: EnsembleSettings) -> None:
     splits = experiment.datasets.of(step).splits
-    if settings.threshold == "fit" and "dev" not in splits:
-        raise InputError('threshold = "fit" needs a dev split. Add one, or give a number.')
+    fitting = settings.fitting_split(splits)
+    if "fit" in (settings.threshold, settings.weights) and fitting not in splits:
+        lack = "a dev split" if fitting == "dev" else "`folds` in every member, on the same train"
+        raise InputError(f'"fit" needs {lack}. Add that, or give numbers.')
     members = {
         name: experiment.datasets.of(experiment.manifest.steps[name]) for name in settings.members
     }
@@ -75,7 +82,7 @@ def _check_members(experiment: Experiment, step: Step, settings: EnsembleSetting
         if dataset.labels != expected.labels:
             odd = ", ".join(sorted(set(dataset.labels) ^ set(expected.labels)))
             raise InputError(f"{name} and {first} would learn different labels ({odd}).")
-        for split in splits:
+        for split in splits.keys() - {"oof"}:
             if split not in dataset.splits:
                 raise InputError(f"{name} has no {split} split, and {first} has. Give both one.")
             if dataset.digests[split] != expected.digests[split]:

@@ -46,9 +46,12 @@ def rehearse(pending: Pending, placement: Placement, stop: Interruption) -> None
 
     for experiment, step in launched:
         splits = {name: _few(split) for name, split in experiment.datasets.of(step).splits.items()}
-        for upstream in product(*(stand_ins(experiment, name) for name in step.needs)):
+        # Pseudo-labels come from a step's predictions, and not from its model.
+        loaded = step.settings.model_copy(update={"pseudo_labels": None})
+        needs = replace(step, settings=loaded).needs
+        for upstream in product(*(stand_ins(experiment, name) for name in needs)):
             part = Workspace(whole.root / str(len(parts)))
-            job = experiment.job(step, dict(zip(step.needs, upstream, strict=True)))
+            job = experiment.job(step, dict(zip(needs, upstream, strict=True)))
             untrained = UNTRAINED[step.settings.kind]
             launching.lay_out(part, replace(job, settings=job.settings | untrained), splits)
             models[experiment, step.name] = part.output / "model"

@@ -33,11 +33,13 @@ class Extraction(Task):
     def __init__(
         self, settings: RunSettings, splits: Splits, init: Path | None, registry: Registry
     ) -> None:
-        self._splits = splits
-        self.examples = splits["train"]
-        nested = is_nested(self.examples) if settings.nested is None else settings.nested
-        self.description = describe(settings, self.examples).model_copy(
-            update={"head": settings.head, "labels": labels_of(self.examples), "nested": nested}
+        self.examples = [*splits["train"], *splits.get("pseudo", ())]
+        self._splits = {n: s for n, s in splits.items() if n != "pseudo"} | {"train": self.examples}
+        # All folds of a run have the labels, and the nesting, of the whole train split.
+        whole = [*splits["train"], *splits.get("oof", ())]
+        nested = is_nested(whole) if settings.nested is None else settings.nested
+        self.description = describe(settings, whole).model_copy(
+            update={"head": settings.head, "labels": labels_of(whole), "nested": nested}
         )
         wider = any(choice.spec.uses_unlabelled(choice.options) for choice in settings.strategies)
         texts = [*self.examples, *(splits.get("unlabelled", ()) if wider else ())]
@@ -51,7 +53,7 @@ class Extraction(Task):
         self._cutter, self._decoder = predictor.cutter, predictor.decoder
         self._windows: dict[Example, Sequence[Window]] = {}
         self._unreachable = {
-            name: self._survey(name) for name in ("train", "dev", "test") if name in splits
+            name: self._survey(name) for name in ("train", "oof", "dev", "test") if name in splits
         }
 
     def _survey(self, split: str) -> dict[str, int]:

@@ -8,7 +8,6 @@ from time import monotonic
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from runexp.api.nn import Progress, Strategy

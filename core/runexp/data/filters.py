@@ -1,0 +1,54 @@
+"""Cleaning the train split: of noisy labels, and of texts that are scored later."""
+
+import logging
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from runexp.data.normalising import Normalisation, normalise
+from runexp.data.records import Example, Span
+from runexp.errors import count
+
+log = logging.getLogger("runexp")
+
+# A label is noise when its mention is this common, and it makes up under both of these.
+COMMON, NOISE_SHARE, NOISE_COUNT = 10, 0.1, 5
+
+
+def denoise(train: Sequence[Example], rules: Sequence[Normalisation] = ()) -> list[Example]:
+    """Where a common mention has a label that it rarely has, give it its usual one."""
+
+    def mention(example: Example, span: Span) -> str:
+        return normalise(example.text[span.start : span.end], rules)
+
+    seen: dict[str, Counter[str]] = defaultdict(Counter)
+    for example in train:
+        for span in example.spans or ():
+            seen[mention(example, span)][span.label] += 1
+    usual = {
+        (text, label): min(labels, key=lambda other: (-labels[other], other))
+        for text, labels in seen.items()
+        for label, number in labels.items()
+        if labels.total() >= COMMON and number < min(NOISE_SHARE * labels.total(), NOISE_COUNT)
+    }
+    changed = sum(seen[text][label] for (text, label), new in usual.items() if new != label)
+    log.info("train: data.denoise gave %s their mention's usual label.", count(changed, "span"))
+
+    def mended(example: Example) -> Example:
+        spans = (
+            replace(span, label=usual.get((mention(example, span), span.label), span.label))
+            for span in example.spans or ()
+        )
+        return replace(example, spans=tuple({span.key: span for span in spans}.values()))
+
+    return list(map(mended, train))
+
+
+def drop_leaks(
+    train: Sequence[Example], scored: Iterable[Example], rules: Sequence[Normalisation] = ()
+) -> list[Example]:
+    texts = {normalise(example.text, rules) for example in scored if example.spans is not None}
+    kept = [example for example in train if normalise(example.text, rules) not in texts]
+    dropped = count(len(train) - len(kept), "record")
+    log.info("train: data.drop_leaks left out %s whose text is in dev or test.", dropped)
+    return kept

@@ -1,0 +1,61 @@
+"""`runexp report`: one self-contained HTML page about a results folder."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from importlib.resources import files
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from runexp.atomic import write_text
+from runexp.errors import InputError
+from runexp.evaluation.members import Member
+from runexp.evaluation.rendering import cells
+from runexp.evaluation.report.figures import learning_curves, step_graph
+from runexp.evaluation.report.highlighting import highlight
+from runexp.evaluation.report.mistakes import KINDS, analyse, disputes
+from runexp.evaluation.steps import Result, find_results
+from runexp.evaluation.tables import tabulate
+
+
+def report(
+    results: str | Path = "results",
+    output: str | Path = "report.html",
+    *,
+    baseline: str | None = None,
+) -> None:
+    """Write the page. It quotes records of the corpus, so share it only as you would those."""
+    if Path(output).is_dir():
+        raise InputError(f"{output} is a folder. Name a file, such as report.html.")
+    steps = find_results(Path(results))
+    table = tabulate(steps, baseline)
+    experiments = [
+        _experiment(name, list(own)) for name, own in groupby(steps, lambda s: s.run.experiment)
+    ]
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
+    page = environment.from_string(files(__name__).joinpath("page.html").read_text("utf-8"))
+    content = {"table": cells(table, str), "credits": table.attrs["credits"], "kinds": KINDS}
+    write_text(Path(output), page.generate(content, experiments=experiments, highlight=highlight))
+
+
+def _experiment(name: str, steps: Sequence[Result]) -> dict[str, Any]:
+    analyses, judges = [], defaultdict(list)
+    for step in (step for step in steps if step.scores):
+        # Test comes last, so that reading mistakes does not become tuning on it.
+        split = next(split for split in ("dev", "oof", "test") if split in step.scores)
+        gold, predicted = step.records(split)
+        analyses.append((step.run.step, split, step.scores[split], analyse(gold, predicted)))
+        if step.run.kind == "run":
+            judges[split, step.gold_digest(split)].append((gold, Member(step.run.step, predicted)))
+    return {
+        "name": name,
+        "graph": step_graph([step.run for step in steps]),
+        "curves": learning_curves([step.run for step in steps]),
+        "analyses": analyses,
+        "disputes": [
+            (split, [member.name for _, member in own], disputes(own[0][0], [m for _, m in own]))
+            for (split, _), own in judges.items()
+        ],
+    }

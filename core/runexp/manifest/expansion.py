@@ -1,0 +1,98 @@
+"""A run with `sweep`, `seeds` or `folds` stands for several steps."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import Any
+
+from runexp.manifest.inheritance import Layer, Problem, flatten, origin
+from runexp.manifest.layers import UNSET, Table
+from runexp.manifest.steps import Fold, Voters
+
+EXPANDING = ("sweep", "seeds", "folds")
+MOST_VARIANTS = 1000
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A step before it is validated."""
+
+    name: str
+    section: str
+    layers: list[Layer]
+    fold: Fold | None = None
+    voters: Voters | None = None
+
+    def variant(self, suffix: str, key: str, changes: list[Table]) -> "Draft":
+        place = origin(self.layers, (key,))
+        # A sweep's values are cited where they stand, and any other key at the step.
+        layers = [Layer(place if key == "sweep" else place[:-1], table) for table in changes]
+        layers.append(Layer(place[:-1], {key: UNSET}))
+        return replace(self, name=f"{self.name}-{suffix}", layers=[*self.layers, *layers])
+
+
+def expand(draft: Draft) -> Iterator[Draft]:
+    """The steps that `draft` stands for. Seeds and folds also vote, under the run's own name."""
+    table = flatten(draft.layers) if draft.section == "runs" else {}
+    if "sweep" in table:
+        for number, changes in enumerate(_grid(draft, table), 1):
+            yield from expand(draft.variant(str(number), "sweep", changes))
+    elif "seeds" in table:
+        seeds = _seeds(draft, table["seeds"])
+        variants = [draft.variant(f"seed{seed}", "seeds", [{"seed": seed}]) for seed in seeds]
+        yield from _with_vote(draft, variants, "seeds")
+    elif "folds" in table:
+        folds = table["folds"]
+        if type(folds) is not int or not 2 <= folds <= MOST_VARIANTS:
+            cause = f"should be a number of folds, 2 or more; not {folds!r}."
+            raise Problem(origin(draft.layers, ("folds",)), cause)
+        variants = [
+            replace(draft.variant(f"fold{index + 1}", "folds", []), fold=Fold(index, folds))
+            for index in range(folds)
+        ]
+        yield from _with_vote(draft, variants, "folds")
+    else:
+        yield draft
+
+
+def _with_vote(draft: Draft, variants: list[Draft], voters: Voters) -> Iterator[Draft]:
+    for variant in variants:
+        yield from expand(variant)
+    vote = Layer(draft.layers[-1].place, {"members": [variant.name for variant in variants]})
+    yield Draft(draft.name, "ensembles", [vote], voters=voters)
+
+
+def _seeds(draft: Draft, seeds: Any) -> list[int]:
+    whole = isinstance(seeds, list) and all(type(seed) is int and seed >= 0 for seed in seeds)
+    if not whole or len(seeds) < 2 or len(set(seeds)) < len(seeds):
+        cause = f"should list two or more different seeds, such as [1, 2, 3]; not {seeds!r}."
+        raise Problem(origin(draft.layers, ("seeds",)), cause)
+    return seeds
+
+
+def _grid(draft: Draft, table: Table) -> list[list[Table]]:
+    place, axes, size = origin(draft.layers, ("sweep",)), [], 1
+    fixed = {"init", "extends", "sweep", *(["encoder"] if "init" in table else [])}
+    for path, values in _axes(table["sweep"], ()):
+        if not path or not isinstance(values, list) or not values:
+            cause = "should give a list of values for each key, as in { epochs = [2, 3] }."
+            raise Problem((*place, *path), cause)
+        if path[0] in fixed:
+            raise Problem((*place, *path), "cannot be swept here. Write a run for each value.")
+        axes.append([_nest(path, value) for value in values])
+        size *= len(values)
+    if size > MOST_VARIANTS:
+        raise Problem(place, f"makes {size:,} runs, and the most is {MOST_VARIANTS:,}. Narrow it.")
+    return list(map(list, product(*axes)))
+
+
+def _axes(value: Any, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Any]]:
+    if not isinstance(value, Mapping) or not value:
+        yield path, value
+        return
+    for key, item in value.items():
+        yield from _axes(item, (*path, *key.split(".")))
+
+
+def _nest(path: tuple[str, ...], value: Any) -> Table:
+    return {path[0]: _nest(path[1:], value) if path[1:] else value}
