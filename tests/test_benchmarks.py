@@ -1,15 +1,27 @@
 import json
+import runpy
 import subprocess
 import sys
 from pathlib import Path
 
 import tiny
+from runexp import Example, Span
+
+FOLDER = Path(__file__).parents[1] / "benchmarks"
 
 
 def test_the_benchmark_prints_its_five_ratios(tmp_path, tiny_bert):
-    script = Path(__file__).parents[1] / "benchmarks" / "run.py"
+    script = FOLDER / "run.py"
     small = ["--layers=1", "--deep-layers=2", "--rounds=1", "--steps=2", "--texts=8"]
     data = tiny.save_corpus(tmp_path, train=64, dev=8)
     line = [sys.executable, script, "--data", data, "--model", tiny_bert, "--json", *small]
     ratios = json.loads(subprocess.check_output(line))["ratios"]
     assert len(ratios) == 5 and all(ratio > 0 for ratio in ratios.values())
+
+
+def test_inner_recall_tells_inner_spans_from_outer():
+    tally = runpy.run_path(FOLDER / "inner_recall.py")["tally"]
+    outer, twin, inner, apart = Span(0, 5, "A"), Span(0, 5, "B"), Span(0, 2, "B"), Span(6, 7, "A")
+    gold = Example("0", "1234567", (outer, twin, inner, apart))
+    predicted = Example("0", "1234567", (inner, apart, Span(0, 4, "A")))
+    assert tally([gold], [predicted]) == {(True, True): 1, (False, True): 1, (False, False): 2}
