@@ -2,6 +2,7 @@ import pytest
 
 from runexp import InputError
 from runexp.api.registry import Registry
+from runexp.pipeline.digests import digest_source
 
 PLUGIN = """
 from runexp.api import LossSpec, hookimpl
@@ -50,3 +51,13 @@ def test_two_plugins_of_one_name_name_both_packages(install):
 def test_a_module_without_the_hook_is_a_fault(install, source):
     install("hookless", source)
     assert list(Registry().failures) == ["hookless:losses"]
+
+
+@pytest.mark.parametrize("joint", ":.")
+def test_an_edit_to_a_factorys_module_changes_the_digest(install, tmp_path, joint):
+    install("lazy", PLUGIN.format(name="mine").replace("nowhere:", f"elsewhere{joint}"))
+    digests = set()
+    for source in ("Loss = 1", "Loss = 2"):
+        (tmp_path / "elsewhere.py").write_text(source)
+        digests.add(digest_source(Registry().get("loss", "mine")))
+    assert len(digests) == 2

@@ -178,3 +178,17 @@ def test_the_command_verifies_with_what_it_has(project, cli, monkeypatch):
     (out / "model.onnx").write_bytes(b"cut short")
     status, _, notes = cli("predict", out, "--text", "Bo")
     assert status == 2 and "damaged" in notes
+
+
+def test_the_check_file_is_relabelled_and_the_card_credits_every_corpus(project, cli):
+    tiny.save_corpus(project.root / "extra")
+    first = f'[runs.first]\n{LSTM}\nhead = "softmax"\nlearning_rate = 3e-2\ndata.corpus = "extra"'
+    rename = 'data.rename = { PER = "who", LOC = "where" }'
+    project.write(f'{first}\n[runs.a]\ninit = "first"\nepochs = 6\n{rename}').run()
+    out, test = project.root / "out", project.corpus / "test.jsonl"
+    mixed = tiny.write_lines(project.root / "mixed.jsonl", [*tiny.records(2), {"text": "Bo"}])
+    status, _, notes = cli("export", project.step(), "-o", out, "--int8", "--check", mixed)
+    assert status == 2 and "mixed.jsonl:3" in notes
+    found = runexp.export(project.step(), out, check=test)["onnx"]["f1"]
+    assert found == project.read("metrics.json")["test"]["f1"] > 0
+    assert "also used extra" in (out / "README.md").read_text()

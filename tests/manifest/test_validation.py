@@ -94,6 +94,7 @@ def test_all_errors_come_at_once_each_where_it_was_written(load):
         ('[runs.a]\nstrategies = ["fgm", "fgm"]', "Keep one"),
         ('[runs.a]\nstrategies = ["biaffine"]', 'of the kind "head"'),
         ('[runs.a]\nstrategies = [{ name = "swa", start = 3 }]', "would never start"),
+        ('[runs.a]\nepochs = 8\npatience = 3\nstrategies = ["swa"]', "after epoch 4 of 8"),
         ("[runs.a]\nepochs = true", "runs.a.epochs"),
         ('[pretrain.p]\nobjective = "electra"', "pretrain.p.encoder: this key is required"),
         ("[runs]\na = 3", "runs.a"),

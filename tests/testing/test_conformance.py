@@ -3,6 +3,7 @@
 import pytest
 
 from runexp import RunError
+from runexp.api.nn import Tap
 from runexp.api.registry import installed
 from runexp.testing import CHECKS, Subject, checks
 
@@ -66,6 +67,7 @@ PACK = "torch.nn.utils.rnn.pack_padded_sequence(logits, mask.sum(1), True, False
         (checks.saving_and_loading_change_nothing, "self.k = torch.rand(())", "logits * self.k"),
         (checks.a_text_without_entities_has_a_finite_loss, "", "logits / (len(mask) - 1)"),
         (checks.half_precision_stays_finite, "", "logits * 1e9 / 1e9"),
+        (checks.half_precision_stays_finite, "", "logits + (logits.abs() * 1e-12).sqrt()"),
         (checks.tensors_stay_on_the_models_device, "", "logits + torch.zeros(logits.shape)"),
         (checks.tensors_stay_on_the_models_device, "self.k = torch.ones(9)", "logits * self.k"),
         (checks.tensors_stay_on_the_models_device, "", f"{PACK} and logits"),
@@ -79,3 +81,11 @@ def test_the_kit_catches(tmp_path, check, setup, logits):
     file.write_text(FAULTY.format(setup=setup, logits=logits))
     with pytest.raises((AssertionError, RunError)):
         check(subject)
+
+
+def test_an_encoder_that_adversaries_cannot_reach_is_caught(monkeypatch):
+    monkeypatch.setattr(Tap, "__call__", Tap.lookup)
+    with pytest.raises(AssertionError, match=r"tap\.output"):
+        checks.gradients_reach_every_parameter(Subject())
+    with pytest.raises(RunError, match=r"tap\.output"):
+        checks.gradients_reach_every_parameter(Subject(strategy="fgm"))

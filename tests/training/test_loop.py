@@ -89,3 +89,13 @@ def test_progress_shows_loss_and_time_left(monkeypatch, kind):
         meter.update(2, 0.5, 2.0)
     assert "loss 2.0000, 0:01:00 left" in stream.getvalue() and "[red]a" in stream.getvalue()
     assert ("\x1b" in stream.getvalue()) == (kind is Terminal)
+
+
+def test_init_hands_on_how_text_is_prepared_and_a_difference_is_a_warning(project, caplog):
+    first = '[runs.first]\npositions = "characters"\nnormalise = ["digits"]\nsteps = 1'
+    project.write(f'{first}\n[runs.a]\ninit = "first"\nsteps = 1').run()
+    model = project.read("model/runexp.json")
+    assert (model["positions"], model["normalise"]) == ("characters", ["digits"])
+    assert "`init` saw its text" not in caplog.text
+    project.run("runs.a.positions=words")
+    assert "`init` saw its text with positions = characters" in caplog.text

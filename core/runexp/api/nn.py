@@ -42,6 +42,8 @@ class Encoder(nn.Module, ABC):
 
     size: int
     tokenizer: Tokenizer
+    # False for one that starts from nothing. Beside one that does not, it needs a higher rate.
+    pretrained: bool = True
 
     @classmethod
     @abstractmethod

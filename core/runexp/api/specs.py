@@ -37,6 +37,8 @@ class StepFacts:
     encoder: str
     # None when the step is bounded by a number of optimiser steps instead.
     epochs: int | None
+    # Training stops after this many epochs without a gain, if it is set.
+    patience: int | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

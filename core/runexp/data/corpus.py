@@ -33,9 +33,17 @@ class Corpus:
 
     @property
     def raw_split(self) -> str | None:
-        """Where text without labels comes from: `unlabelled`, or else a test split with none."""
-        bare = (n for n in ("unlabelled", "test") if self.splits.get(n))
-        return next((name for name in bare if self.splits[name][0].spans is None), None)
+        return _raw_split(self.splits)
+
+
+def _raw_split(splits: Mapping[str, Sequence[Example]]) -> str | None:
+    """Where text without labels comes from: `unlabelled`, or else a test split with none."""
+    bare = (name for name in ("unlabelled", "test") if splits.get(name))
+    return next((name for name in bare if splits[name][0].spans is None), None)
+
+
+def raw_text(splits: Mapping[str, Sequence[Example]]) -> Sequence[Example]:
+    return splits.get(_raw_split(splits) or "", ())
 
 
 def load_corpus(

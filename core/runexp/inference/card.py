@@ -85,7 +85,13 @@ def _data(corpus: Mapping[str, Any]) -> Iterator[str]:
     if not corpus:
         yield "The training data is not known."
         return
+    yield _credit("Trained on", corpus)
+    for earlier in corpus.get("earlier", ()):
+        yield _credit("The steps that it learnt from also used", earlier)
+
+
+def _credit(opening: str, corpus: Mapping[str, Any]) -> str:
     synthetic = ", which is synthetic" if corpus.get("synthetic") else ""
     limit = f", limited to {corpus['limit']} records a split" if corpus.get("limit") else ""
     credit = f" Data and labels by {corpus['credit']}." if corpus.get("credit") else ""
-    yield escape_markdown(f"Trained on {corpus['name']}{synthetic}{limit}.{credit}")
+    return escape_markdown(f"{opening} {corpus['name']}{synthetic}{limit}.{credit}")

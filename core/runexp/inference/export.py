@@ -126,6 +126,8 @@ def _try(folder: Path, registry: Registry, examples: Sequence[Example]) -> _Tria
 def _limit_loss(before: float | None, after: float | None, split: str, limit: float) -> None:
     if before is None or after is None:
         log.warning("there is no labelled text to check on, so int8's loss of F1 is not known")
+    elif before == 0 and limit < 100:
+        log.warning("the model finds no gold span of %s, so int8's loss of F1 is not known", split)
     elif 100 * (before - after) > limit:
         raise RunError(
             f"int8 takes F1 on {split} from {100 * before:.2f} to {100 * after:.2f}, and "

@@ -58,7 +58,8 @@ def conflicts(table: Table, settings: StepSettings | None) -> Iterator[tuple[Key
             )
     yield from _strategy_conflicts(settings)
     epochs = settings.epochs if settings.steps is None else None
-    facts = StepFacts(encoder=settings.encoder.name, epochs=epochs)
+    patience = settings.patience if isinstance(settings, RunSettings) else None
+    facts = StepFacts(encoder=settings.encoder.name, epochs=epochs, patience=patience)
     for place, part in walk(settings):
         check = part.spec.check if isinstance(part, Component) else None
         if check and (cause := check(part.options, facts)):

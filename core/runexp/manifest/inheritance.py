@@ -46,7 +46,7 @@ def layers_of(tree: Table, section: str, name: str, heirs: tuple[str, ...] = ())
     source = layers_of(tree, homes[0], str(init), (*heirs, name))
     return [
         *(_without(layer, "encoder") for layer in layers),
-        *_only(source, "encoder"),
+        *(own for key in ("encoder", "positions", "normalise") for own in _only(source, key)),
         *(_only(source, "head") if section == "runs" else []),
         *(_without(layer, "encoder") for layer in lineage),
     ]

@@ -43,8 +43,8 @@ def digest_source(plugin: Plugin) -> str:
     modules = {plugin.module}
     for field in fields(plugin.spec):
         value = getattr(plugin.spec, field.name)
-        if isinstance(value, str) and field.name != "summary" and ":" in value:
-            modules.add(value.partition(":")[0])
+        if isinstance(value, str) and field.name not in ("name", "summary"):
+            modules.update(_modules_of(value))
         elif callable(value):
             modules.add(getattr(value, "__module__", plugin.module))
     own = plugin.module.partition(".")[0]
@@ -60,6 +60,13 @@ def digest_source(plugin: Plugin) -> str:
         package = module if file.stem == "__init__" else module.rpartition(".")[0]
         pending += [name for name in _imports(source, package) if name.partition(".")[0] == own]
     return digest(sorted(seen.values()))
+
+
+def _modules_of(reference: str) -> list[str]:
+    """Without a colon, any of the dots could be where the module's name ends."""
+    if ":" in reference:
+        return [reference.partition(":")[0]]
+    return [reference[:at] for at, character in enumerate(reference) if character == "."]
 
 
 def _find(module: str) -> Path | None:

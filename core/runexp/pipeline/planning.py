@@ -61,8 +61,15 @@ class Experiment:
             "order": list(self.manifest.steps).index(step.name),
             "needs": step.needs,
             "voters": step.voters,
-            "corpus": self.datasets.of(step).describe(),
+            "corpus": self._corpus(step),
         }
+
+    def _corpus(self, step: Step) -> dict[str, Any]:
+        """The step's corpus, with any others that the steps behind it learnt from."""
+        own = self.datasets.of(step).describe()
+        behind = (self.datasets.of(other).describe() for other in self.manifest.select(step.name))
+        earlier = {digest(corpus): corpus for corpus in behind if corpus != own}
+        return own | {"earlier": list(earlier.values())}
 
     def model_of(self, name: str) -> Path:
         """The model folder of a finished step."""
@@ -76,7 +83,7 @@ class Experiment:
             step.settings.model_dump(mode="json"),
             list(map(str, self.manifest.plugin_files)),
             {name: str(folder) for name, folder in upstream.items()},
-            self.datasets.of(step).describe(),
+            self._corpus(step),
         )
 
     def plan(self, step: Step) -> Planned | None:
@@ -86,7 +93,12 @@ class Experiment:
         dataset = self.datasets.of(step)
         upstream = {name: self.finished[name]["output"] for name in step.needs}
         with self.citing(step):
-            return Planned(step, dataset, ingredients(step, dataset.digests, upstream))
+            parts = ingredients(step, dataset.digests, upstream)
+        # An export runs its model's plugins, in ways that the model's own output cannot show.
+        for source in self.manifest.select(step.name) if step.settings.kind == "export" else ():
+            if source is not step:
+                parts["plugins"] |= self.finished[source.name]["ingredients"]["plugins"]
+        return Planned(step, dataset, parts)
 
     def find(self, planned: Planned) -> bool:
         """Whether the store has this result. If so, the step counts as finished from now on."""

@@ -12,10 +12,12 @@ from runexp.data.corpus import load_corpus
 from runexp.data.files import read_examples
 from runexp.data.native import read_native
 from runexp.data.options import ReadOptions
-from runexp.data.records import Example
+from runexp.data.records import Example, labels_of
+from runexp.data.relabelling import relabel
 from runexp.data.sample import generate
 from runexp.data.settings import DataSettings
 from runexp.errors import InputError
+from runexp.evaluation.alignment import require_labelled
 from runexp.evaluation.steps import read_record
 from runexp.inference.folder import find_model
 from runexp.manifest.schema import MAX_F1_LOSS
@@ -64,7 +66,8 @@ def export_reading(
     if check is None:
         splits = _own_split(step, record, registry)
     else:
-        splits = {Path(check).name: list(read_examples(Path(check), registry.formats(), options))}
+        examples = list(read_examples(Path(check), registry.formats(), options))
+        splits = {Path(check).name: _as_trained(Path(check), examples, record)}
     from runexp.inference.export import export_model
 
     output = output.resolve()
@@ -80,6 +83,17 @@ def export_reading(
     finally:
         shutil.rmtree(draft, ignore_errors=True)
     return exported.comparison
+
+
+def _as_trained(file: Path, examples: list[Example], record: Mapping[str, Any]) -> list[Example]:
+    """The file's records with the labels that the step gave them, or int8's loss would be nil."""
+    if not any(example.spans is not None for example in examples):
+        return examples
+    require_labelled(str(file), examples)
+    data, present = record.get("data", {}), labels_of(examples)
+    rename = {old: new for old, new in data.get("rename", {}).items() if old in present}
+    drop = [label for label in data.get("drop", ()) if label in present]
+    return relabel({"check": examples}, rename, drop)["check"]
 
 
 def _own_split(

@@ -3,18 +3,22 @@
 import math
 import tempfile
 from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from runexp.api.nn import NO_TAP, Batch, Progress, Tap
+from runexp.api.nn import NO_TAP, Batch, Embedded, Progress, Tap
 from runexp.data.records import Example
 from runexp.inference.folder import SingleModel, read_description
 from runexp.inference.network import Network, load_encoder
 from runexp.testing.devices import DEVICE, PretendDevice
 from runexp.testing.subject import EXAMPLES, NO_ENTITIES, Subject, Trial
+
+# In fp16, steps are skipped while the loss's scale halves its way down from 2**16.
+SETTLING_STEPS = 24
 
 
 def _require(condition: object, message: str) -> None:
@@ -42,12 +46,17 @@ def gradients_reach_every_parameter(subject: Subject) -> None:
             if parameter.requires_grad and (parameter.grad is None or not parameter.grad.any())
         ]
         _require(not idle, f"no gradient reaches {', '.join(idle)}")
-        batch, blank = _batch(trial, EXAMPLES), Tap(lambda embedded: embedded.vectors * 0)
-        plain, blanked = (trial.task.forward(batch, tap).losses for tap in (NO_TAP, blank))
-        _require(
-            not torch.equal(plain, blanked),
-            "the embeddings do not pass through `tap`, so strategies cannot reach them",
-        )
+        batch = _batch(trial, EXAMPLES)
+        plain = trial.task.forward(batch, NO_TAP).losses
+        for point, tap in (("lookup", Tap(_blank, None)), ("output", Tap(None, _blank))):
+            _require(
+                not torch.equal(plain, trial.task.forward(batch, tap).losses),
+                f"the embeddings do not pass through `tap.{point}`, where strategies act on them",
+            )
+
+
+def _blank(embedded: Embedded) -> Tensor:
+    return embedded.vectors * 0
 
 
 def a_tiny_set_can_be_overfitted(subject: Subject) -> None:
@@ -109,6 +118,16 @@ def half_precision_stays_finite(subject: Subject) -> None:
     for precision in ("bf16", "fp16"):
         with subject.trial(precision=precision) as trial:
             _require_finite(trial, trial.train(3), f"in {precision}")
+            while not _has_finite_gradient(trial):
+                _require(
+                    trial.loop.state.step < SETTLING_STEPS,
+                    f"the gradient is never finite in {precision}, so nothing is learnt",
+                )
+                _require_finite(trial, trial.train(1), f"in {precision}")
+
+
+def _has_finite_gradient(trial: Trial) -> bool:
+    return all(gradient.isfinite().all() for gradient in trial.loop.gradient.replica.gradients)
 
 
 def _require_finite(trial: Trial, losses: Sequence[float], when: str) -> None:
@@ -118,9 +137,10 @@ def _require_finite(trial: Trial, losses: Sequence[float], when: str) -> None:
 
 
 def tensors_stay_on_the_models_device(subject: Subject) -> None:
-    with subject.trial(device=None if torch.cuda.is_available() else DEVICE) as trial:
+    real = torch.cuda.is_available()
+    with subject.trial(device=None if real else DEVICE) as trial:
         model, loop = trial.task.model, trial.loop
-        with PretendDevice([*model.parameters(), *model.buffers()]):
+        with nullcontext() if real else PretendDevice([*model.parameters(), *model.buffers()]):
             model.train()
             progress = Progress(step=0, epoch=0, done=0.99)
             loop.gradient.compute(loop.batches(0)[0], progress)

@@ -11,6 +11,7 @@ from runexp.api.components import validate
 from runexp.api.nn import Strategy, Training
 from runexp.api.registry import Registry
 from runexp.atomic import write_json
+from runexp.data.corpus import raw_text
 from runexp.data.native import read_native
 from runexp.data.records import Example
 from runexp.errors import InputError
@@ -43,14 +44,14 @@ def assemble(
         task = Extraction(settings, splits, init, registry)
     else:
         assert isinstance(settings, PretrainSettings)
-        task = Pretraining(settings, splits, init)
+        task = Pretraining(settings, splits, init, registry)
     task.model.to(device)
     if settings.gradient_checkpointing and not task.encoder.checkpoint_activations():
         raise InputError(
             f'the encoder "{settings.encoder.name}" cannot do `gradient_checkpointing`. '
             "Remove the key; `micro_batch_size` also saves memory."
         )
-    unlabelled = splits.get("unlabelled", ())
+    unlabelled = raw_text(splits)
     earlier = Teachers(dict(upstream), registry, task, device)
     training = Training(task.model, task.encoder, settings.seed, task.examples, unlabelled, earlier)
     return task, [choice.factory(choice.options, training) for choice in settings.strategies]

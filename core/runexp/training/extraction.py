@@ -12,6 +12,7 @@ from runexp.api.nn import Batch, Loss, Outcome, Tap
 from runexp.api.registry import Registry
 from runexp.api.text import Window
 from runexp.atomic import write_json
+from runexp.data.corpus import raw_text
 from runexp.data.native import write_native
 from runexp.data.records import Example, is_nested, labels_of
 from runexp.errors import count
@@ -42,8 +43,8 @@ class Extraction(Task):
             update={"head": settings.head, "labels": labels_of(whole), "nested": nested}
         )
         wider = any(choice.spec.uses_unlabelled(choice.options) for choice in settings.strategies)
-        texts = [*self.examples, *(splits.get("unlabelled", ()) if wider else ())]
-        self.encoder = start_encoder(self.description, texts, init)
+        texts = [*self.examples, *(raw_text(splits) if wider else ())]
+        self.encoder = start_encoder(self.description, texts, init, registry)
         self.model = Network(self.description, self.encoder)
         if init is not None:
             inherit_head(self.model, init, registry)

@@ -131,6 +131,11 @@ class Gradient:
 
     def _accumulate(self, batch: Batch, weight: float, adversaries: Sequence[Strategy]) -> float:
         clean, losses = self._forward(batch, ())
+        if adversaries and not clean.vectors:
+            raise RunError(
+                "the encoder passes no embeddings through `tap.output`, so an adversarial "
+                "strategy has nothing to perturb. Remove the strategy, or mend the encoder."
+            )
         for vectors in clean.vectors if adversaries else ():
             vectors.retain_grad()
         self._scaled(losses, weight).backward()

@@ -10,6 +10,7 @@ from torch import nn
 
 from runexp.api.kernels import accelerate
 from runexp.api.nn import Batch, Objective, Outcome, Tap
+from runexp.api.registry import Registry
 from runexp.api.text import Window
 from runexp.atomic import write_json
 from runexp.data.records import Example
@@ -31,7 +32,11 @@ class Pretraining(Task):
     model: Objective
 
     def __init__(
-        self, settings: PretrainSettings, splits: Mapping[str, Sequence[Example]], init: Path | None
+        self,
+        settings: PretrainSettings,
+        splits: Mapping[str, Sequence[Example]],
+        init: Path | None,
+        registry: Registry,
     ) -> None:
         texts = [*splits.get("train", ()), *splits.get("unlabelled", ())]
         held_out = splits.get("dev")
@@ -43,7 +48,7 @@ class Pretraining(Task):
         self.examples = texts
         self._settings = settings
         self.description = describe(settings, texts)
-        self.encoder = start_encoder(self.description, texts, init)
+        self.encoder = start_encoder(self.description, texts, init, registry)
         self._cutter = Cutter(self.description.rule, self.encoder.tokenizer, settings.max_length)
         self._held_out = [w for text in held_out[:MOST_HELD_OUT] for w in self.windows(text)]
         pieces = [self.description.rule.split(example.text)[0] for example in texts]

@@ -33,14 +33,28 @@ def describe(settings: TrainingSettings, examples: Sequence[Example]) -> SingleM
     )
 
 
-def start_encoder(model: SingleModel, examples: Sequence[Example], init: Path | None) -> Encoder:
+def start_encoder(
+    model: SingleModel, examples: Sequence[Example], init: Path | None, registry: Registry
+) -> Encoder:
     texts = [model.rule.split(example.text)[0] for example in examples]
     if init is None:
         encoder = model.encoder.factory.create(model.encoder.options, texts)
     else:
+        _compare_rules(model, init, registry)
         encoder = load_encoder(model, init)
     _check_vocabulary(encoder.tokenizer, texts)
     return encoder
+
+
+def _compare_rules(model: SingleModel, init: Path, registry: Registry) -> None:
+    source = read_description(init, registry)
+    assert isinstance(source, SingleModel)
+    if source.positions != model.positions or set(source.normalise) != set(model.normalise):
+        log.warning(
+            "`init` saw its text with positions = %s and normalise = %s, and this step has %s and "
+            "%s. Unless you mean that, give both the same.",
+            *(source.positions, list(source.normalise), model.positions, list(model.normalise)),
+        )
 
 
 def _check_vocabulary(tokenizer: Tokenizer, texts: Sequence[Pieces]) -> None:

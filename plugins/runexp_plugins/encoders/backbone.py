@@ -123,7 +123,8 @@ class Backbone(nn.Module):
     def _padded(self, ids: Tensor, real: Tensor, tap: Tap) -> Tensor:
         self._use(self._padded_attention)
         vectors = tap.lookup(self.table(ids), ids, real)
-        return self._run(vectors, lambda x: tap.output(x, ids, real), attention_mask=real.long())
+        change = None if tap is NO_TAP else lambda embedded: tap.output(embedded, ids, real)
+        return self._run(vectors, change, attention_mask=real.long())
 
     def _packed(self, ids: Tensor, real: Tensor, tap: Tap) -> tuple[Tensor, Tensor]:
         self._use(UNPADDED)
@@ -139,15 +140,20 @@ class Backbone(nn.Module):
         positions = gather % real.shape[1] + self.first_position
         hidden = self._run(
             row(vectors),
-            lambda embedded: row(tap.output(embedded[0, :tokens], ids, real)),
+            None if tap is NO_TAP else lambda x: row(tap.output(x[0, :tokens], ids, real)),
             position_ids=positions[None],
             packing=packing,
         )
         return hidden[0], packing.spread
 
-    def _run(self, vectors: Tensor, change: Callable[[Tensor], Tensor], **inputs: Any) -> Tensor:
+    def _run(
+        self, vectors: Tensor, change: Callable[[Tensor], Tensor] | None, **inputs: Any
+    ) -> Tensor:
         """The model's output, with `change` applied to that of its embedding layer."""
-        if not self._has_embedding_layer or torch.compiler.is_exporting():
+        if change is None:
+            # Prediction sets no hook, which would act on other threads' batches too.
+            return self.model(inputs_embeds=vectors, **inputs)[0]
+        if not self._has_embedding_layer:
             return self.model(inputs_embeds=change(vectors), **inputs)[0]
         with self.model.embeddings.register_forward_hook(lambda *call: change(call[2])):
             return self.model(inputs_embeds=vectors, **inputs)[0]

@@ -70,6 +70,7 @@ class Bilstm(Encoder):
         super().__init__()
         self.below, self.tokenizer, self.size = below, below.tokenizer, 2 * options.size
         self._stacked = options.below is not None
+        self.pretrained = self._stacked and below.pretrained
         self.dropout = nn.Dropout(options.dropout)
         # One module a layer: cuDNN's dropout between layers would not follow the step's seed.
         self.lstms = nn.ModuleList(

@@ -19,6 +19,7 @@ class Fused(Encoder):
         self._parts = {part_name(index): part for index, part in enumerate(parts)}
         self.parts = nn.ModuleDict(self._parts)
         self.size = sum(part.size for part in parts)
+        self.pretrained = any(part.pretrained for part in parts)
         self.tokenizer = FusedTokenizer([part.tokenizer for part in parts])
 
     @classmethod
@@ -44,7 +45,9 @@ class Fused(Encoder):
         return torch.cat(outputs, -1)
 
     def new_parameters(self) -> Iterable[nn.Parameter]:
-        return [p for part in self._parts.values() for p in part.new_parameters()]
+        for part in self._parts.values():
+            behind = self.pretrained and not part.pretrained
+            yield from part.parameters() if behind else part.new_parameters()
 
     def depths(self) -> Mapping[nn.Parameter, int]:
         return {p: depth for part in self._parts.values() for p, depth in part.depths().items()}

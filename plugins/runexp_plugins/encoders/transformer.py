@@ -53,6 +53,7 @@ class Transformer(Encoder):
         super().__init__()
         # The checkpoint that it was read from, which may hold a language-model head too.
         self.source = source
+        self.pretrained = source is not None
         self.backbone = Backbone(model)
         self.size = model.config.hidden_size
         # The Hugging Face tokenizer, which is saved so that the folder loads anywhere.

@@ -73,12 +73,17 @@ class AwpOptions(Late):
 
 
 def _starts_in_time(options: Any, facts: StepFacts) -> str | None:
-    if options.start < 1:
-        return None
-    return (
-        f"`start` is {options.start:g}, so it would never start. That is a share of training, "
-        "not an epoch or a step: give a number below 1."
-    )
+    if options.start >= 1:
+        return (
+            f"`start` is {options.start:g}, so it would never start. That is a share of training, "
+            "not an epoch or a step: give a number below 1."
+        )
+    if facts.patience and facts.epochs and options.start * facts.epochs >= facts.patience + 1:
+        return (
+            f"`patience` can end training after epoch {facts.patience + 1} of {facts.epochs}, "
+            f"before its `start` of {options.start:g}. Lower `start`, or remove `patience`."
+        )
+    return None
 
 
 @hookimpl

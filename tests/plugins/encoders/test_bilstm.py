@@ -3,6 +3,7 @@ import torch
 
 import runexp
 from runexp import InputError
+from runexp.testing import Subject
 from runexp_plugins.encoders import BilstmOptions
 from runexp_plugins.encoders.bilstm import Bilstm
 from runexp_plugins.encoders.vectors import check_vectors
@@ -47,3 +48,11 @@ def test_fused_encoders_with_different_tokenizers_and_limits_read_a_long_text(pr
     assert project.write(f"[runs.a]\nencoder = {fused}\nepochs = 6").run().test_f1[0] == 1
     [example] = runexp.load(project.step()).predict(["xylophone " * 40 + "Bo left Oakby"])
     assert "Oakby" in [example.text[span.start : span.end] for span in example.spans]
+
+
+def test_a_new_bilstm_beside_a_pretrained_encoder_learns_at_the_heads_rate(tiny_bert):
+    parts = [{"name": "transformer", "model": tiny_bert}, "bilstm"]
+    with Subject(encoder={"name": "fused", "encoders": parts}).trial() as trial:
+        rates = {p: g["peak_lr"] for g in trial.loop.optimiser.param_groups for p in g["params"]}
+        own = [{rates[p] for p in part.parameters()} for part in trial.task.encoder.parts.values()]
+    assert own == [{3e-3}, {1e-2}]

@@ -90,3 +90,17 @@ def test_a_vocabulary_that_does_not_fit_is_a_warning(project, caplog, text, warn
     with caplog.at_level(logging.WARNING):
         project.run("defaults.epochs=1")
     assert ("vocabulary does not fit" in caplog.text) == warned
+
+
+def test_a_prediction_in_the_middle_of_another_changes_neither(tiny_bert):
+    """As happens when threads share a model."""
+    encoder, inner = Transformer.create(TransformerOptions(model=tiny_bert), []), []
+    expected = encode(encoder, TEXTS[2:])[1]
+
+    def interrupt(*_):
+        hook.remove()
+        inner.append(encode(encoder, TEXTS[2:])[1])
+
+    hook = encoder.backbone.model.encoder.register_forward_hook(interrupt)
+    encode(encoder, TEXTS[1:2])
+    assert torch.equal(inner[0], expected)

@@ -41,6 +41,13 @@ def test_a_student_learns_names_that_only_unlabelled_text_has(
     assert scores[1] > 0.95 and scores[0] < 0.85
 
 
+def test_a_test_split_without_labels_is_unlabelled_text(project, caplog):
+    tiny.write_lines(project.corpus / "test.jsonl", ({"text": r["text"]} for r in tiny.records(5)))
+    student = 'strategies = [{ name = "distill", teacher = "t" }]'
+    project.write(f"[runs.t]\n[runs.a]\n{student}").run("defaults.steps=1")
+    assert "48 labelled and 5 unlabelled texts" in caplog.text
+
+
 def test_the_loss_mixes_gold_with_the_teachers_softened_scores():
     strategy = {"name": "distill", "teacher": "t", "weight": 0.25, "temperature": 2}
     with Subject(strategy=strategy, upstream={"t": Subject(steps=20)}).trial() as trial:
