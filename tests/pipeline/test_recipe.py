@@ -79,6 +79,8 @@ def test_a_sweep_of_seeds_gives_means_and_names_what_differs(project, launches):
         ('[runs.a]\nsweep.epochs = [1]\n[ensembles.v]\nmembers = ["a"]', 'such as "a-1"'),
         ('[runs.a]\nfolds = 2\n[runs.b]\ninit = "a"', "comes of folds"),
         ('[runs.a]\nfolds = 2\n[runs.b]\ninit = "a-fold1"', "comes of folds"),
+        ('[runs.a]\nsweep.epochs = [1]\n[runs.b]\nextends = "a"\nepochs = 9', r"b\.epochs: would"),
+        ("[runs.a]\nseeds = [1, 2]\nseed = 3", r"a\.seed: would be ignored"),
         ("[runs.a]\nfolds = 2\n[runs.a-fold1]", "that name is taken"),
         ('[runs.a]\n[runs.b]\npseudo_labels = "a"', "needs text without labels"),
         ("[runs.a]\npseudo_floor = 0.5", "does nothing without"),
@@ -140,6 +142,59 @@ def test_the_clean_score_leaves_out_what_init_saw_and_drop_leaks_mends_it(projec
     assert (clean["gold"], clean["predicted"]) == (12, len(found))
     assert "dev clean F1" in cli("table", project.results)[1]
     assert "dev_seen" not in project.run("data.normalise=digits", "data.drop_leaks=true")
+
+
+def datasets(project, steps):
+    [experiment] = open_experiments(project.write(steps).manifest, None, (), None, None, "unused")
+    return experiment, {step.name: experiment.datasets.of(step).splits for step in experiment.steps}
+
+
+def bo(text, label="PER"):
+    return {"text": text, "spans": [{"start": 0, "end": 2, "label": label}]}
+
+
+def test_folds_follow_each_runs_normalising_and_are_scored_against_the_file(project):
+    train = [bo(f"Bo {'x' * (i // 3)} {i % 3}") for i in range(60)]
+    train += [bo("Bo z", "LOC"), bo("Al", "LOC")]
+    tiny.write_lines(project.corpus / "train.jsonl", train)
+    own = 'normalise = ["digits"]\ndata.denoise = true'
+    _, splits = datasets(project, f"[runs.a]\nfolds = 2\n[runs.b]\nfolds = 2\n{own}")
+    folds = [splits["b-fold1"], splits["b-fold2"]]
+    for fold in folds:
+        assert not {e.text[:-1] for e in fold["oof"]} & {e.text[:-1] for e in fold["train"]}
+    for part, label in (("oof", "LOC"), ("train", "PER")):
+        assert [e.spans[0].label for f in folds for e in f[part] if e.text == "Bo z"] == [label]
+
+
+def test_a_stage_with_its_own_corpus_drops_what_its_heirs_are_scored_on(project):
+    tiny.write_lines(project.root / "x" / "train.jsonl", [bo("Bo , 1"), bo("Bo left")])
+    tiny.write_lines(project.corpus / "dev.jsonl", [bo("Bo, 2")])
+    steps = '[runs.a]\ninit = "x"\nnormalise = ["digits"]\n[runs.x]\ndata.corpus = "x"\n'
+    experiment, _ = datasets(project, steps)
+    assert experiment.leaks.sources(experiment.manifest.steps["a"], "dev") == {"x": {"0"}}
+    _, splits = datasets(project, f"{steps}data.drop_leaks = true")
+    assert [example.text for example in splits["x"]["train"]] == ["Bo left"]
+
+
+def test_a_leak_is_no_gain_and_the_table_names_the_files_that_differ(project):
+    tiny.write_lines(project.corpus / "dev.jsonl", [*[bo("Zy z")] * 20, bo("Bo left us")])
+    tiny.write_lines(project.root / "x" / "leak.jsonl", [bo("Zy z")] * 9)
+    tiny.write_lines(project.root / "x" / "own.jsonl", [bo("Bo left"), bo("z z Zy z", "LOC")] * 9)
+    files = 'sweep."data.train" = [["x/own.jsonl"], ["x/own.jsonl", "x/leak.jsonl"]]'
+    project.write(f"[runs.a]\n{QUICK}epochs = 8\n{files}").run()
+    own, leaking = runexp.results(project.results, baseline="a-1").itertuples()
+    assert leaking.dev_f1 > own.dev_f1 + 0.5 and leaking.dev_p == 1
+    assert leaking.settings == "data.train=x/own.jsonl+x/leak.jsonl"
+
+
+def test_the_table_marks_a_vote_whose_seed_failed_and_steps_that_are_gone(project):
+    project.write(f"[runs.a]\n{QUICK}steps = 2\nseeds = [1, 2, 3]").run()
+    project.run("runs.a.seeds=[1, 2]")
+    assert runexp.results(project.results).set_index("step").note["a-seed3"].startswith("no longer")
+    with pytest.raises(runexp.RunError) as failed:
+        project.run("runs.a.learning_rate=1e30", "runs.a.head_learning_rate=1e30")
+    notes = ["failed"] * 3 + ["not started: needs a-seed1, a-seed2, a-seed3"]
+    assert list(failed.value.table.note) == notes
 
 
 def test_the_guard_finds_the_dev_texts_of_ccks_in_ncap(corpora, tmp_path, caplog):

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from runexp.data.files import read_examples
-from runexp.data.filters import denoise, drop_leaks
 from runexp.data.folders import find_splits
 from runexp.data.formats import Format
 from runexp.data.holdout import hold_out
@@ -88,11 +87,6 @@ def load_corpus(
         splits["train"], splits["dev"] = hold_out(
             splits["train"], settings.hold_out, settings.hold_out_seed, settings.normalise
         )
-    if settings.denoise and "train" in splits:
-        splits["train"] = denoise(splits["train"], settings.normalise)
-    if settings.drop_leaks and "train" in splits:
-        scored = [*splits.get("dev", ()), *splits.get("test", ())]
-        splits["train"] = drop_leaks(splits["train"], scored, settings.normalise)
     kept = {split: splits[split][:limit] for split in SPLITS if split in splits}
     return Corpus(name, synthetic, credit, kept)
 

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from runexp.data.normalising import Normalisation, normalise
+from runexp.data.normalising import Normalisation, identity, normalise
 from runexp.data.records import Example, Span
 from runexp.errors import count
 
@@ -47,8 +47,8 @@ def denoise(train: Sequence[Example], rules: Sequence[Normalisation] = ()) -> li
 def drop_leaks(
     train: Sequence[Example], scored: Iterable[Example], rules: Sequence[Normalisation] = ()
 ) -> list[Example]:
-    texts = {normalise(example.text, rules) for example in scored if example.spans is not None}
-    kept = [example for example in train if normalise(example.text, rules) not in texts]
+    texts = {identity(example.text, rules) for example in scored if example.spans is not None}
+    kept = [example for example in train if identity(example.text, rules) not in texts]
     dropped = count(len(train) - len(kept), "record")
     log.info("train: data.drop_leaks left out %s whose text is in dev or test.", dropped)
     return kept

@@ -5,7 +5,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Sequence
 
-from runexp.data.normalising import Normalisation, normalise
+from runexp.data.normalising import Normalisation, identity
 from runexp.data.records import Example
 from runexp.errors import InputError, count
 
@@ -61,7 +61,7 @@ def related(examples: Sequence[Example], rules: Sequence[Normalisation] = ()) ->
     texts: dict[str, int] = {}
     documents: dict[str, int] = {}
     for index, example in enumerate(examples):
-        parents[root(index)] = root(texts.setdefault(normalise(example.text, rules), index))
+        parents[root(index)] = root(texts.setdefault(identity(example.text, rules), index))
         if example.document is not None:
             parents[root(index)] = root(documents.setdefault(example.document, index))
     groups = defaultdict(list)

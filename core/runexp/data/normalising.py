@@ -17,6 +17,11 @@ def normalise(text: str, rules: Sequence[Normalisation]) -> str:
     return text.translate(_table(tuple(rules))) if rules else text
 
 
+def identity(text: str, rules: Sequence[Normalisation]) -> str:
+    """Equal for texts that are the same to a model. Token files put spaces where text has none."""
+    return "".join(normalise(text, rules).split())
+
+
 @cache
 def _table(rules: tuple[Normalisation, ...]) -> dict[int, str]:
     return {

@@ -43,7 +43,7 @@ class DataSettings(ReadOptions):
     denoise: bool = Field(default=False, strict=True)
     """In train, give a common mention its usual label where it has a very rare one."""
     drop_leaks: bool = Field(default=False, strict=True)
-    """Leave out of train the texts that also stand in dev or a labelled test split."""
+    """Leave out of train the texts that this step, or one that learns from it, is scored on."""
 
     @model_validator(mode="before")
     @classmethod

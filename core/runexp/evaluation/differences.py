@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from pathlib import PurePath
 from typing import Any
 
 from runexp.evaluation.steps import Run
@@ -9,9 +10,9 @@ from runexp.evaluation.steps import Run
 # The table's other columns say these, or they do not bear on a result.
 _UNSHOWN = {
     *("description", "micro_batch_size", "gradient_checkpointing"),
-    *("checkpoint_minutes", "checkpoint_steps", "data.normalise"),
-    *("data.corpus", "data.train", "data.dev", "data.test", "data.unlabelled"),
+    *("checkpoint_minutes", "checkpoint_steps", "data.normalise", "data.corpus"),
 }
+_FILES = {"data.train", "data.dev", "data.test", "data.unlabelled"}
 
 
 def differing_settings(runs: Sequence[Run]) -> list[str]:
@@ -30,7 +31,9 @@ def differing_settings(runs: Sequence[Run]) -> list[str]:
 def _flatten(value: Any, key: str) -> Iterator[tuple[str, str]]:
     if key in _UNSHOWN:
         return
-    if isinstance(value, dict) and key != "data.rename":
+    if key in _FILES:
+        yield key, "+".join("/".join(PurePath(file).parts[-2:]) for file in value)
+    elif isinstance(value, dict) and key != "data.rename":
         for inner, item in value.items():
             yield from _flatten(item, key if inner == "name" else f"{key}.{inner}".lstrip("."))
     elif isinstance(value, list) and value and all(isinstance(item, dict) for item in value):

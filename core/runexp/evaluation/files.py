@@ -94,10 +94,11 @@ def vote_files(
     rules["align_by_position"] = align_by_position
     if fit is not None:
         cut: float | Fit = "fit" if threshold is None else threshold
-        weights, threshold, f1 = fit_vote(members, weights or "fit", cut, _read(Path(fit)), **rules)
+        gold = _read(Path(fit), options)
+        weights, threshold, f1 = fit_vote(members, weights or "fit", cut, gold, **rules)
         log.info(
             "Fitted on %s: --weights %s --threshold %g. F1 there is %.2f, which is optimistic; "
-            "give these flags to vote on other records.",
+            "give these flags in place of --fit to vote on other records.",
             *(fit, ",".join(f"{weight:g}" for weight in weights), threshold, 100 * f1),
         )
     voted = vote(members, weights, 0.5 if threshold is None else threshold, **rules)

@@ -92,6 +92,7 @@ class SplitScore(Ratios):
     f1_interval: tuple[float, float] | None = None
     # The records that training saw with their labels, and the score on the others.
     seen: int | None = None
+    seen_ids: frozenset[str] = frozenset()
     clean: Ratios | None = None
 
 

@@ -54,7 +54,7 @@ def tabulate(
     reference = None if baseline is None else _find(baseline, steps)
     rows: list[Row] = []
     for step, settings in zip(steps, differing_settings([s.run for s in steps]), strict=True):
-        if step.run.voters == "seeds":
+        if step.run.voters == "seeds" and step.members:
             rows.append(_mean_row(step))
         rows.append(_row(step) | {"settings": settings} | _against(step, reference))
         rows += _label_rows(step) if labels else ()
@@ -99,15 +99,16 @@ def _row(step: Result) -> Row:
         row |= _ratios(split, score) | {f"{split}_f1_low": low, f"{split}_f1_high": high}
         row |= {f"{split}_seen": score.seen, f"{split}_clean_f1": score.clean and score.clean.f1}
     row |= {f"{side}_{name}": value for side, own in run.export or () for name, value in own}
-    notes = [f"vote of {run.voters}"] if run.voters else []
+    notes = [f"vote of {run.voters}"] if run.voters and step.scores else []
     notes += [f"fitted on {' and '.join(run.fitted_on)}"] if run.fitted_on else []
-    return row | {"seconds": run.seconds, "note": "; ".join(notes) or run.note}
+    return row | {"seconds": run.seconds, "note": "; ".join(filter(None, [run.note, *notes]))}
 
 
 def _mean_row(step: Result) -> Row:
     row = _names(step.run) | {"kind": "mean", "note": f"mean of {len(step.run.needs)} seeds"}
     for split, spread in step.members.items():
         row |= _ratios(split, spread) | {f"{split}_f1_sd": spread.deviation}
+        row[f"{split}_seen"] = step.scores[split].seen
     return row
 
 
@@ -125,10 +126,14 @@ def _against(step: Result, baseline: Result | None) -> Row:
         return row
     for split in step.scores.keys() & baseline.scores.keys():
         if step.gold_digest(split) == baseline.gold_digest(split):
-            counts = (record_counts(*own.records(split)) for own in (step, baseline))
-            row[f"{split}_gain"], row[f"{split}_p"] = paired_test(*counts)
+            # A text that either saw in training would pass for a gain.
+            seen = step.scores[split].seen_ids | baseline.scores[split].seen_ids
+            pairs = [own.records(split) for own in (step, baseline)]
+            if clean := [at for at, example in enumerate(pairs[0][0]) if example.id not in seen]:
+                counts = (record_counts(*pair)[clean] for pair in pairs)
+                row[f"{split}_gain"], row[f"{split}_p"] = paired_test(*counts)
     if not row:
-        log.info("%s was scored on other records than the baseline", step.run.title)
+        log.info("%s shares no unseen scored records with the baseline", step.run.title)
     return row
 
 

@@ -39,6 +39,7 @@ def expand(draft: Draft) -> Iterator[Draft]:
             yield from expand(draft.variant(str(number), "sweep", changes))
     elif "seeds" in table:
         seeds = _seeds(draft, table["seeds"])
+        _refuse_overridden(draft, "seeds", ("seed",))
         variants = [draft.variant(f"seed{seed}", "seeds", [{"seed": seed}]) for seed in seeds]
         yield from _with_vote(draft, variants, "seeds")
     elif "folds" in table:
@@ -79,11 +80,23 @@ def _grid(draft: Draft, table: Table) -> list[list[Table]]:
             raise Problem((*place, *path), cause)
         if path[0] in fixed:
             raise Problem((*place, *path), "cannot be swept here. Write a run for each value.")
+        _refuse_overridden(draft, "sweep", path)
         axes.append([_nest(path, value) for value in values])
         size *= len(values)
     if size > MOST_VARIANTS:
         raise Problem(place, f"makes {size:,} runs, and the most is {MOST_VARIANTS:,}. Narrow it.")
     return list(map(list, product(*axes)))
+
+
+def _refuse_overridden(draft: Draft, key: str, path: tuple[str, ...]) -> None:
+    """A run's own value would lose to `key`, although it is at least as strong."""
+    since = max(index for index, layer in enumerate(draft.layers) if key in layer.table)
+    value: Any = flatten([own for own in draft.layers[since:] if own.place[:1] == ("runs",)])
+    for part in path:
+        value = value.get(part) if isinstance(value, Mapping) else None
+    if value is not None:
+        cause = f'would be ignored, since `{key}` sets it too. Take one away with a value of "".'
+        raise Problem(origin(draft.layers, path), cause)
 
 
 def _axes(value: Any, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Any]]:

@@ -98,12 +98,14 @@ def _compute(
             report |= {key: source.get(key) for key in ("labels", "nested", "fitted_on")}
     assess(experiment, planned, workspace.output)
     parts = [workspace.output / part for part in ("model", "predictions")]
+    # Later steps inherit the mark, so it is part of what they depend on.
+    output = [*(digest_path(p) for p in parts if p.exists()), *(report.get("fitted_on") or ())]
     record = {
         "format": FORMAT,
         **_names(experiment, planned),
         "fingerprint": planned.fingerprint,
         "ingredients": planned.ingredients,
-        "output": digest([digest_path(part) for part in parts if part.exists()]),
+        "output": digest(output),
         "versions": {
             "runexp": __version__,
             "python": platform.python_version(),

@@ -6,23 +6,27 @@ from functools import cached_property
 from typing import Any
 
 from runexp.data.corpus import Corpus, load_corpus
+from runexp.data.filters import denoise, drop_leaks
 from runexp.data.folds import assign_folds
 from runexp.data.native import to_record
 from runexp.data.records import Example, labels_of
 from runexp.data.settings import DataSettings
 from runexp.errors import InputError
+from runexp.manifest.schema import RunSettings
 from runexp.manifest.steps import Fold, Manifest, Step
 from runexp.pipeline.digests import digest
 
 # How much of train an export is verified on, where there is no dev split.
 VERIFYING_RECORDS = 2000
 
+Splits = Mapping[str, Sequence[Example]]
+
 
 @dataclass(frozen=True)
 class Dataset:
     corpus: Corpus
     limit: int | None
-    splits: Mapping[str, Sequence[Example]]
+    splits: Splits
 
     @cached_property
     def digests(self) -> dict[str, str]:
@@ -58,11 +62,15 @@ class Datasets:
     def __init__(self, manifest: Manifest, limit: int | None) -> None:
         self._manifest, self._limit = manifest, limit
         self._corpora: dict[str, Corpus] = {}
-        self._datasets: dict[tuple[str, str, Fold | None, bool], Dataset] = {}
+        self._datasets: dict[tuple[Any, ...], Dataset] = {}
 
     def of(self, step: Step) -> Dataset:
         settings = self._manifest.data_of(step)
-        key = (settings.model_dump_json(), step.settings.kind, step.fold, self._has_oof(step))
+        key = (
+            *(settings.model_dump_json(), step.settings.kind, step.fold),
+            *(getattr(step.settings, "normalise", ()), settings.drop_leaks and step.name),
+            self._has_oof(step),
+        )
         if key not in self._datasets:
             corpus = self._corpus(settings)
             splits = dict(self._splits(step, corpus))
@@ -70,8 +78,32 @@ class Datasets:
                 splits |= self._fold(step, step.fold, splits["train"], settings)
             elif key[-1]:
                 splits["oof"] = _bare(corpus.splits["train"])
+            if isinstance(step.settings, RunSettings):
+                splits["train"] = self._filter(step, step.settings, splits, settings)
             self._datasets[key] = Dataset(corpus, self._limit, splits)
         return self._datasets[key]
+
+    def _filter(
+        self, step: Step, run: RunSettings, splits: Splits, settings: DataSettings
+    ) -> Sequence[Example]:
+        """What a run trains on. Its out-of-fold part is scored, and so stays as it was read."""
+        train = splits["train"]
+        if settings.drop_leaks:
+            steps = self._manifest.steps.values()
+            heirs = [other for other in steps if step in self._manifest.select(other.name)]
+            corpora = [self._corpus(self._manifest.data_of(heir)).splits for heir in heirs]
+            scored = (e for own in corpora for name in ("dev", "test") for e in own.get(name, ()))
+            rules = {rule for heir in heirs for rule in getattr(heir.settings, "normalise", ())}
+            train = drop_leaks(train, scored, sorted(rules))
+        if settings.denoise:
+            train = denoise(train, run.normalise)
+        left = labels_of([*train, *splits.get("oof", ())])
+        if lost := sorted(set(labels_of(splits["train"])) - set(left)):
+            raise InputError(
+                f"{self._manifest.path}: {step.key}: data.denoise or data.drop_leaks leaves no "
+                f"span of {', '.join(lost)} to learn from. Rename or drop those labels."
+            )
+        return train
 
     def _has_oof(self, step: Step) -> bool:
         """Whether the step has an out-of-fold prediction for every record of train."""
@@ -102,7 +134,7 @@ class Datasets:
             self._corpora[key] = load_corpus(settings, formats, self._limit)
         return self._corpora[key]
 
-    def _splits(self, step: Step, corpus: Corpus) -> Mapping[str, Sequence[Example]]:
+    def _splits(self, step: Step, corpus: Corpus) -> Splits:
         place, splits = f"{self._manifest.path}: {step.key}", corpus.splits
         if step.settings.kind == "pretrain":
             raw = corpus.raw_split

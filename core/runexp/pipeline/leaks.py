@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Sequence
 
-from runexp.data.normalising import Normalisation, normalise
+from runexp.data.normalising import Normalisation, identity
 from runexp.manifest.schema import RunSettings
 from runexp.manifest.steps import Manifest, Step
 from runexp.pipeline.datasets import Datasets
@@ -30,7 +30,7 @@ class Leaks:
             if isinstance(ancestor.settings, RunSettings):
                 rules = sorted({*step.settings.normalise, *ancestor.settings.normalise})
                 seen = self._seen(ancestor, rules)
-                if ids := {e.id for e in scored if normalise(e.text, rules) in seen}:
+                if ids := {e.id for e in scored if identity(e.text, rules) in seen}:
                     found[ancestor.name] = ids
         return found
 
@@ -41,7 +41,7 @@ class Leaks:
         key = (run.name, tuple(rules))
         if key not in self._texts:
             train = self._datasets.of(run).splits["train"]
-            self._texts[key] = {normalise(example.text, rules) for example in train}
+            self._texts[key] = {identity(example.text, rules) for example in train}
         return self._texts[key]
 
     def warn(self, step: Step) -> None:

@@ -73,6 +73,8 @@ def run(
     with deferred_signals() as stop, Store(Path(results)).in_use():
         if node_rank == 0:
             rehearse(pending, placement, stop)
+            for experiment in experiments:
+                experiment.store.mark_dropped(experiment.manifest.name, experiment.manifest.steps)
         entries = run_steps(experiments, placement, stop)
     table = _tabulate(entries)
     if errors := [entry.error for entry in entries if entry.error]:

@@ -10,7 +10,7 @@ import logging
 import os
 import shutil
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -141,6 +141,14 @@ class Store:
             if old.exists():
                 self._retire(old, view)
         return view
+
+    def mark_dropped(self, experiment: str, steps: Container[str]) -> None:
+        """Say which of the experiment's folders are of no step in `steps`. They stay whole."""
+        with self.lock("views"):
+            for file in (self.root / experiment).glob(f"[!.]*/{RECORD}"):
+                record = self.shown(experiment, file.parent.name)
+                if record and file.parent.name not in steps:
+                    write_json(file, record | {"note": "no longer in the manifest"})
 
     def _retire(self, old: Path, view: Path) -> None:
         """Remove a replaced copy, but keep what the user put in it, and any only copy."""
