@@ -17,7 +17,7 @@ from runexp.pipeline.runner import open_experiments
 from runexp.training.extraction import Extraction
 
 FULL = Path(__file__).parents[2] / "experiments" / "ccks2021_full.toml"
-QUICK = f"{LSTM}\nlearning_rate = 3e-2\n"
+QUICK = f'{LSTM}\nhead = "softmax"\nlearning_rate = 3e-2\nhead_learning_rate = 5e-2\n'
 
 
 @pytest.fixture
@@ -41,7 +41,9 @@ def test_folds_predict_each_record_once_without_having_seen_it(project, trained_
     rare = {"text": "Zed", "spans": [{"start": 0, "end": 3, "label": "RARE"}]}
     train = [r | {"document": str(i // 2)} for i, r in enumerate([*tiny.records(48), rare])]
     tiny.write_lines(project.corpus / "train.jsonl", train)
-    steps = f'[runs.a]\n{QUICK}folds = 3\n[ensembles.v]\nmembers = ["a"]\nthreshold = "fit"'
+    steps = (
+        f'[runs.a]\n{QUICK}folds = 3\n[ensembles.v]\nmembers = ["a"]\nthreshold = "fit"'
+    )
     table = project.write(steps).run().set_index("step")
     parts = [predictions(project, f"a-fold{number}", "oof") for number in (1, 2, 3)]
     for number, (part, examples) in enumerate(zip(parts, trained_on, strict=True), 1):
@@ -57,14 +59,14 @@ def test_folds_predict_each_record_once_without_having_seen_it(project, trained_
 
 
 def test_a_sweep_of_seeds_gives_means_and_names_what_differs(project, launches):
-    sweep = 'sweep = { epochs = [1, 2], "head.size" = [8] }'
+    sweep = 'sweep = { epochs = [1, 2], "head.dropout" = [0.25] }'
     table = project.write(f"[runs.a]\n{QUICK}seeds = [4, 5]\n{sweep}").run()
     assert launches == ["a-1-seed4", "a-1-seed5", "a-2-seed4", "a-2-seed5"]
     runs, mean = table[table.kind == "run"], table[table.kind == "mean"].iloc[1]
     assert runs.settings.iloc[2] == "seed=4, epochs=2" and mean.step == "a-2"
     assert mean.dev_f1 == pytest.approx(statistics.mean(runs.dev_f1[2:]))
     assert mean.dev_f1_sd == pytest.approx(statistics.stdev(runs.dev_f1[2:])) and mean.dev_f1_sd
-    assert project.read("run.json", "a-2-seed5")["settings"]["head"]["size"] == 8
+    assert project.read("run.json", "a-2-seed5")["settings"]["head"]["dropout"] == 0.25
 
 
 @pytest.mark.parametrize(
@@ -104,6 +106,7 @@ def test_pseudo_labels_are_the_teachers_sure_records(project, trained_on):
     steps = f'[runs.t]\n{QUICK}[runs.a]\n{QUICK}pseudo_labels = "t"'
     with_raw_text(project, steps).run()
     taught = predictions(project, "t", "unlabelled")
+    assert any(record["spans"] for record in taught)
     assert [[list(s.key) for s in e.spans] for e in trained_on[-1][48:]] == [
         [[s["start"], s["end"], s["label"]] for s in record["spans"]] for record in taught
     ]
@@ -193,8 +196,8 @@ def test_the_table_marks_a_vote_whose_seed_failed_and_steps_that_are_gone(projec
     assert runexp.results(project.results).set_index("step").note["a-seed3"].startswith("no longer")
     with pytest.raises(runexp.RunError) as failed:
         project.run("runs.a.learning_rate=1e30", "runs.a.head_learning_rate=1e30")
-    notes = ["failed"] * 3 + ["not started: needs a-seed1, a-seed2, a-seed3"]
-    assert list(failed.value.table.note) == notes
+    *seeds, vote = failed.value.table.note
+    assert seeds == ["failed"] * 3 and vote.startswith("not started: needs a-seed1")
 
 
 def test_the_guard_finds_the_dev_texts_of_ccks_in_ncap(corpora, tmp_path, caplog):

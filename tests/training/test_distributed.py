@@ -3,12 +3,14 @@
 import pytest
 
 import tiny
-from project import distance, table_rows
+from project import LSTM, distance, table_rows
 
 
-def test_two_processes_give_the_gradient_of_one_and_count_dev_once(real_project):
+def test_two_processes_give_the_gradient_of_one_and_count_dev_once(real_project, request):
     project, seen = real_project, {}
-    for nproc in (1, 2):
+    for nproc in (2, 1):
+        if nproc == 1:
+            request.getfixturevalue("launches")
         seen[nproc] = project.watch("'fgm'", "defaults.batch_size=7", nproc=nproc)
         hardware = project.read("run.json")["hardware"]
         assert (hardware["processes"], hardware["backend"]) == (nproc, "gloo")
@@ -20,7 +22,7 @@ def test_two_processes_give_the_gradient_of_one_and_count_dev_once(real_project)
 
 
 def test_the_command_prints_the_table_on_stdout_and_progress_on_stderr(real_project):
-    real_project.write('[runs.a]\n[ensembles.vote]\nmembers = ["a"]')
+    real_project.write(f'[runs.a]\n{LSTM}\n[ensembles.vote]\nmembers = ["a"]')
     done = real_project.command("mine.toml", "--nproc", "2")
     assert done.returncode == 0, done.stderr
     assert [line.split()[0] for line in table_rows(done.stdout)] == ["a", "vote"]

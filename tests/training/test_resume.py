@@ -24,20 +24,21 @@ def outcome(project):
     return digest, project.read("run.json")["history"], project.read("metrics.json")
 
 
-def uninterrupted(project, *arguments):
-    done = project.command("mine.toml", "--results", "whole", *arguments)
-    assert done.returncode == 0, done.stderr
+def uninterrupted(project, request, nproc=1):
+    if nproc == 1:
+        request.getfixturevalue("launches")
     results, project.results = project.results, project.root / "whole"
+    project.run(nproc=nproc)
     expected = project.weights(), outcome(project)
     project.results = results
     return expected
 
 
 @pytest.mark.parametrize("nproc", [1, 2])
-def test_a_run_killed_at_random_moments_ends_with_the_same_bits(real_project, nproc):
+def test_a_run_killed_at_random_moments_ends_with_the_same_bits(real_project, request, nproc):
     steps = RUN.replace("epochs = 4", f"epochs = {2 + KILLS}").replace("steps = 2", "steps = 1")
     project, source = real_project.write(steps, top=PLUGINS), random.Random(nproc)
-    weights, expected = uninterrupted(project, "--nproc", nproc)
+    weights, expected = uninterrupted(project, request, nproc)
     for _ in range(KILLS):
         before = project.checkpoints()
         process = project.start("mine.toml", "--nproc", nproc)
@@ -56,12 +57,12 @@ def test_a_run_killed_at_random_moments_ends_with_the_same_bits(real_project, np
 
 
 @posix
-def test_signals_write_a_checkpoint_and_any_number_of_processes_resumes(real_project, tmp_path):
+def test_signals_write_a_checkpoint_and_any_number_of_processes_resumes(real_project, request):
     still = RUN.replace("checkpoint_steps = 2", "head.dropout = 0").replace(
         " }", ", dropout = 0 }", 1
     )
-    project, stamp = real_project.write(still, top=PLUGINS), tmp_path / "stamp"
-    weights, _ = uninterrupted(project)
+    project, stamp = real_project.write(still, top=PLUGINS), real_project.root / "stamp"
+    weights, _ = uninterrupted(project, request)
     first = project.start("mine.toml", "--nproc", 2, env=os.environ | {"FAULT_STAMP": str(stamp)})
     wait_until(stamp.exists)
     sockets = [s for p in project.processes() for s in p.net_connections() if s.status == "LISTEN"]

@@ -15,7 +15,6 @@ from runexp.evaluation.alignment import align, place, require_labelled
 from runexp.evaluation.fitting import Fit, fit_vote
 from runexp.evaluation.members import Member, warn_of_foreign_labels
 from runexp.evaluation.scoring import Score, score
-from runexp.evaluation.significance import paired_test, record_counts
 from runexp.evaluation.steps import read_labels
 from runexp.evaluation.voting import vote
 from runexp.evaluation.weights import shares_of
@@ -43,6 +42,9 @@ def compare_files(
     gold_options: ReadOptions | None = None,
 ) -> tuple[float, float]:
     """The gain in F1 of `predictions` over `baseline`, and the paired test's p-value."""
+    # It needs NumPy, which plain scoring should not wait for.
+    from runexp.evaluation.significance import paired_test, record_counts
+
     truth, *systems = _aligned(gold, [predictions, baseline], align_by_position, gold_options)
     return paired_test(*(record_counts(truth, system) for system in systems))
 

@@ -14,7 +14,7 @@ from runexp.api.nn import NO_TAP, Batch, Embedded, Progress, Tap
 from runexp.data.records import Example
 from runexp.inference.folder import SingleModel, read_description
 from runexp.inference.network import Network, load_encoder
-from runexp.testing.devices import DEVICE, PretendDevice
+from runexp.testing.devices import DEVICE, PretendDevice, moved_modules
 from runexp.testing.subject import EXAMPLES, NO_ENTITIES, Subject, Trial
 
 # In fp16, steps are skipped while the loss's scale halves its way down from 2**16.
@@ -138,9 +138,10 @@ def _require_finite(trial: Trial, losses: Sequence[float], when: str) -> None:
 
 def tensors_stay_on_the_models_device(subject: Subject) -> None:
     real = torch.cuda.is_available()
-    with subject.trial(device=None if real else DEVICE) as trial:
+    with moved_modules() as moved, subject.trial(device=None if real else DEVICE) as trial:
         model, loop = trial.task.model, trial.loop
-        with nullcontext() if real else PretendDevice([*model.parameters(), *model.buffers()]):
+        placed = [t for own in (model, *moved) for t in (*own.parameters(), *own.buffers())]
+        with nullcontext() if real else PretendDevice(placed):
             model.train()
             progress = Progress(step=0, epoch=0, done=0.99)
             loop.gradient.compute(loop.batches(0)[0], progress)

@@ -5,10 +5,12 @@ were put there, and raises where a GPU would.
 """
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
+from unittest.mock import patch
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 from torch.utils.weak import WeakIdKeyDictionary
 
@@ -27,6 +29,20 @@ def _tensors(value: Any) -> Iterator[Tensor]:
     elif isinstance(value, list | tuple | dict):
         for item in value.values() if isinstance(value, dict) else value:
             yield from _tensors(item)
+
+
+@contextmanager
+def moved_modules() -> Iterator[list[nn.Module]]:
+    """Those that are moved to the pretend device meanwhile: the model, and any teacher."""
+    modules, move = [], nn.Module.to
+
+    def remember(module: nn.Module, *args: Any, **kwargs: Any) -> nn.Module:
+        if DEVICE in (*args, *kwargs.values()):
+            modules.append(module)
+        return move(module, *args, **kwargs)
+
+    with patch.object(nn.Module, "to", remember):
+        yield modules
 
 
 class PretendDevice(TorchFunctionMode):

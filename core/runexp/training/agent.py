@@ -11,6 +11,7 @@ from typing import Any
 
 from runexp.errors import InputError, count
 from runexp.training.failures import report_exception, report_exit
+from runexp.training.importing import long_lived
 from runexp.training.job import MEETING_SECONDS, Placement, Workspace
 from runexp.training.lifeline import ABANDONED, end_with_parent
 
@@ -56,11 +57,12 @@ def _rendezvous(workspace: Workspace, placement: Placement) -> dict[str, Any]:
 
 
 def _launch(workspace: Workspace, placement: Placement) -> int:
-    import torch
-    from torch.distributed.elastic.multiprocessing import DefaultLogsSpecs
-    from torch.distributed.elastic.multiprocessing.api import SignalException
-    from torch.distributed.elastic.multiprocessing.errors import ChildFailedError
-    from torch.distributed.launcher.api import LaunchConfig, elastic_launch
+    with long_lived():
+        import torch
+        from torch.distributed.elastic.multiprocessing import DefaultLogsSpecs
+        from torch.distributed.elastic.multiprocessing.api import SignalException
+        from torch.distributed.elastic.multiprocessing.errors import ChildFailedError
+        from torch.distributed.launcher.api import LaunchConfig, elastic_launch
 
     nproc, devices = take_devices(placement, torch.cuda.device_count(), torch.get_num_threads())
     os.environ.update(devices)

@@ -1,6 +1,7 @@
 """The program that each rank runs: `python -m runexp.training.worker ...`."""
 
 import faulthandler
+import gc
 import json
 import logging
 import os
@@ -12,6 +13,7 @@ from pathlib import Path
 
 from runexp.notes import NoteFormatter
 from runexp.training.failures import report_exception
+from runexp.training.importing import long_lived
 from runexp.training.job import Placement, Workspace
 from runexp.training.lifeline import end_with_parent, end_with_peers
 from runexp.training.progress import Meter
@@ -34,12 +36,17 @@ def main(workspace: Workspace, placement: Placement) -> None:
         style = "bar" if placement.jobs == 1 else "lines"
         with Meter(job.step, terminal, style if rank == 0 else "none") as meter:
             _route_notes(meter, shown=rank == 0 and job.section != "rehearsal")
-            from runexp.training.jobs import carry_out
-            from runexp.training.world import join
+            with long_lived():
+                # The optimiser would import it in any case.
+                import torch._dynamo  # noqa: F401
 
+                from runexp.training.jobs import carry_out
+                from runexp.training.world import join
             meeting = workspace.launch / "ranks" if placement.nnodes == 1 else None
             with join(meeting, workspace.stop.exists) as world:
                 carry_out(workspace, world, meter)
+        # The process is about to end, and need not search what plugins imported either.
+        gc.freeze()
     except Exception as error:  # Reported to the pipeline, which words it for the user.
         # On a full disk, this makes room for the report.
         shutil.rmtree(workspace.output, ignore_errors=True)
