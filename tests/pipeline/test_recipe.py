@@ -42,7 +42,7 @@ def test_folds_predict_each_record_once_without_having_seen_it(project, trained_
     train = [r | {"document": str(i // 2)} for i, r in enumerate([*tiny.records(48), rare])]
     tiny.write_lines(project.corpus / "train.jsonl", train)
     steps = (
-        f'[runs.a]\n{QUICK}folds = 3\n[ensembles.v]\nmembers = ["a"]\nthreshold = "fit"'
+        f'[runs.a]\n{QUICK}steps = 40\nfolds = 3\n[ensembles.v]\nmembers = ["a"]\nthreshold = "fit"'
     )
     table = project.write(steps).run().set_index("step")
     parts = [predictions(project, f"a-fold{number}", "oof") for number in (1, 2, 3)]
@@ -54,19 +54,19 @@ def test_folds_predict_each_record_once_without_having_seen_it(project, trained_
     whole = sorted((r for part in parts for r in part), key=lambda r: int(r["id"]))
     assert predictions(project, "a", "oof") == whole and len(whole) == len(train)
     assert list(table.note[["a", "v"]]) == ["vote of folds", "fitted on oof"]
-    assert "oof_seen" not in table and table.test_f1["a"] > 0.5
+    assert "oof_seen" not in table and min(table.oof_f1["a"], table.test_f1["v"]) > 0.5
     assert project.run("ensembles.v.fit_on=dev").note.iloc[-1] == "fitted on dev"
 
 
 def test_a_sweep_of_seeds_gives_means_and_names_what_differs(project, launches):
-    sweep = 'sweep = { epochs = [1, 2], "head.dropout" = [0.25] }'
-    table = project.write(f"[runs.a]\n{QUICK}seeds = [4, 5]\n{sweep}").run()
+    sweep = 'sweep = { epochs = [1, 2], "head.size" = [8] }'
+    table = project.write(f"[runs.a]\n{LSTM}\nlearning_rate = 3e-2\nseeds = [4, 5]\n{sweep}").run()
     assert launches == ["a-1-seed4", "a-1-seed5", "a-2-seed4", "a-2-seed5"]
     runs, mean = table[table.kind == "run"], table[table.kind == "mean"].iloc[1]
     assert runs.settings.iloc[2] == "seed=4, epochs=2" and mean.step == "a-2"
     assert mean.dev_f1 == pytest.approx(statistics.mean(runs.dev_f1[2:]))
     assert mean.dev_f1_sd == pytest.approx(statistics.stdev(runs.dev_f1[2:])) and mean.dev_f1_sd
-    assert project.read("run.json", "a-2-seed5")["settings"]["head"]["dropout"] == 0.25
+    assert project.read("run.json", "a-2-seed5")["settings"]["head"]["size"] == 8
 
 
 @pytest.mark.parametrize(
@@ -191,7 +191,7 @@ def test_a_leak_is_no_gain_and_the_table_names_the_files_that_differ(project):
 
 
 def test_the_table_marks_a_vote_whose_seed_failed_and_steps_that_are_gone(project):
-    project.write(f"[runs.a]\n{QUICK}steps = 2\nseeds = [1, 2, 3]").run()
+    project.write(f"[runs.a]\n{LSTM}\nsteps = 2\nseeds = [1, 2, 3]").run()
     project.run("runs.a.seeds=[1, 2]")
     assert runexp.results(project.results).set_index("step").note["a-seed3"].startswith("no longer")
     with pytest.raises(runexp.RunError) as failed:

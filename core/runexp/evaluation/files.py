@@ -56,8 +56,8 @@ def _aligned(
     for name, examples in named:
         require_labelled(name, examples)
     truth, *predicted = align(named, by_position=by_position)
-    for name, examples in zip(systems, predicted, strict=True):
-        warn_of_foreign_labels([Member(str(name), examples), Member(str(gold), truth)])
+    for system, examples in zip(systems, predicted, strict=True):
+        warn_of_foreign_labels([Member(str(system), examples), Member(str(gold), truth)])
     return [truth, *predicted]
 
 
