@@ -99,6 +99,8 @@ def test_all_errors_come_at_once_each_where_it_was_written(load):
         ('[pretrain.p]\nobjective = "electra"', "pretrain.p.encoder: this key is required"),
         ("[runs]\na = 3", "runs.a"),
         ("", "no steps"),
+        ("[runs.a]\nepochs =\u00a02", "U+00A0 (no-break space)"),
+        ("[runs.a]\nhead = “crf”", "left double quotation mark"),
         ("[runs.a]\nepochs = = 2", "m.toml:7"),
     ],
 )

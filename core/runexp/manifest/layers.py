@@ -3,6 +3,7 @@
 import codecs
 import re
 import tomllib
+import unicodedata
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -24,12 +25,7 @@ def read_manifest(path: Path, children: tuple[Path, ...] = ()) -> Table:
     try:
         table = _anchor(tomllib.loads(_decode(path)), path.resolve().parent)
     except tomllib.TOMLDecodeError as error:
-        line = re.search(r"at line (\d+)", str(error))
-        hint = (
-            " Write a Windows path with / or in 'single quotes'." if "\\" in _decode(path) else ""
-        )
-        place = f"{path}:{line[1]}" if line else path
-        raise InputError(f"{place}: this is not valid TOML: {error}.{hint}") from error
+        raise InputError(_explain(path, error)) from error
     parent = table.pop("extends", None)
     if parent is None:
         return table
@@ -66,6 +62,20 @@ def _anchor(value: Any, base: Path) -> Any:
     if isinstance(value, str | Path):
         return Written.within(base, str(value))
     return value
+
+
+def _explain(path: Path, error: tomllib.TOMLDecodeError) -> str:
+    place = re.search(r"at line (\d+), column (\d+)", str(error))
+    if place is None:
+        return f"{path}: this is not valid TOML: {error}."
+    line, hint = _decode(path).split("\n")[int(place[1]) - 1], ""
+    character = line[int(place[2]) - 1 :][:1]
+    if not character.isascii():
+        name = unicodedata.name(character, "an invisible character").lower()
+        hint = f" There stands U+{ord(character):04X} ({name}). Type it again in ASCII."
+    elif "\\" in line:
+        hint = " Write a Windows path with / or in 'single quotes'."
+    return f"{path}:{place[1]}: this is not valid TOML: {error}.{hint}"
 
 
 def parse_overrides(overrides: Mapping[str, Any] | Iterable[str]) -> list[Table]:
