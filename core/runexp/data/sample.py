@@ -114,7 +114,7 @@ class _Addresses:
 
 
 def generate(size: int = 1000) -> dict[str, list[Example]]:
-    """`size` addresses for train and unlabelled, and a quarter as many for dev and test.
+    """`size` addresses for train, half as many unlabelled, and a quarter each for dev and test.
 
     No text stands twice in the corpus.
     """
@@ -126,7 +126,7 @@ def generate(size: int = 1000) -> dict[str, list[Example]]:
         "train": (size, familiar),
         "dev": (quarter, dev),
         "test": (quarter, test),
-        "unlabelled": (size, other),
+        "unlabelled": (2 * quarter, other),
     }
     texts: set[str] = set()
     splits: dict[str, list[Example]] = {}
