@@ -23,7 +23,7 @@ def mentions(examples, label):
 
 
 def test_sizes_labels_and_length(splits):
-    assert [len(split) for split in splits.values()] == [1000, 250, 250, 1000]
+    assert [len(split) for split in splits.values()] == [1000, 250, 250, 500]
     assert all(labels_of(splits[split]) == CCKS_LABELS for split in ("train", "dev", "test"))
     assert all(example.spans is None for example in splits["unlabelled"])
     assert not is_nested(splits["train"])
