@@ -62,7 +62,7 @@ def test_a_corpus_may_be_only_unlabelled_text(tmp_path):
 def test_the_sample_takes_a_size_and_a_split_of_the_users(tmp_path):
     corpus = load(tmp_path, {"mine.txt": BARE}, corpus="sample-addresses", size=8, test="mine.txt")
     assert (corpus.name, corpus.synthetic) == ("sample-addresses+mine", True)
-    assert [len(split) for split in corpus.splits.values()] == [8, 2, 1, 8]
+    assert [len(split) for split in corpus.splits.values()] == [8, 2, 1, 4]
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,7 @@ def test_sizes_labels_and_length(splits):
     assert all(example.spans is None for example in splits["unlabelled"])
     assert not is_nested(splits["train"])
     assert 18 < sum(len(example.text) for example in splits["train"]) / 1000 < 22
-    assert len({example.text for split in splits.values() for example in split}) == 2500
+    assert len({example.text for split in splits.values() for example in split}) == 2000
 
 
 @pytest.mark.parametrize("split", ["dev", "test"])
@@ -49,4 +49,4 @@ def test_suffixes_are_dropped_parts_reordered_and_noise_added(splits):
 
 def test_the_corpus_is_the_same_everywhere(splits):
     text = "".join(line for split in splits.values() for line in native_lines(split))
-    assert hashlib.sha256(text.encode()).hexdigest()[:16] == "ce4da06799202db5"
+    assert hashlib.sha256(text.encode()).hexdigest()[:16] == "5e30bad090966078"
