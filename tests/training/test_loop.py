@@ -1,4 +1,5 @@
 import io
+from dataclasses import replace
 
 import pytest
 import torch
@@ -31,6 +32,25 @@ def test_the_best_epoch_is_kept_and_patience_stops_early(project, monkeypatch):
     seen = project.watch("", "defaults.epochs=9", "defaults.patience=2")
     assert (len(seen), project.read("run.json")["best_epoch"]) == (4 * 6, 2)
     assert torch.equal(project.weights()["head.bilinear"], seen[11]["weights"]["head.bilinear"])
+
+
+@pytest.mark.parametrize(("precision", "passes"), [("fp32", 3), ("bf16", 4)])
+def test_dev_is_predicted_again_only_if_the_best_epoch_was_not_in_fp32(
+    project, monkeypatch, precision, passes
+):
+    merits, splits = iter([0.1, 0.9, 0.5]), []
+    evaluate, predict = Extraction.evaluate, Extraction._predict
+    monkeypatch.setattr(
+        Extraction, "evaluate", lambda *own: replace(evaluate(*own), merit=next(merits))
+    )
+    monkeypatch.setattr(Extraction, "_predict", lambda *own: splits.append(own[1]) or predict(*own))
+    project.run("defaults.epochs=3", "defaults.batch_size=2", f"defaults.precision={precision}")
+    assert splits.count("dev") == passes
+    stored = tiny.read_lines(project.step() / "predictions" / "dev.jsonl")
+    again = runexp.load(project.step()).predict([record["text"] for record in stored])
+    scores = [span["score"] for record in stored for span in record["spans"]]
+    assert scores == pytest.approx([span.score for e in again for span in e.spans], abs=1e-4)
+    assert scores
 
 
 def test_the_head_has_its_own_rate(project):

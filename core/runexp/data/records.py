@@ -1,6 +1,6 @@
 """Spans and examples: the one inner form of labelled text."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -56,6 +56,10 @@ class Example:
                     f"the span {span.start}-{span.end} ({span.label}) ends past its text, "
                     f"which has {len(self.text)} characters"
                 )
+
+
+# A corpus's examples, by the name of their split.
+Splits = Mapping[str, Sequence[Example]]
 
 
 def labels_of(examples: Iterable[Example]) -> tuple[str, ...]:

@@ -73,7 +73,7 @@ def train(workspace: Workspace, world: World, meter: Meter) -> None:
     loop.resume()
     try:
         loop.run()
-        task.finish(world, workspace.output)
+        task.finish(world, workspace.output, loop.best_evaluation)
     except Stopped:
         loop.checkpoint()
         log.info("stopped, with a checkpoint at step %d", loop.state.step)

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import takewhile
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from runexp.api.text import Window
 from runexp.atomic import write_json
 from runexp.data.corpus import raw_text
 from runexp.data.native import write_native
-from runexp.data.records import Example, is_nested, labels_of
+from runexp.data.records import Example, Splits, is_nested, labels_of
 from runexp.errors import count
 from runexp.evaluation.scoring import score
 from runexp.inference.network import Network
@@ -24,8 +24,6 @@ from runexp.training.task import Evaluation, Task
 from runexp.training.world import World
 
 log = logging.getLogger("runexp")
-
-Splits = Mapping[str, Sequence[Example]]
 
 
 class Extraction(Task):
@@ -96,17 +94,18 @@ class Extraction(Task):
     def evaluate(self, world: World) -> Evaluation:
         if "dev" not in self._splits:
             return Evaluation({})
-        f1 = score(self._splits["dev"], self._predict("dev", world)).f1
-        return Evaluation({"dev_f1": f1}, f1)
+        predicted = self._predict("dev", world)
+        f1 = score(self._splits["dev"], predicted).f1
+        return Evaluation({"dev_f1": f1}, f1, {"dev": predicted})
 
-    def finish(self, world: World, output: Path) -> None:
+    def finish(self, world: World, output: Path, known: Evaluation | None = None) -> None:
         if world.leads:
             self.model.save(output / "model")
         metrics: dict[str, object] = {}
         for split, gold in self._splits.items():
             if split == "train":
                 continue
-            predicted = self._predict(split, world)
+            predicted = (known and known.predictions.get(split)) or self._predict(split, world)
             if world.leads:
                 write_native(predicted, output / "predictions" / f"{split}.jsonl")
             if all(example.spans is not None for example in gold):

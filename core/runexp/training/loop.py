@@ -8,6 +8,7 @@ from time import monotonic
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from runexp.api.nn import Progress, Strategy
@@ -56,6 +57,8 @@ class Loop:
         self.gradient = Gradient(task, strategies, settings, world)
         self.optimiser = make_optimiser(task, strategies, settings)
         self.state = State()
+        # That of the weights to keep, if this process made it, and in fp32.
+        self.best_evaluation: Evaluation | None = None
         self._checkpoints = checkpoints
         self.earlier_seconds = 0.0
         self._began = self._saved_at = monotonic()
@@ -165,6 +168,7 @@ class Loop:
             if merit is not None and (state.best_merit is None or merit > state.best_merit):
                 state.best_merit, state.best_epoch = merit, state.epoch + 1
                 state.best_weights = _copy(model.state_dict())
+                self.best_evaluation = evaluation if self.gradient.dtype == torch.float32 else None
         return evaluation
 
     def _close_epoch(self) -> None:

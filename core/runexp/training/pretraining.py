@@ -78,8 +78,8 @@ class Pretraining(Task):
         # No merit: where a generator learns too, a later and better model can have a higher loss.
         return Evaluation(self.model.summarise(totals) if totals else {})
 
-    def finish(self, world: World, output: Path) -> None:
-        figures = self.evaluate(world).figures
+    def finish(self, world: World, output: Path, known: Evaluation | None = None) -> None:
+        figures = (known or self.evaluate(world)).figures
         if world.leads:
             save_encoder(self.description, self.encoder, output / "model")
             write_json(output / "metrics.json", {"pretraining": figures})

@@ -1,8 +1,8 @@
 """What the loop trains. Extraction and pretraining differ in this alone."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from torch import nn
@@ -19,6 +19,8 @@ class Evaluation:
     figures: dict[str, float]
     # Higher is better. None when the figures cannot choose between epochs.
     merit: float | None = None
+    # By split, the predictions behind the figures.
+    predictions: Mapping[str, Sequence[Example]] = field(default_factory=dict)
 
 
 class Task(ABC):
@@ -42,5 +44,8 @@ class Task(ABC):
         """Every rank calls this, and gets the same answer."""
 
     @abstractmethod
-    def finish(self, world: World, output: Path) -> None:
-        """Write the step's model, predictions and metrics. Every rank calls this."""
+    def finish(self, world: World, output: Path, known: Evaluation | None = None) -> None:
+        """Write the step's model, predictions and metrics. Every rank calls this.
+
+        `known` is an evaluation of the present weights in fp32, which need not be made again.
+        """
