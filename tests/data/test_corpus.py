@@ -37,6 +37,23 @@ def test_a_file_name_gives_its_split(name, splits):
     assert splits_named_by(name) == splits
 
 
+def test_max_unlabelled_samples_that_split_alone_whatever_its_order(tmp_path, caplog):
+    def kept(numbers, **table):
+        raw = "".join(f'{{"text": "{number}"}}\n' for number in numbers)
+        files = {"train": TAGGED, "test": raw, "unlabelled": raw}
+        splits = load(tmp_path, files, **{"max_unlabelled": 10} | table).splits
+        assert len(splits["test"]) == len(numbers)
+        return [int(example.text) for example in splits["unlabelled"]]
+
+    caplog.set_level("INFO")
+    drawn = kept(range(100))
+    assert len(drawn) == 10 and drawn == sorted(drawn) and drawn[-1] > 50
+    assert "keeps 10 of 100 records" in caplog.text
+    assert kept(range(99, -1, -1)) == drawn[::-1]
+    assert kept(range(100), hold_out_seed=1) != drawn
+    assert kept(range(100), max_unlabelled=200) == list(range(100))
+
+
 def test_a_folder_gives_its_splits(tmp_path):
     (tmp_path / "old_train").mkdir()
     files = {"train": TAGGED, ".train.swp": "", "test": BARE, "unlabelled": TAGGED, "README": ""}

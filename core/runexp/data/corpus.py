@@ -8,7 +8,7 @@ from pathlib import Path
 from runexp.data.files import read_examples
 from runexp.data.folders import find_splits
 from runexp.data.formats import Format
-from runexp.data.holdout import hold_out
+from runexp.data.holdout import hold_out, sample
 from runexp.data.known import KNOWN, credit_for, fetch
 from runexp.data.options import ReadOptions
 from runexp.data.records import Example
@@ -87,6 +87,16 @@ def load_corpus(
         splits["train"], splits["dev"] = hold_out(
             splits["train"], settings.hold_out, settings.hold_out_seed, settings.normalise
         )
+    if settings.max_unlabelled and "unlabelled" in splits:
+        raw = splits["unlabelled"]
+        splits["unlabelled"] = sample(raw, settings.max_unlabelled, settings.hold_out_seed)
+        if len(splits["unlabelled"]) < len(raw):
+            log.info(
+                "unlabelled: data.max_unlabelled keeps %s of %s.",
+                *(f"{settings.max_unlabelled:,}", count(len(raw), "record")),
+            )
+    elif settings.max_unlabelled:
+        log.info("%s has no unlabelled split, so data.max_unlabelled is not used.", name)
     kept = {split: splits[split][:limit] for split in SPLITS if split in splits}
     return Corpus(name, synthetic, credit, kept)
 

@@ -1,4 +1,4 @@
-"""Holding out a dev split from the train split."""
+"""Drawing records by lot: a dev split from the train split, or a sample."""
 
 import hashlib
 import logging
@@ -23,12 +23,7 @@ def hold_out(
             "it can be held out. Give data.dev a file."
         )
 
-    def lot(group: list[int]) -> bytes:
-        # By content, so that the order of the file does not decide the split.
-        text = min(examples[index].text for index in group)
-        return hashlib.sha256(f"{seed}:{text}".encode()).digest()
-
-    groups.sort(key=lot)
+    groups.sort(key=lambda group: _lot(min(examples[index].text for index in group), seed))
     wanted = min(round(share * len(examples)), len(examples) - 1)
     held: set[int] = set()
     for group in groups:
@@ -46,6 +41,17 @@ def hold_out(
     )
     train = [example for index, example in enumerate(examples) if index not in held]
     return train, [examples[index] for index in sorted(held)]
+
+
+def sample(examples: Sequence[Example], size: int, seed: int) -> list[Example]:
+    """At most `size` of them, in the given order."""
+    order = sorted(range(len(examples)), key=lambda index: _lot(examples[index].text, seed))
+    return [examples[index] for index in sorted(order[:size])]
+
+
+def _lot(text: str, seed: int) -> bytes:
+    """By content, so that the order of a file does not decide what is drawn."""
+    return hashlib.sha256(f"{seed}:{text}".encode()).digest()
 
 
 def related(examples: Sequence[Example], rules: Sequence[Normalisation] = ()) -> list[list[int]]:

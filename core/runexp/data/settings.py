@@ -28,6 +28,8 @@ class DataSettings(ReadOptions):
     """The file or files to predict, and to score if they are labelled."""
     unlabelled: tuple[Path, ...] = ()
     """A file or files of text to pretrain on."""
+    max_unlabelled: int | None = Field(default=None, ge=1, strict=True)
+    """Keep a random sample of this many records of the unlabelled split."""
     size: int = Field(default=1000, ge=1, le=1_000_000, strict=True)
     """The number of training addresses in the synthetic corpus."""
     rename: dict[str, Annotated[str, Field(min_length=1)]] = Field(default_factory=dict)
@@ -37,7 +39,7 @@ class DataSettings(ReadOptions):
     hold_out: float | None = Field(default=None, gt=0, lt=1)
     """The share of the train split that becomes the dev split, if there is none."""
     hold_out_seed: int = Field(default=0, strict=True)
-    """Decides the held-out records and the folds. A run's seed does not, so runs share them."""
+    """Decides the held-out records, the folds and that sample, so that runs share them."""
     normalise: tuple[Normalisation, ...] = ()
     """Show the model "digits" as 0 and "letters" as A. Predictions keep the original text."""
     denoise: bool = Field(default=False, strict=True)
