@@ -51,8 +51,9 @@ def test_the_p_value_and_the_interval_equal_scipys():
 def test_wnut17_entries(corpora):
     folder = corpora / "wnut17"
     gold, best = folder / "emerging.test.annotated", folder / "submissions" / "uh_ritual"
-    assert compare_files(gold, best, best) == (0, 1)
-    gain, p = compare_files(gold, best, folder / "submissions" / "drexel_cci")
+    assert compare_files(gold, best, best)[1:] == (0, 1)
+    result, gain, p = compare_files(gold, best, folder / "submissions" / "drexel_cci")
+    assert round(100 * result.f1, 2) == 41.86
     assert round(100 * gain, 1) == 15.6 and p < 0.001
 
 

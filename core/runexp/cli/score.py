@@ -42,10 +42,11 @@ def score(
     from runexp.evaluation.scoring import describe
 
     reading: dict[str, Any] = {"align_by_position": align_by_position, "gold_options": options}
-    result = score_files(gold, predictions, **reading)
-    content, text = result.to_json(), describe(result)
-    if baseline is not None:
-        gain, p = compare_files(gold, predictions, baseline, **reading)
-        content["baseline"] = {"gain": gain, "p": p}
-        text += f"\nAgainst {baseline}: {100 * gain:+.2f} F1, p = {p:.4f}.\n"
+    if baseline is None:
+        result = score_files(gold, predictions, **reading)
+        content, text = result.to_json(), describe(result)
+    else:
+        result, gain, p = compare_files(gold, predictions, baseline, **reading)
+        content = result.to_json() | {"baseline": {"gain": gain, "p": p}}
+        text = f"{describe(result)}\nAgainst {baseline}: {100 * gain:+.2f} F1, p = {p:.4f}.\n"
     print(json.dumps(content, ensure_ascii=False, indent=2) if as_json else text.rstrip("\n"))

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import PurePath
 from typing import Any
 
+from runexp.data.settings import SPLITS
 from runexp.evaluation.steps import Run
 
 # The table's other columns say these, or they do not bear on a result.
@@ -12,7 +13,7 @@ _UNSHOWN = {
     *("description", "micro_batch_size", "gradient_checkpointing"),
     *("checkpoint_minutes", "checkpoint_steps", "data.normalise", "data.corpus"),
 }
-_FILES = {"data.train", "data.dev", "data.test", "data.unlabelled"}
+_FILES = {f"data.{split}" for split in SPLITS}
 
 
 def differing_settings(runs: Sequence[Run]) -> list[str]:

@@ -40,13 +40,14 @@ def compare_files(
     *,
     align_by_position: bool = False,
     gold_options: ReadOptions | None = None,
-) -> tuple[float, float]:
-    """The gain in F1 of `predictions` over `baseline`, and the paired test's p-value."""
+) -> tuple[Score, float, float]:
+    """The score of `predictions`, their gain in F1 over `baseline`, and its p-value."""
     # It needs NumPy, which plain scoring should not wait for.
     from runexp.evaluation.significance import paired_test, record_counts
 
     truth, *systems = _aligned(gold, [predictions, baseline], align_by_position, gold_options)
-    return paired_test(*(record_counts(truth, system) for system in systems))
+    gain, p = paired_test(*(record_counts(truth, system) for system in systems))
+    return score(truth, systems[0]), gain, p
 
 
 def _aligned(

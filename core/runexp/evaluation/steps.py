@@ -64,7 +64,6 @@ class Run(_Part):
     settings: dict[str, Any] = Field(default_factory=dict)
     data: dict[str, Any] = Field(default_factory=dict)
     history: tuple[Epoch, ...] = ()
-    nested: bool | None = None
 
     @property
     def title(self) -> str:
@@ -91,9 +90,12 @@ class SplitScore(Ratios):
     labels: dict[str, LabelScore] = Field(default_factory=dict)
     f1_interval: tuple[float, float] | None = None
     # The records that training saw with their labels, and the score on the others.
-    seen: int | None = None
     seen_ids: frozenset[str] = frozenset()
     clean: Ratios | None = None
+
+    @property
+    def seen(self) -> int | None:
+        return len(self.seen_ids) or None
 
 
 class Spread(Ratios):

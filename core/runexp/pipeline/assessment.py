@@ -20,7 +20,6 @@ def assess(experiment: Experiment, planned: Planned, output: Path) -> None:
         metrics[split]["f1_interval"] = f1_interval(record_counts(gold, predicted))
         if seen := experiment.leaks.ids(planned.step, split):
             clean = [pair for pair in zip(gold, predicted, strict=True) if pair[0].id not in seen]
-            metrics[split]["seen"] = len(seen)
             metrics[split]["seen_ids"] = [example.id for example in gold if example.id in seen]
             metrics[split]["clean"] = score(*zip(*clean, strict=True)).to_json() if clean else None
     write_json(output / "metrics.json", metrics)

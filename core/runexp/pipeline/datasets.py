@@ -1,6 +1,6 @@
 """The data that each step sees."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,7 +9,7 @@ from runexp.data.corpus import Corpus, load_corpus
 from runexp.data.filters import denoise, drop_leaks
 from runexp.data.folds import assign_folds
 from runexp.data.native import to_record
-from runexp.data.records import Example, labels_of
+from runexp.data.records import Example, Splits, labels_of
 from runexp.data.settings import DataSettings
 from runexp.errors import InputError
 from runexp.manifest.schema import RunSettings
@@ -18,8 +18,6 @@ from runexp.pipeline.digests import digest
 
 # How much of train an export is verified on, where there is no dev split.
 VERIFYING_RECORDS = 2000
-
-Splits = Mapping[str, Sequence[Example]]
 
 
 @dataclass(frozen=True)
@@ -63,20 +61,21 @@ class Datasets:
         self._manifest, self._limit = manifest, limit
         self._corpora: dict[str, Corpus] = {}
         self._datasets: dict[tuple[Any, ...], Dataset] = {}
+        self._folds: dict[tuple[Any, ...], list[int]] = {}
 
     def of(self, step: Step) -> Dataset:
-        settings = self._manifest.data_of(step)
+        settings, has_oof = self._manifest.data_of(step), self._has_oof(step)
         key = (
             *(settings.model_dump_json(), step.settings.kind, step.fold),
             *(getattr(step.settings, "normalise", ()), settings.drop_leaks and step.name),
-            self._has_oof(step),
+            has_oof,
         )
         if key not in self._datasets:
             corpus = self._corpus(settings)
             splits = dict(self._splits(step, corpus))
             if step.fold:
                 splits |= self._fold(step, step.fold, splits["train"], settings)
-            elif key[-1]:
+            elif has_oof:
                 splits["oof"] = _bare(corpus.splits["train"])
             if isinstance(step.settings, RunSettings):
                 splits["train"] = self._filter(step, step.settings, splits, settings)
@@ -88,6 +87,8 @@ class Datasets:
     ) -> Sequence[Example]:
         """What a run trains on. Its out-of-fold part is scored, and so stays as it was read."""
         train = splits["train"]
+        if not (settings.drop_leaks or settings.denoise):
+            return train
         if settings.drop_leaks:
             steps = self._manifest.steps.values()
             heirs = [other for other in steps if step in self._manifest.select(other.name)]
@@ -117,13 +118,15 @@ class Datasets:
         self, step: Step, fold: Fold, train: Sequence[Example], settings: DataSettings
     ) -> dict[str, list[Example]]:
         rules = getattr(step.settings, "normalise", ())
-        records = self._corpus(settings).splits["train"]
-        try:
-            numbers = assign_folds(records, fold.of, settings.hold_out_seed, rules)
-        except InputError as error:
-            raise InputError(f"{self._manifest.path}: {step.key}: {error}") from error
+        key = (settings.model_dump_json(), fold.of, *rules)
+        if key not in self._folds:
+            records = self._corpus(settings).splits["train"]
+            try:
+                self._folds[key] = assign_folds(records, fold.of, settings.hold_out_seed, rules)
+            except InputError as error:
+                raise InputError(f"{self._manifest.path}: {step.key}: {error}") from error
         parts: dict[str, list[Example]] = {"train": [], "oof": []}
-        for example, number in zip(train, numbers, strict=True):
+        for example, number in zip(train, self._folds[key], strict=True):
             parts["oof" if number == fold.number else "train"].append(example)
         return parts
 

@@ -47,10 +47,11 @@ class Leaks:
     def warn(self, step: Step) -> None:
         for split, examples in self._datasets.of(step).scored.items():
             if sources := self.sources(step, split):
+                leaked = set().union(*sources.values())
                 log.warning(
                     "%s: %s of %s %s texts are seen with their labels in training (%s). The table "
                     "also gives the score on the rest%s.",
-                    *(step.name, f"{len(self.ids(step, split)):,}", f"{len(examples):,}", split),
+                    *(step.name, f"{len(leaked):,}", f"{len(examples):,}", split),
                     ", ".join(f"{len(ids):,} by {name}" for name, ids in sources.items()),
                     "" if split == "oof" else ", and data.drop_leaks = true leaves them out",
                 )
