@@ -12,9 +12,10 @@ import tiny
 from runexp import Example, Span
 from runexp.api import Target
 from runexp.data.positions import find_positions
-from runexp.inference import windows
 from runexp.inference.predictor import Predictor
 from runexp.inference.windows import Cutter, TextRule
+from runexp.training import lessons
+from runexp.training.lessons import label_windows
 from runexp_plugins.encoders.subwords import Layout, Subwords, fast_splitter
 from runexp_plugins.heads import SpanOptions
 from runexp_plugins.heads.span_decoding import MultilabelSpanDecoder
@@ -55,7 +56,7 @@ def subwords(kind, limit=24):
 
 def oracle(cutter, decoder, example):
     """A predictor whose scores are each window's own targets."""
-    labelled, lost = cutter.label(example, decoder)
+    labelled, lost = label_windows(cutter, example, decoder)
     gold = {tuple(w.offsets): t.targets for w, t in zip(cutter.cut(example), labelled, strict=True)}
 
     def score(batch):
@@ -112,8 +113,10 @@ def test_each_cause_of_an_unreachable_span_is_counted():
     keys = [(0, 1, "x"), (3, 5, "z"), (6, 14, "x"), (15, 119, "x"), (120, 122, "y")]
     example = Example("0", "ab " * 41, tuple(Span(*key) for key in keys))
     decoder = MultilabelSpanDecoder(SpanOptions(max_width=2), "xy", False)
-    labelled, lost = Cutter(TextRule("words"), subwords("wordpiece")).label(example, decoder)
-    causes = (windows.OFF_POSITION, windows.UNKNOWN_LABEL, windows.BEYOND_HEAD, windows.TOO_LONG)
+    labelled, lost = label_windows(
+        Cutter(TextRule("words"), subwords("wordpiece")), example, decoder
+    )
+    causes = (lessons.OFF_POSITION, lessons.UNKNOWN_LABEL, lessons.BEYOND_HEAD, lessons.TOO_LONG)
     assert lost == dict.fromkeys(causes, 1)
     assert [target for window in labelled for target in window.targets] == [Target(22, 23, 1)]
 
@@ -125,7 +128,7 @@ def test_unreachable_gold_is_reported_and_scored_as_missed(project, caplog):
     assert "dev: gold spans that start or end inside a word are scored as misses: 1" in caplog.text
     metrics = project.read("metrics.json")
     assert metrics["dev"]["gold"] == 7 and metrics["unreachable"]["dev"] == {
-        windows.OFF_POSITION: 1
+        lessons.OFF_POSITION: 1
     }
 
 

@@ -19,12 +19,23 @@ from runexp.api.specs import (
     StepFacts,
     StrategySpec,
 )
-from runexp.api.text import NEAR_MISS, Decoder, Guess, Pieces, Target, Tokenizer, Window
-from runexp.data.records import Example, Span
+from runexp.api.text import (
+    NEAR_MISS,
+    ClassDecoder,
+    Decoder,
+    Guess,
+    Pieces,
+    PromptDecoder,
+    Target,
+    Tokenizer,
+    Window,
+)
+from runexp.data.records import Example, Span, has_classes
 from runexp.errors import InputError, RunError
 
 __all__ = [
     "NEAR_MISS",
+    "ClassDecoder",
     "Component",
     "Decoder",
     "EncoderChoice",
@@ -40,6 +51,7 @@ __all__ = [
     "ObjectiveSpec",
     "Options",
     "Pieces",
+    "PromptDecoder",
     "RunError",
     "Span",
     "Spec",
@@ -49,5 +61,6 @@ __all__ = [
     "Target",
     "Tokenizer",
     "Window",
+    "has_classes",
     "hookimpl",
 ]

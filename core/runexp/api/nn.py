@@ -102,7 +102,7 @@ class Loss(ABC):
 
     @abstractmethod
     def __call__(self, scores: Scores, gold: Tensor, batch: Batch) -> Tensor:
-        """(batch,): a sum for each window. The loop divides by the whole step's positions."""
+        """(batch,): a sum for each window. The loop divides by the size of the whole step."""
 
 
 class Objective(nn.Module, ABC):

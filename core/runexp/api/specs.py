@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict
 
-ScoreKind = Literal["tags", "chain", "exclusive_spans", "multilabel_spans", "pointers"]
+ScoreKind = Literal["tags", "chain", "exclusive_spans", "multilabel_spans", "pointers", "classes"]
 
 
 class Options(BaseModel):
@@ -74,6 +74,9 @@ class HeadSpec(Spec):
     decoder: Reference
     scores: ScoreKind
     default_loss: str
+    # (options, training examples) -> options, with those that depend on the data filled in. It
+    # raises InputError for data that the head cannot learn, and must not import torch.
+    settle: Reference | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

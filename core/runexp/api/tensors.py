@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from runexp.api.arrays import encode
 from runexp.api.specs import ScoreKind
 from runexp.api.text import Tokenizer, Window
 
@@ -30,11 +31,9 @@ class Batch:
         tokenizer: Tokenizer,
         device: torch.device,
     ) -> "Batch":
-        arrays = tokenizer.encode([window.pieces for window in windows])
+        arrays, mask = encode(windows, tokenizer)
         inputs = {name: torch.from_numpy(array).to(device) for name, array in arrays.items()}
-        lengths = np.array([len(window.pieces) for window in windows])
-        mask = torch.from_numpy(np.arange(lengths.max()) < lengths[:, None]).to(device)
-        return cls(windows, inputs, mask, keys)
+        return cls(windows, inputs, torch.from_numpy(mask).to(device), keys)
 
     def generators(self, purpose: str) -> list[np.random.Generator]:
         """A random source for each window, the same however the step is split up."""
@@ -101,6 +100,7 @@ class Scores:
     exclusive_spans   (batch, start, width - 1, 1 + label); class 0 is "no entity"
     multilabel_spans  (batch, start, width - 1, label)
     pointers          (batch, position, start or end, label)
+    classes           (batch, 1, label); there is no class for "none"
     """
 
     kind: ScoreKind
@@ -108,11 +108,13 @@ class Scores:
     mask: Tensor  # (batch, *cell)
     # For a chain: (tag + 1, tag + 1), from row to column. The last index is the text's edge.
     transitions: Tensor | None = None
+    # For classes: whether a text may have any number of them.
+    multi_label: bool = False
 
     @property
     def exclusive(self) -> bool:
         """Whether a cell has one class (softmax), and not any number of them (sigmoid)."""
-        return self.kind in ("tags", "chain", "exclusive_spans")
+        return not self.multi_label and self.kind in ("tags", "chain", "exclusive_spans", "classes")
 
     def cells(self) -> Tensor:
         """(cell, class): the logits of the real cells, in single precision."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 Pieces = Sequence[str]
 # A span that was not chosen is kept for votes from this probability up.
 NEAR_MISS = 0.05
+# The labels to ask a text for, each with the relations to ask of the spans that are found.
+Schema = Mapping[str, "Schema"]
 
 
 class Target(NamedTuple):
@@ -40,10 +42,12 @@ class Window:
 
     record: str
     pieces: Pieces
-    # The (start, end) of each position in the record's text. Training does without.
+    # The (start, end) of each position after the prompt, in the text. Training does without.
     offsets: Sequence[tuple[int, int]]
     # None for unlabelled text.
     targets: Sequence[Target] | None = None
+    # How many of the first pieces are a prompt, and not the record's text.
+    prompt: int = 0
 
 
 class Tokenizer(Protocol):
@@ -76,3 +80,34 @@ class Decoder(ABC):
     @abstractmethod
     def decode(self, logits: NDArray[Any], transitions: NDArray[Any] | None) -> list[Guess]:
         """The spans of one window. The first axis of `logits` is its positions, unpadded."""
+
+
+class PromptDecoder(Decoder):
+    """For a head that reads a text once for each label, after a prompt that asks for it.
+
+    Its targets and guesses all have the label 0. `reachable` and `decode` see the text's positions
+    alone. The head's `forward` gets a third argument, which marks those of the prompt.
+    """
+
+    # runexp sets it, from the training data or from the user.
+    schema: Schema
+
+    @abstractmethod
+    def prompt(self, label: str, subject: str | None) -> str:
+        """The words that ask for a label, or for that relation of a subject's mention."""
+
+    @abstractmethod
+    def negatives(self, positives: int) -> int:
+        """The most prompts without an answer to train a text on in one epoch."""
+
+
+class ClassDecoder(Decoder):
+    """For a head whose spans are classes of the whole text. Each window is taught all of them.
+
+    `decode` gets the pooled logits, and the start and end of its guesses are not read. The head
+    gives exactly one class unless `nested`, which its constructor may set.
+    """
+
+    @abstractmethod
+    def pool(self, logits: Sequence[NDArray[Any]], lengths: Sequence[int]) -> NDArray[Any]:
+        """One text's logits, from those of its windows and their numbers of positions."""

@@ -25,6 +25,8 @@ READING_FLAGS = {
     "offsets": ("characters|utf16|tokens", "What a span's start and end count."),
     "text_field": ("NAME", "The key or column of the text; a number, if there is no header."),
     "spans_field": ("NAME", "The key or column of the spans or tags, or none."),
+    "class_field": ("NAME", "The key or column of each text's class or classes."),
+    "class_separator": ("CHAR", "What stands between several classes in one cell."),
     "id_field": ("NAME", "The key or column of the id, or none."),
     "label_names": ("O,B-x,I-x", "The tag or label that each number stands for, from 0."),
     "separator": ("CHAR", "What stands between a table's cells: one character, or tab."),

@@ -21,6 +21,10 @@ def predict(
     file: Annotated[Path | None, typer.Argument(metavar="[FILE]")] = None,
     output: Annotated[Path | None, typer.Option("--output", "-o", metavar="OUT")] = None,
     text: Annotated[str | None, typer.Option(help="Print the result for this one text.")] = None,
+    schema: Annotated[
+        str | None,
+        typer.Option(metavar="A,B|JSON", help="What a prompted model is to look for."),
+    ] = None,
     to: To = "jsonl",
     scheme: Scheme = "iob2",
     device: Annotated[str | None, typer.Option(help="A torch device. Default: any GPU.")] = None,
@@ -36,12 +40,14 @@ def predict(
     from runexp.data.native import to_record
     from runexp.inference.loading import load
 
-    loaded = load(model, device=device, plugins=plugins or ())
+    loaded = load(model, device=device, plugins=plugins or (), schema=schema)
     if file is None or output is None:
         [example] = loaded.predict([text or ""])
         record = to_record(replace(example, candidates=()))
         for span in record["spans"]:
-            span["text"] = example.text[span["start"] : span["end"]]
+            while span:
+                span["text"] = example.text[span["start"] : span["end"]]
+                span = span.get("subject")
         print(json.dumps(record, ensure_ascii=False))
         return
     refuse_overwrite(file, output)

@@ -10,7 +10,7 @@ from runexp.errors import RunError
 Manifests = Annotated[list[Path], typer.Argument(metavar="MANIFEST", help="TOML manifests.")]
 Data = Annotated[
     str | None,
-    typer.Option(metavar="DIR|NAME", help="A folder, or sample-addresses, ncap or wnut17."),
+    typer.Option(metavar="DIR|NAME", help="A folder, or a known corpus such as ncap."),
 ]
 Overrides = Annotated[
     list[str] | None,

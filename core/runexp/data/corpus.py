@@ -5,19 +5,24 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from runexp.data import sample as addresses
+from runexp.data import sample_messages as messages
 from runexp.data.files import read_examples
 from runexp.data.folders import find_splits
 from runexp.data.formats import Format
 from runexp.data.holdout import hold_out, sample
 from runexp.data.known import KNOWN, credit_for, fetch
 from runexp.data.options import ReadOptions
-from runexp.data.records import Example
+from runexp.data.records import Example, has_classes
 from runexp.data.relabelling import relabel
-from runexp.data.sample import generate
-from runexp.data.settings import CORPUS_NAMES, SAMPLE, SPLITS, DataSettings
+from runexp.data.settings import CORPUS_NAMES, SAMPLE, SAMPLE_MESSAGES, SPLITS, DataSettings
 from runexp.errors import InputError, count, suggest
 
 log = logging.getLogger("runexp")
+
+GENERATORS = {SAMPLE: addresses.generate, SAMPLE_MESSAGES: messages.generate}
+# The share of a corpus of classes that becomes its dev split, where nothing says otherwise.
+CLASSES_HOLD_OUT = 0.1
 
 
 @dataclass(frozen=True)
@@ -48,23 +53,23 @@ def raw_text(splits: Mapping[str, Sequence[Example]]) -> Sequence[Example]:
 def load_corpus(
     settings: DataSettings, formats: Mapping[str, Format], limit: int | None = None
 ) -> Corpus:
-    """Read and check every split, then keep the first `limit` records of each."""
+    """Read and check every split, then keep `limit` records of each."""
     if limit is not None and limit < 1:
         raise InputError(f"the limit must be at least 1 record, not {limit}.")
     given = {split: paths for split in SPLITS if (paths := getattr(settings, split))}
     wanted = [split for split in SPLITS if split not in given]
     splits = {split: _read_split(split, given[split], formats, settings) for split in given}
-    synthetic = settings.corpus == SAMPLE and bool(wanted)
+    synthetic = settings.corpus in GENERATORS and bool(wanted)
     credit = None
     if synthetic:
-        splits = {**generate(settings.size), **splits}
+        splits = {**GENERATORS[str(settings.corpus)](settings.size), **splits}
     elif settings.corpus in KNOWN:
         known = KNOWN[settings.corpus]
         for split in wanted:
             if split in known.files:
                 splits[split] = _read_split(split, [fetch(settings.corpus, split)], formats, None)
         credit = known.credit
-    elif settings.corpus not in (None, SAMPLE):
+    elif settings.corpus not in (None, *GENERATORS):
         folder = _require_folder(Path(str(settings.corpus)))
         files = find_splits(folder, wanted)
         if not files and not given:
@@ -81,12 +86,7 @@ def load_corpus(
     if credit:
         log.info("%s: data and labels by %s.", name, credit)
     splits = relabel(splits, settings.rename, settings.drop)
-    if settings.hold_out and "dev" in splits:
-        log.info("%s has a dev split, so data.hold_out is not used.", name)
-    elif settings.hold_out and "train" in splits:
-        splits["train"], splits["dev"] = hold_out(
-            splits["train"], settings.hold_out, settings.hold_out_seed, settings.normalise
-        )
+    _hold_out(name, splits, settings)
     if settings.max_unlabelled and "unlabelled" in splits:
         raw = splits["unlabelled"]
         splits["unlabelled"] = sample(raw, settings.max_unlabelled, settings.hold_out_seed)
@@ -97,8 +97,27 @@ def load_corpus(
             )
     elif settings.max_unlabelled:
         log.info("%s has no unlabelled split, so data.max_unlabelled is not used.", name)
-    kept = {split: splits[split][:limit] for split in SPLITS if split in splits}
+    kept = {split: _limited(splits[split], limit) for split in SPLITS if split in splits}
     return Corpus(name, synthetic, credit, kept)
+
+
+def _hold_out(name: str, splits: dict[str, list[Example]], settings: DataSettings) -> None:
+    dev = settings.hold_out
+    if dev is None and "dev" not in splits and has_classes(splits.get("train", ())):
+        dev = CLASSES_HOLD_OUT
+    shares = {"test": ("hold_out_test", settings.hold_out_test), "dev": ("hold_out", dev)}
+    for split, (key, share) in shares.items():
+        if share and split in splits:
+            log.info("%s has a %s split, so data.%s is not used.", name, split, key)
+        elif share and "train" in splits:
+            splits["train"], splits[split] = hold_out(
+                splits["train"], share, settings.hold_out_seed, settings.normalise, split
+            )
+
+
+def _limited(examples: list[Example], limit: int | None) -> list[Example]:
+    """The first records, or for classes a sample, since such files are often sorted by class."""
+    return sample(examples, limit, 0) if limit and has_classes(examples) else examples[:limit]
 
 
 def _name(corpus: str | None, given: Sequence[Path]) -> str:
@@ -166,5 +185,6 @@ def _check_labelled(split: str, path: Path, examples: Sequence[Example]) -> None
             need = "other test records are" if split == "test" else f"the {split} split must be"
             raise InputError(
                 f"{path}:{example.line}: the record is not labelled, but {need}. "
-                'Give "spans": [] to a text with no entities, or use it as data.unlabelled.'
+                'Give "spans": [] to a text with no entities, or use it as data.unlabelled. '
+                "If a field holds the texts' classes, name it as data.class_field."
             )

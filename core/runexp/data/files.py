@@ -1,5 +1,6 @@
 """Reading and writing examples through the format plugins."""
 
+import logging
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -10,7 +11,9 @@ from runexp.data.options import ReadOptions, setting
 from runexp.data.records import Example
 from runexp.data.source import Source
 from runexp.data.tags import scheme_named
-from runexp.errors import InputError, suggest
+from runexp.errors import InputError, count, suggest
+
+log = logging.getLogger("runexp")
 
 
 def read_examples(
@@ -51,12 +54,16 @@ def write_examples(
         )
     if Path(path).is_dir():
         raise InputError(f"{path}: this is a folder. Name the file to write.")
-    written = 0
+    written = left_out = 0
 
     def counted() -> Iterator[Example]:
-        nonlocal written
+        nonlocal written, left_out
         for example in examples:
             written += 1
+            if example.spans and not getattr(writer, "WRITES_RELATIONS", False):
+                entities = tuple(span for span in example.spans if span.subject is None)
+                left_out += len(example.spans) - len(entities)
+                example = replace(example, spans=entities)
             yield example
 
     try:
@@ -65,6 +72,9 @@ def write_examples(
         raise InputError(
             f"{path}: cannot be written ({error.strerror}: {error.filename}). Choose another path."
         ) from error
+    if left_out:
+        lost = count(left_out, "relation")
+        log.warning("%s lacks %s, which %s cannot hold. JSON lines can.", path, lost, to)
     return written
 
 

@@ -24,7 +24,8 @@ def denoise(train: Sequence[Example], rules: Sequence[Normalisation] = ()) -> li
     seen: dict[str, Counter[str]] = defaultdict(Counter)
     for example in train:
         for span in example.spans or ():
-            seen[mention(example, span)][span.label] += 1
+            if span.subject is None:
+                seen[mention(example, span)][span.label] += 1
     usual = {
         (text, label): min(labels, key=lambda other: (-labels[other], other))
         for text, labels in seen.items()
@@ -35,10 +36,11 @@ def denoise(train: Sequence[Example], rules: Sequence[Normalisation] = ()) -> li
     log.info("train: data.denoise gave %s their mention's usual label.", count(changed, "span"))
 
     def mended(example: Example) -> Example:
-        spans = (
-            replace(span, label=usual.get((mention(example, span), span.label), span.label))
-            for span in example.spans or ()
-        )
+        def mend(span: Span) -> Span:
+            label = usual.get((mention(example, span), span.label), span.label)
+            return span if span.subject else replace(span, label=label)
+
+        spans = (span.with_subjects(mend) for span in example.spans or ())
         return replace(example, spans=tuple({span.key: span for span in spans}.values()))
 
     return list(map(mended, train))

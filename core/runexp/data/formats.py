@@ -22,7 +22,10 @@ class Format(Protocol):
 
 @runtime_checkable
 class Writer(Protocol):
-    """What a format adds if it can also be written."""
+    """What a format adds if it can also be written.
+
+    It is given spans that have a subject only if it sets `WRITES_RELATIONS = True`.
+    """
 
     def write(self, examples: Iterable[Example], scheme: str) -> Iterator[str]:
         """Stream the file's text. A span that the format cannot hold raises InputError."""

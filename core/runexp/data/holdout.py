@@ -1,46 +1,67 @@
-"""Drawing records by lot: a dev split from the train split, or a sample."""
+"""Drawing records by lot: a dev or test split from the train split, or a sample."""
 
 import hashlib
 import logging
-from collections import defaultdict
+import math
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from runexp.data.normalising import Normalisation, identity
-from runexp.data.records import Example
+from runexp.data.records import Example, has_classes
 from runexp.errors import InputError, count
 
 log = logging.getLogger("runexp")
 
 
 def hold_out(
-    examples: Sequence[Example], share: float, seed: int, rules: Sequence[Normalisation] = ()
+    examples: Sequence[Example],
+    share: float,
+    seed: int,
+    rules: Sequence[Normalisation] = (),
+    split: str = "dev",
 ) -> tuple[list[Example], list[Example]]:
-    """Train and dev, each in the given order. No group of related records is parted."""
+    """Train and the new split, each in the given order. No group of related records is parted."""
     groups = related(examples, rules)
     if len(groups) < 2:
         raise InputError(
-            "data.hold_out: the train split is one document or one repeated text, so no part of "
-            "it can be held out. Give data.dev a file."
+            f"data.hold_out{'_test' * (split == 'test')}: the train split is one document or one "
+            f"repeated text, so no part of it can be held out. Give data.{split} a file."
         )
 
     groups.sort(key=lambda group: _lot(min(examples[index].text for index in group), seed))
-    wanted = min(round(share * len(examples)), len(examples) - 1)
     held: set[int] = set()
-    for group in groups:
-        if len(held) + len(group) <= wanted:
-            held.update(group)
+    strata, passed = _strata(examples, groups), 0
+    for stratum in strata:
+        size = sum(map(len, stratum))
+        passed += size
+        # Rounding the running total keeps small classes from all rounding down to nothing.
+        wanted = min(round(share * passed), len(held) + min(math.ceil(share * size), size - 1))
+        for group in stratum:
+            if len(held) + len(group) <= wanted:
+                held.update(group)
     if not held:
-        smallest = min(groups, key=len)
+        smallest = min(strata[-1], key=len)
         held.update(smallest)
     log.info(
-        "There is no dev split, so %s of the %s in train were held out as dev (seed %d). "
+        "There is no %s split, so %s of the %s in train were held out as %s (seed %d)%s. "
         "Identical texts, and the sentences of one document, stay on one side.",
-        f"{len(held):,}",
-        count(len(examples), "record"),
-        seed,
+        *(split, f"{len(held):,}", count(len(examples), "record"), split, seed),
+        ", the same share of each class" if len(strata) > 1 else "",
     )
     train = [example for index, example in enumerate(examples) if index not in held]
     return train, [examples[index] for index in sorted(held)]
+
+
+def _strata(examples: Sequence[Example], groups: Sequence[list[int]]) -> list[list[list[int]]]:
+    """The groups by their rarest class, the rarest first. Without classes they are one stratum."""
+    if not has_classes(examples):
+        return [list(groups)]
+    sizes = Counter(span.label for example in examples for span in example.spans or ())
+    strata = defaultdict(list)
+    for group in groups:
+        own = ((sizes[s.label], s.label) for index in group for s in examples[index].spans or ())
+        strata[min(own, default=(len(examples), ""))].append(group)
+    return [strata[rarest] for rarest in sorted(strata)]
 
 
 def sample(examples: Sequence[Example], size: int, seed: int) -> list[Example]:

@@ -13,7 +13,9 @@ from runexp.data.source import Source
 from runexp.data.tokens import Offsets, default_tokens
 from runexp.errors import InputError
 
-KEYS = frozenset({"id", "text", "spans", "candidates", "token_offsets", "document"})
+KEYS = frozenset(
+    {"id", "text", "spans", "candidates", "token_offsets", "document", "absent_labels"}
+)
 
 _SPAN_SHAPE = '{"start": 0, "end": 3, "label": "city"}'
 
@@ -30,6 +32,8 @@ def to_record(example: Example) -> dict[str, Any]:
         record["spans"] = [_span_record(span) for span in example.spans]
     if example.candidates:
         record["candidates"] = [_span_record(span) for span in example.candidates]
+    if example.absent:
+        record["absent_labels"] = list(example.absent)
     if example.tokens is not None and example.tokens != default_tokens(example.text):
         record["token_offsets"] = [list(token) for token in example.tokens]
     if example.document is not None:
@@ -54,6 +58,7 @@ def from_record(record: dict[str, Any], position: int, line: int = 0) -> Example
         document=_name(record, "document"),
         extra={key: value for key, value in record.items() if key not in KEYS},
         line=line,
+        absent=_absent(record.get("absent_labels", [])),
     )
 
 
@@ -84,8 +89,18 @@ def read_native(path: Path) -> list[Example]:
 
 
 def _span_record(span: Span) -> dict[str, Any]:
-    record = {"start": span.start, "end": span.end, "label": span.label}
-    return record if span.score is None else {**record, "score": span.score}
+    record: dict[str, Any] = {"start": span.start, "end": span.end, "label": span.label}
+    if span.score is not None:
+        record["score"] = span.score
+    if span.subject is not None:
+        record["subject"] = _span_record(span.subject)
+    return record
+
+
+def _absent(labels: Any) -> tuple[str, ...]:
+    if not (isinstance(labels, list) and all(isinstance(name, str) and name for name in labels)):
+        raise InputError(f'"absent_labels" must be a list of labels, not {show(labels)}.')
+    return tuple(labels)
 
 
 def _name(record: dict[str, Any], key: str) -> str | None:
@@ -125,7 +140,8 @@ def _span(item: Any, text: str) -> Span:
             f"the span {start}-{end} ({label}) says {show(mention)}, but the text there is "
             f"{show(text[start:end])}. Count characters from 0, with the end exclusive."
         )
-    return Span(start, end, label, score)
+    subject = fields.get("subject")
+    return Span(start, end, label, score, None if subject is None else _span(subject, text))
 
 
 def _tokens(items: Any, text: str) -> Offsets | None:

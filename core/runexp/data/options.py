@@ -27,6 +27,10 @@ class ReadOptions(BaseModel):
     """The key or column of the text. A number picks a column of a table that has no header."""
     spans_field: str | None = Field(default=None, min_length=1)
     """The key or column of the spans or tags, or "none" to read only the texts."""
+    class_field: str | None = Field(default=None, min_length=1)
+    """The key or column of each text's class or classes."""
+    class_separator: str | None = Field(default=None, min_length=1)
+    """What stands between the classes of a text that has several in one string."""
     id_field: str | None = Field(default=None, min_length=1)
     """The key or column of the id, or "none" to number the records."""
     label_names: tuple[str, ...] = ()
@@ -49,7 +53,7 @@ class ReadOptions(BaseModel):
             return [part.strip() for part in value.split(",")]
         return [value] if isinstance(value, int) else value
 
-    @field_validator("text_field", "spans_field", "id_field", mode="before")
+    @field_validator("text_field", "spans_field", "class_field", "id_field", mode="before")
     @classmethod
     def _allow_numbers(cls, value: Any) -> Any:
         return str(value) if type(value) is int else value

@@ -1,20 +1,27 @@
 """Spans and examples: the one inner form of labelled text."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 NESTED_SHARE = 0.01
 
+# Start, end and label, and for a relation its subject's key.
+SpanKey = tuple[Any, ...]
+
 
 @dataclass(frozen=True, slots=True)
 class Span:
-    """A labelled stretch of text. Offsets count code points, and `end` is exclusive."""
+    """A labelled stretch of text. Offsets count code points, and `end` is exclusive.
+
+    A text's class is a span over all of it. A relation is the span of its object, with a `subject`.
+    """
 
     start: int
     end: int
     label: str
     score: float | None = None
+    subject: "Span | None" = None
 
     def __post_init__(self) -> None:
         if not 0 <= self.start < self.end:
@@ -23,9 +30,27 @@ class Span:
             raise ValueError("a span needs a label")
 
     @property
-    def key(self) -> tuple[int, int, str]:
+    def key(self) -> SpanKey:
         """What makes two spans the same, in scoring and voting. It sorts in reading order."""
-        return self.start, self.end, self.label
+        if self.subject is None:
+            return self.start, self.end, self.label
+        return self.start, self.end, self.label, self.subject.key
+
+    @property
+    def layer(self) -> SpanKey:
+        """Only spans of one layer can conflict. Each relation of each subject has its own."""
+        return () if self.subject is None else (self.label, self.subject.key)
+
+    @property
+    def path(self) -> tuple[str, ...]:
+        """The labels from its first subject down to itself."""
+        return (*(self.subject.path if self.subject else ()), self.label)
+
+    def with_subjects(self, change: Callable[["Span"], "Span"]) -> "Span":
+        """Apply one change to the span and to its subjects, so that they still match theirs."""
+        if self.subject is None:
+            return change(self)
+        return change(replace(self, subject=self.subject.with_subjects(change)))
 
     def overlaps(self, other: "Span") -> bool:
         return self.start < other.end and other.start < self.end
@@ -48,6 +73,8 @@ class Example:
     extra: Mapping[str, Any] = field(default_factory=dict, hash=False)
     # Where the record starts in its file, for messages; 0 when it came from no file.
     line: int = field(default=0, compare=False)
+    # Labels that the file says the text does not have, as UIE's negatives do.
+    absent: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         for span in (*(self.spans or ()), *self.candidates):
@@ -66,9 +93,26 @@ def labels_of(examples: Iterable[Example]) -> tuple[str, ...]:
     return tuple(sorted({span.label for example in examples for span in example.spans or ()}))
 
 
+def is_class(span: Span, text: str) -> bool:
+    return span.start == 0 and span.end == len(text) and span.subject is None
+
+
+def has_classes(examples: Iterable[Example]) -> bool:
+    """Whether there are spans, and each of them is its text's class."""
+    kinds = (is_class(span, e.text) for e in examples for span in e.spans or ())
+    return next(kinds, False) and all(kinds)
+
+
+def is_single_label(examples: Sequence[Example]) -> bool:
+    """Whether each text that is not blank has exactly one class."""
+    return has_classes(examples) and all(
+        len(example.spans or ()) == 1 for example in examples if example.text.strip()
+    )
+
+
 def count_overlapping(spans: Iterable[Span]) -> int:
-    """How many of one text's spans overlap another."""
-    ordered = sorted(spans, key=lambda span: span.key)
+    """How many of one text's spans overlap another. A relation's object is not nested in itself."""
+    ordered = sorted((span for span in spans if span.subject is None), key=lambda span: span.key)
     overlapping = reach = 0
     for index, span in enumerate(ordered):
         meets_next = index + 1 < len(ordered) and ordered[index + 1].start < span.end

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 
-from runexp.data.records import Example, Span
+from runexp.data.records import Example, Span, is_single_label
 from runexp.errors import InputError, count, suggest
 
 log = logging.getLogger("runexp")
@@ -27,28 +27,40 @@ def relabel(
                     f'data.{key}: no span has the label "{label}". {_advice(label, before)}'
                 )
 
-    def changed(spans: Iterable[Span]) -> tuple[Span, ...]:
-        kept = (
-            replace(s, label=rename.get(s.label, s.label)) for s in spans if s.label not in drop
-        )
-        return tuple({span.key: span for span in kept}.values())
+    unwanted = set(drop)
 
-    result = {
-        name: [e if e.spans is None else replace(e, spans=changed(e.spans)) for e in split]
-        for name, split in splits.items()
-    }
+    def renamed(span: Span) -> Span:
+        return replace(span, label=rename.get(span.label, span.label))
+
+    def changed(example: Example) -> Example:
+        if example.spans is None:
+            return example
+        kept = (s.with_subjects(renamed) for s in example.spans if unwanted.isdisjoint(s.path))
+        absent = tuple(rename.get(label, label) for label in example.absent if label not in drop)
+        return replace(example, spans=tuple({s.key: s for s in kept}.values()), absent=absent)
+
+    result = {name: list(map(changed, split)) for name, split in splits.items()}
+    if drop and is_single_label([e for own in splits.values() for e in own if e.spans is not None]):
+        log.info("Each text has one class, so the texts of a dropped class are left out with it.")
+        result = {name: [e for e in own if e.spans != ()] for name, own in result.items()}
     for old, new in rename.items():
         log.info('Renamed "%s" to "%s": %s.', old, new, count(before[old], "span"))
     for label in drop:
         log.info('Dropped "%s": %s.', label, count(before[label], "span"))
-    dropped = sum(before[label] for label in set(drop))
+    dropped = sum(not unwanted.isdisjoint(span.path) for span in _spans(splits))
+    if orphans := dropped - sum(before[label] for label in unwanted):
+        log.info("Dropped with their subjects: %s.", count(orphans, "relation"))
     if merged := before.total() - dropped - _tally(result).total():
         log.info("Merged with an equal span after renaming: %s.", count(merged, "span"))
     return result
 
 
+def _spans(splits: Mapping[str, list[Example]]) -> Iterable[Span]:
+    return (span for split in splits.values() for example in split for span in example.spans or ())
+
+
 def _tally(splits: Mapping[str, list[Example]]) -> Counter[str]:
-    return Counter(s.label for split in splits.values() for e in split for s in e.spans or ())
+    return Counter(span.label for span in _spans(splits))
 
 
 def _advice(label: str, known: Collection[str]) -> str:

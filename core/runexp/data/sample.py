@@ -17,7 +17,7 @@ Part = tuple[str, str | None]
 Names = dict[str, list[str]]
 
 
-class _Dice:
+class Dice:
     """Draws from `random()` alone, the one method whose sequence Python promises to keep."""
 
     def __init__(self, seed: int) -> None:
@@ -34,7 +34,7 @@ class _Dice:
 
 
 class _Addresses:
-    def __init__(self, dice: _Dice, familiar: Names, unseen: Names) -> None:
+    def __init__(self, dice: Dice, familiar: Names, unseen: Names) -> None:
         self.dice = dice
         self.familiar = familiar
         self.unseen = unseen
@@ -118,7 +118,7 @@ def generate(size: int = 1000) -> dict[str, list[Example]]:
 
     No text stands twice in the corpus.
     """
-    dice = _Dice(SEED)
+    dice = Dice(SEED)
     taken: set[str] = set()
     familiar, dev, test, other = (_invent_names(dice, taken) for _ in range(4))
     quarter = max(1, size // 4)
@@ -131,7 +131,7 @@ def generate(size: int = 1000) -> dict[str, list[Example]]:
     texts: set[str] = set()
     splits: dict[str, list[Example]] = {}
     for offset, (split, (number, unseen)) in enumerate(plan.items(), 1):
-        addresses = _Addresses(_Dice(SEED + offset), familiar, unseen)
+        addresses = _Addresses(Dice(SEED + offset), familiar, unseen)
         examples = splits[split] = []
         while len(examples) < number:
             text, spans = _assemble(addresses.draw())
@@ -142,7 +142,7 @@ def generate(size: int = 1000) -> dict[str, list[Example]]:
     return splits
 
 
-def _invent_names(dice: _Dice, taken: set[str]) -> Names:
+def _invent_names(dice: Dice, taken: set[str]) -> Names:
     names: Names = {}
     for label, (number, _, _) in words.NAMED.items():
         names[label] = []

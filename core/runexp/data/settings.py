@@ -12,14 +12,15 @@ from runexp.paths import locate
 
 SPLITS = ("train", "dev", "test", "unlabelled")
 SAMPLE = "sample-addresses"
-CORPUS_NAMES = (SAMPLE, *KNOWN)
+SAMPLE_MESSAGES = "sample-messages"
+CORPUS_NAMES = (SAMPLE, SAMPLE_MESSAGES, *KNOWN)
 
 
 class DataSettings(ReadOptions):
     """Where the examples come from. Validation touches no file."""
 
     corpus: str | None = Field(default=None, min_length=1)
-    """A known corpus (sample-addresses, ncap, wnut17), or a folder of files named for splits."""
+    """A known corpus, such as sample-addresses or ncap, or a folder of files named for splits."""
     train: tuple[Path, ...] = ()
     """The training file or files. Beside `corpus`, they replace its own."""
     dev: tuple[Path, ...] = ()
@@ -31,13 +32,15 @@ class DataSettings(ReadOptions):
     max_unlabelled: int | None = Field(default=None, ge=1, strict=True)
     """Keep a random sample of this many records of the unlabelled split."""
     size: int = Field(default=1000, ge=1, le=1_000_000, strict=True)
-    """The number of training addresses in the synthetic corpus."""
+    """The number of training records in a synthetic corpus."""
     rename: dict[str, Annotated[str, Field(min_length=1)]] = Field(default_factory=dict)
     """New names for labels, in every split, as in { subRoad = "subroad" }."""
     drop: tuple[str, ...] = ()
     """Labels whose spans are left out of every split, spelled as in the files."""
-    hold_out: float | None = Field(default=None, gt=0, lt=1)
-    """The share of the train split that becomes the dev split, if there is none."""
+    hold_out: float | None = Field(default=None, ge=0, lt=1)
+    """The share of train that becomes the dev split, if there is none. For classes it is 0.1."""
+    hold_out_test: float = Field(default=0, ge=0, lt=1)
+    """The share of train that first becomes the test split, if there is none."""
     hold_out_seed: int = Field(default=0, strict=True)
     """Decides the held-out records, the folds and that sample, so that runs share them."""
     normalise: tuple[Normalisation, ...] = ()

@@ -218,6 +218,6 @@ def _move(name: str, given: Example, onto: Example) -> Example:
         given,
         text=onto.text,
         tokens=onto.tokens,
-        spans=None if given.spans is None else tuple(map(move, given.spans)),
-        candidates=tuple(map(move, given.candidates)),
+        spans=None if given.spans is None else tuple(s.with_subjects(move) for s in given.spans),
+        candidates=tuple(span.with_subjects(move) for span in given.candidates),
     )

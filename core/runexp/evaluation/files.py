@@ -9,14 +9,15 @@ from typing import Any
 from runexp.api.registry import installed
 from runexp.data.files import read_examples, write_examples
 from runexp.data.options import ReadOptions
-from runexp.data.records import Example
+from runexp.data.records import Example, has_classes, is_single_label
 from runexp.errors import InputError
 from runexp.evaluation.alignment import align, place, require_labelled
 from runexp.evaluation.fitting import Fit, fit_vote
 from runexp.evaluation.members import Member, warn_of_foreign_labels
 from runexp.evaluation.scoring import Score, score
 from runexp.evaluation.steps import read_labels
-from runexp.evaluation.voting import vote
+from runexp.evaluation.trimming import refuse_trimming
+from runexp.evaluation.voting import threshold_for_one_class, vote
 from runexp.evaluation.weights import shares_of
 
 log = logging.getLogger("runexp")
@@ -93,6 +94,13 @@ def vote_files(
                 f"the output {output} would overwrite the input {path}. Name another file."
             )
     members = [read_member(path, options) for path in paths]
+    if trim:
+        refuse_trimming(members[0].examples)
+    if all(is_single_label(member.examples) for member in members) and not nested:
+        threshold = threshold_for_one_class(threshold)
+    elif nested is None and has_classes(e for member in members for e in member.examples):
+        # However few texts have several classes, they do not conflict.
+        nested = any(len(e.spans or ()) > 1 for member in members for e in member.examples)
     rules: dict[str, Any] = {"hard": hard, "nested": nested, "trim": trim}
     rules["align_by_position"] = align_by_position
     if fit is not None:

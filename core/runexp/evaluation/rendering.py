@@ -18,6 +18,8 @@ SPLIT_COLUMNS = RATIOS | {
     "f1_low": "95%",
     "f1_high": "95%",
     "f1_sd": "SD",
+    "accuracy": "accuracy",
+    "macro_f1": "macro F1",
     "gain": "gain",
     "p": "p",
     "seen": "seen",
@@ -127,7 +129,7 @@ def _cell(value: Any, figure: str) -> str:
         return "-"
     if isinstance(value, str):
         return value
-    if figure in (*RATIOS, "f1_sd", "clean_f1", "gain"):
+    if figure in (*RATIOS, "f1_sd", "accuracy", "macro_f1", "clean_f1", "gain"):
         return format(100 * value, "+.2f" if figure == "gain" else ".2f")
     return format(value, {"p": ".4f", "seen": ".0f"}.get(figure, ".1f"))
 

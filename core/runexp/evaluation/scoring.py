@@ -3,9 +3,10 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from statistics import fmean
 from typing import Any
 
-from runexp.data.records import Example
+from runexp.data.records import Example, has_classes
 from runexp.errors import InputError, count
 from runexp.evaluation.alignment import require_labelled
 from runexp.evaluation.layout import plain_lines
@@ -41,10 +42,17 @@ class Score(Counts):
     """The micro-average, and the counts of each label that either side uses."""
 
     labels: Mapping[str, Counts] = field(default_factory=dict, hash=False)
+    # For classes: the share of texts whose classes are all right, with none missing.
+    accuracy: float | None = None
+
+    @property
+    def macro_f1(self) -> float:
+        return fmean(counts.f1 for counts in self.labels.values()) if self.labels else 0.0
 
     def to_json(self) -> dict[str, Any]:
         labels = {label: counts.to_json() for label, counts in self.labels.items()}
-        return {**super().to_json(), "labels": labels}
+        classes = {"accuracy": self.accuracy, "macro_f1": self.macro_f1}
+        return {**super().to_json(), **({} if self.accuracy is None else classes), "labels": labels}
 
 
 def score(gold: Sequence[Example], predicted: Sequence[Example]) -> Score:
@@ -59,17 +67,20 @@ def score(gold: Sequence[Example], predicted: Sequence[Example]) -> Score:
     correct: Counter[str] = Counter()
     given: Counter[str] = Counter()
     wanted: Counter[str] = Counter()
+    right = 0
     for truth, guess in zip(gold, predicted, strict=True):
         true = {span.key for span in truth.spans or ()}
         guessed = {span.key for span in guess.spans or ()}
-        correct.update(label for _, _, label in true & guessed)
-        given.update(label for _, _, label in guessed)
-        wanted.update(label for _, _, label in true)
+        correct.update(key[2] for key in true & guessed)
+        given.update(key[2] for key in guessed)
+        wanted.update(key[2] for key in true)
+        right += true == guessed
     labels = {
         label: Counts(correct[label], given[label], wanted[label])
         for label in sorted(given | wanted)
     }
-    return Score(correct.total(), given.total(), wanted.total(), labels)
+    accuracy = right / len(gold) if has_classes(gold) else None
+    return Score(correct.total(), given.total(), wanted.total(), labels, accuracy)
 
 
 def describe(result: Score) -> str:
@@ -78,4 +89,10 @@ def describe(result: Score) -> str:
     for label, counts in (*result.labels.items(), ("all labels", result)):
         ratios = (f"{100 * ratio:.2f}" for ratio in (counts.precision, counts.recall, counts.f1))
         rows.append([label, *ratios, *map(str, (counts.correct, counts.predicted, counts.gold))])
-    return "\n".join(plain_lines(rows, [False] + [True] * 6)) + "\n"
+    lines = plain_lines(rows, [False] + [True] * 6)
+    if result.accuracy is not None:
+        lines += [
+            "",
+            f"Accuracy {100 * result.accuracy:.2f}, macro F1 {100 * result.macro_f1:.2f}.",
+        ]
+    return "\n".join(lines) + "\n"

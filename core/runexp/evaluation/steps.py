@@ -80,6 +80,9 @@ class Ratios(_Part):
     precision: float
     recall: float
     f1: float
+    # For classes.
+    accuracy: float | None = None
+    macro_f1: float | None = None
 
 
 class LabelScore(Ratios):

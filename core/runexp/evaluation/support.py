@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from runexp.data.records import Example, Span, is_nested
+from runexp.data.records import Example, Span, SpanKey, is_nested
 from runexp.evaluation.members import Member
 
 # Supports that differ only by rounding error must tie, with each other and with a threshold.
@@ -38,28 +38,42 @@ def tally(
     conflict = _cross if nested else Span.overlaps
     for records in zip(*(voter.examples for voter in voters), strict=True):
         result = Tally([], [])
+        lost: set[SpanKey] = set()
         for span in sorted(_supported(records, shares, hard), key=_rank):
-            beaten = any(conflict(span, winner) for winner in result.winners)
-            (result.losers if beaten else result.winners).append(span)
+            beaten = any(conflict(span, won) and span.layer == won.layer for won in result.winners)
+            if beaten or (span.subject and span.subject.key in lost):
+                lost.add(span.key)
+                result.losers.append(span)
+            else:
+                result.winners.append(span)
         yield result
 
 
 def _supported(records: Sequence[Example], shares: Sequence[float], hard: bool) -> list[Span]:
     terms = defaultdict(list)
+    spans: dict[SpanKey, Span] = {}
     for record, share in zip(records, shares, strict=True):
-        scores: dict[tuple[int, int, str], float] = {}
+        scores: dict[SpanKey, float] = {}
         for span in (*(record.spans or ()), *(() if hard else record.candidates)):
             score = 1.0 if hard or span.score is None else span.score
             scores[span.key] = max(score, scores.get(span.key, 0.0))
+            spans[span.key] = span
         for key, score in scores.items():
             terms[key].append(share * score)
     # fsum is exact, so the members' order cannot show in the last digit.
-    return [Span(*key, round(math.fsum(parts), _DIGITS)) for key, parts in terms.items()]
+    means = {key: round(math.fsum(parts), _DIGITS) for key, parts in terms.items()}
+
+    def support(span: Span) -> float:
+        """A relation has no more than its subject, so that no threshold can part them."""
+        own = means.get(span.key, 1.0)
+        return min(own, support(span.subject)) if span.subject else own
+
+    return [Span(s.start, s.end, s.label, support(s), s.subject) for s in spans.values()]
 
 
-def _rank(span: Span) -> tuple[float, int, int, str]:
+def _rank(span: Span) -> tuple[float, int, int, SpanKey]:
     """At equal support the longer span wins, since it accounts for more of the text."""
-    return -(span.score or 0.0), span.start - span.end, span.start, span.label
+    return -(span.score or 0.0), len(span.path), span.start - span.end, span.key
 
 
 def _cross(a: Span, b: Span) -> bool:

@@ -89,7 +89,7 @@ def _names(run: Run) -> Row:
 
 
 def _ratios(split: str, ratios: Ratios) -> Row:
-    return {f"{split}_{name}": getattr(ratios, name) for name in RATIOS}
+    return {f"{split}_{name}": getattr(ratios, name) for name in (*RATIOS, "accuracy", "macro_f1")}
 
 
 def _row(step: Result) -> Row:

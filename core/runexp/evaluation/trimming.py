@@ -4,8 +4,14 @@ import unicodedata
 from collections.abc import Iterable
 from dataclasses import replace
 
-from runexp.data.records import Example, Span
+from runexp.data.records import Example, Span, has_classes
+from runexp.errors import InputError
 from runexp.evaluation.members import Member
+
+
+def refuse_trimming(examples: Iterable[Example]) -> None:
+    if has_classes(examples):
+        raise InputError("`trim` would cut classes, which span their whole texts. Leave it out.")
 
 
 def trim_member(member: Member) -> Member:
@@ -19,12 +25,17 @@ def _trim_example(example: Example) -> Example:
 
 
 def _trim(text: str, spans: Iterable[Span]) -> tuple[Span, ...]:
-    trimmed = []
-    for span in spans:
-        kept = [i for i in range(span.start, span.end) if not _is_edge(text[i])]
-        if kept:
-            trimmed.append(replace(span, start=kept[0], end=kept[-1] + 1))
-    return tuple(trimmed)
+    def inner(span: Span) -> list[int]:
+        return [at for at in range(span.start, span.end) if not _is_edge(text[at])]
+
+    def survives(span: Span | None) -> bool:
+        return span is None or (bool(inner(span)) and survives(span.subject))
+
+    def trimmed(span: Span) -> Span:
+        kept = inner(span)
+        return replace(span, start=kept[0], end=kept[-1] + 1)
+
+    return tuple(span.with_subjects(trimmed) for span in spans if survives(span))
 
 
 def _is_edge(character: str) -> bool:

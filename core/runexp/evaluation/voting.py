@@ -47,10 +47,18 @@ def vote(
     members = list(map(trim_member, members)) if trim else members
     if warn:
         warn_of_foreign_labels(members)
-        _warn_of_sole_decider(members, shares, threshold)
+        # With no threshold, it takes half of the weight to win every conflict.
+        _warn_of_sole_decider(members, shares, threshold or 0.5)
     records = zip(*(member.examples for member in members), strict=True)
     tallies = tally(members, shares, hard=hard, nested=nested)
     return [_decide(copies, t, threshold) for copies, t in zip(records, tallies, strict=True)]
+
+
+def threshold_for_one_class(given: float | str | None) -> float:
+    """A text's classes all overlap, so with no threshold the one with most support stays."""
+    if given is not None:
+        log.info("each text gets the class with most support, so the threshold is not used")
+    return 0.0
 
 
 def _decide(copies: Sequence[Example], counted: Tally, threshold: float) -> Example:

@@ -10,7 +10,7 @@ from typing import Any
 
 from runexp.api.int8 import freeze_int8
 from runexp.api.registry import Registry
-from runexp.data.records import Example
+from runexp.data.records import Example, SpanKey
 from runexp.errors import RunError, count
 from runexp.evaluation.scoring import score
 from runexp.inference.card import write_card
@@ -140,5 +140,5 @@ def _labelled(examples: Sequence[Example]) -> bool:
     return all(example.spans is not None for example in examples)
 
 
-def _keys(example: Example) -> list[tuple[int, int, str]]:
+def _keys(example: Example) -> list[SpanKey]:
     return [span.key for span in example.spans or ()]

@@ -4,12 +4,12 @@ import json
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 
 from runexp.api.components import Component, EncoderChoice, HeadChoice, validate, walk
 from runexp.api.registry import Registry
 from runexp.api.specs import Options, resolve
-from runexp.api.text import Decoder
+from runexp.api.text import ClassDecoder, Decoder, PromptDecoder
 from runexp.atomic import write_json
 from runexp.data.normalising import Normalisation
 from runexp.data.positions import PositionRule
@@ -26,6 +26,8 @@ class SingleModel(Options):
     # None after pretraining, which leaves an encoder alone.
     head: HeadChoice | None = None
     labels: tuple[str, ...] = ()
+    # What a head that reads prompts asks for, as a `Schema`.
+    asks: dict[str, Any] = Field(default_factory=dict)
     nested: bool = False
     positions: PositionRule
     normalise: tuple[Normalisation, ...] = ()
@@ -35,9 +37,17 @@ class SingleModel(Options):
     def rule(self) -> TextRule:
         return TextRule(self.positions, self.normalise)
 
+    @property
+    def single_label(self) -> bool:
+        """Whether it gives each text exactly one class."""
+        return bool(self.head) and isinstance(self.decoder(), ClassDecoder) and not self.nested
+
     def decoder(self) -> Decoder:
         assert self.head is not None
-        return resolve(self.head.spec.decoder)(self.head.options, self.labels, self.nested)
+        decoder = resolve(self.head.spec.decoder)(self.head.options, self.labels, self.nested)
+        if isinstance(decoder, PromptDecoder):
+            decoder.schema = self.asks
+        return decoder
 
 
 class VotedModel(Options):

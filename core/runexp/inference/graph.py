@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from runexp.api.nn import Batch
-from runexp.api.text import Window
+from runexp.api.text import PromptDecoder, Window
 from runexp.data.records import Example
 from runexp.errors import RunError
 from runexp.inference.network import Network
@@ -40,11 +40,12 @@ class _Graph(nn.Module):
 
 def _batch(network: Network, lengths: Sequence[int]) -> Batch:
     """Windows of those lengths, or as long as the encoder allows."""
-    pieces = network.predictor().cutter.cut(Example("probe", PROBE_TEXT * 40))[0].pieces
-    windows = [
-        Window("probe", list(islice(cycle(pieces), at, at + min(length, len(pieces)))), ())
-        for at, length in enumerate(lengths)
-    ]
+    predictor = network.predictor()
+    pieces = predictor.cutter.cut(Example("probe", PROBE_TEXT * 40))[0].pieces
+    prompted, windows = isinstance(predictor.decoder, PromptDecoder), []
+    for at, length in enumerate(lengths):
+        own = list(islice(cycle(pieces), at, at + min(length + prompted, len(pieces))))
+        windows.append(Window("probe", own, (), prompt=1 + len(own) // 3 if prompted else 0))
     return Batch.of(windows, (), network.encoder.tokenizer, network.device)
 
 

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 from runexp.api.registry import Registry
+from runexp.api.text import Schema
 from runexp.data.records import Example
 from runexp.errors import InputError
 from runexp.evaluation.voting import Member, vote
@@ -15,6 +17,7 @@ from runexp.inference.folder import (
     read_description,
 )
 from runexp.inference.predictor import Model
+from runexp.inference.queries import parse_schema
 
 
 class Ensemble(Model):
@@ -22,6 +25,10 @@ class Ensemble(Model):
         self._description = description
         self._members = members
         self.labels = sorted({label for member in members for label in member.labels})
+
+    def _asking(self, schema: Schema) -> "Ensemble":
+        members = [member._asking(schema) for member in self._members]
+        return Ensemble(self._description.model_copy(update={"nested": True}), members)
 
     def _label(self, examples: Sequence[Example]) -> list[Example]:
         rule = self._description
@@ -34,15 +41,21 @@ class Ensemble(Model):
 
 
 def load(
-    model: str | Path, *, device: str | None = None, plugins: Iterable[str | Path] = ()
+    model: str | Path,
+    *,
+    device: str | None = None,
+    plugins: Iterable[str | Path] = (),
+    schema: Any = None,
 ) -> Model:
     """Open a step's folder, or the `model` folder in it.
 
     `device` is a torch device. A torch model takes any GPU by default, and an export the CPU.
     `plugins` names the local .py files whose plugins the model uses: code is never run just
-    because a model asks for it.
+    because a model asks for it. `schema` is as for `Model.predict`, and holds for every call.
     """
-    return open_model(find_model(Path(model)), Registry(map(Path, plugins)), device)
+    asked = None if schema is None else parse_schema(schema)
+    opened = open_model(find_model(Path(model)), Registry(map(Path, plugins)), device)
+    return opened if asked is None else opened._asking(asked)
 
 
 def open_model(folder: Path, registry: Registry, device: str | None) -> Model:

@@ -10,6 +10,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_model, save_model
 from torch import Tensor, nn
 
+from runexp.api.arrays import PROMPT
 from runexp.api.kernels import accelerate
 from runexp.api.nn import NO_TAP, Batch, Encoder, Head, Scores, Tap
 from runexp.api.text import Window
@@ -44,7 +45,8 @@ class Network(nn.Module):
         save_model(self.head, str(folder / HEAD_WEIGHTS))
 
     def forward(self, inputs: Mapping[str, Tensor], mask: Tensor, tap: Tap = NO_TAP) -> Scores:
-        return self.head(self.encoder(inputs, mask, tap), mask)
+        vectors = self.encoder({k: v for k, v in inputs.items() if k != PROMPT}, mask, tap)
+        return self.head(vectors, mask, *([inputs[PROMPT]] if PROMPT in inputs else []))
 
     @property
     def device(self) -> torch.device:

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
 
+from runexp.api.arrays import encode
 from runexp.api.text import Window
 from runexp.errors import InputError, RunError
 from runexp.inference.folder import SingleModel
@@ -36,9 +36,8 @@ def open_exported(description: SingleModel, folder: Path, device: str | None) ->
     names = [given.name for given in session.get_inputs()]
 
     def score(windows: Sequence[Window]) -> tuple[NDArray[Any], NDArray[Any] | None]:
-        lengths = np.array([len(window.pieces) for window in windows])
-        inputs = tokenizer.encode([window.pieces for window in windows])
-        inputs[MASK] = np.arange(lengths.max()) < lengths[:, None]
+        inputs, mask = encode(windows, tokenizer)
+        inputs[MASK] = mask
         try:
             logits, *transitions = session.run(None, {name: inputs[name] for name in names})
         except Exception as error:

@@ -1,19 +1,22 @@
-"""Prediction: batching by length, decoding, and joining the windows of a long text."""
+"""Prediction: asking a model's queries, in batches by length."""
 
 import logging
 from abc import ABC, abstractmethod
-from bisect import bisect_left, insort
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
 from numpy.typing import NDArray
 
-from runexp.api.text import Decoder, Guess, Window
+from runexp.api.text import ClassDecoder, Decoder, Guess, PromptDecoder, Schema, Window
 from runexp.data.records import Example, Span
 from runexp.errors import InputError
 from runexp.exhaustion import is_out_of_memory
 from runexp.inference.batching import Splitter
+from runexp.inference.joining import disjoint, in_text
+from runexp.inference.queries import Query, ask, labels_in, parse_schema
 from runexp.inference.windows import Cutter
 
 log = logging.getLogger("runexp")
@@ -26,33 +29,48 @@ CHUNK_CHARACTERS = 100_000
 CHUNK_RECORDS = 8192
 BATCH_POSITIONS = 1024
 
+_T = TypeVar("_T")
+
 
 class Model(ABC):
     """What `runexp.load` returns."""
 
     labels: Sequence[str]
 
-    def predict(self, texts: Iterable[str]) -> list[Example]:
-        """An example for each text, in order, whose spans have scores."""
+    def predict(self, texts: Iterable[str], *, schema: Any = None) -> list[Example]:
+        """An example for each text, in order, whose spans have scores.
+
+        A model that reads prompts takes a `schema` in place of its own labels: a list of names,
+        or for relations a dict such as {"person": ["birthplace"]}.
+        """
         if isinstance(texts, str):
             raise InputError("predict takes a list of texts. For one text, pass [text].")
-        return list(self.stream(map(_example, enumerate(texts))))
+        return list(self.stream(map(_example, enumerate(texts)), schema=schema))
 
-    def stream(self, examples: Iterable[Example]) -> Iterator[Example]:
+    def stream(self, examples: Iterable[Example], *, schema: Any = None) -> Iterator[Example]:
         """Each example with predicted spans in place of its own, in order, in bounded memory."""
-        chunk: list[Example] = []
-        size = 0
-        for example in examples:
-            chunk.append(example)
-            size += len(example.text)
-            if size >= CHUNK_CHARACTERS or len(chunk) >= CHUNK_RECORDS:
-                yield from self._label(chunk)
-                chunk, size = [], 0
-        if chunk:
-            yield from self._label(chunk)
+        model = self if schema is None else self._asking(parse_schema(schema))
+        chunks = _chunks(examples, lambda example: len(example.text))
+        return (example for chunk in chunks for example in model._label(chunk))
 
     @abstractmethod
     def _label(self, examples: Sequence[Example]) -> Sequence[Example]: ...
+
+    @abstractmethod
+    def _asking(self, schema: Schema) -> "Model": ...
+
+
+def _chunks(items: Iterable[_T], characters: Callable[[_T], int]) -> Iterator[list[_T]]:
+    chunk: list[_T] = []
+    size = 0
+    for item in items:
+        chunk.append(item)
+        size += characters(item)
+        if size >= CHUNK_CHARACTERS or len(chunk) >= CHUNK_RECORDS:
+            yield chunk
+            chunk, size = [], 0
+    if chunk:
+        yield chunk
 
 
 def _example(numbered: tuple[int, str]) -> Example:
@@ -75,19 +93,74 @@ class Predictor(Model):
         self.labels = self.decoder.labels
         self._splitter = Splitter(positions=self.batch_positions)
 
+    def _asking(self, schema: Schema) -> "Predictor":
+        if not isinstance(self.decoder, PromptDecoder):
+            raise InputError(
+                "a schema needs a head that reads prompts, such as `prompted`. This model can only "
+                f"give its own labels ({', '.join(self.labels)}): leave the schema out."
+            )
+        decoder = copy(self.decoder)
+        # The training data cannot say whether these labels overlap.
+        decoder.schema, decoder.labels, decoder.nested = schema, sorted(labels_in(schema)), True
+        for clash in self.cutter.check_prompts(decoder):
+            log.warning("%s, so they get the same answers", clash)
+        return replace(self, decoder=decoder)
+
     def _label(self, examples: Sequence[Example]) -> list[Example]:
-        cut = [self.cutter.cut(example) for example in examples]
-        windows = [window for own in cut for window in own]
-        guesses = self._guess(windows)
-        decoded = (guesses[index] for index in range(len(windows)))
+        """In rounds: each span that is found may be the subject of further queries."""
+        spans: list[list[Span]] = [[] for _ in examples]
+        near: list[list[Span]] = [[] for _ in examples]
+        subjects: Sequence[tuple[int, Span | None]] = [(at, None) for at in range(len(examples))]
+        while subjects:
+            asked = ((at, q) for at, s in subjects for q in ask(self.decoder, examples[at].text, s))
+            found: dict[int, list[Span]] = defaultdict(list)
+            windows: Counter[int] = Counter()
+            for at, query, read, guesses in self._answers(examples, asked):
+                windows[at] += read
+                for start, end, label, score, chosen in guesses:
+                    span = Span(start, end, query.labels[label], round(score, 5), query.subject)
+                    (found[at] if chosen else near[at]).append(span)
+            for at in found:
+                if windows[at] > 1 and not self.decoder.nested:
+                    found[at], displaced = disjoint(found[at])
+                    near[at] += displaced
+                spans[at] += found[at]
+            prompted = isinstance(self.decoder, PromptDecoder)
+            subjects = [(at, span) for at in found for span in found[at]] if prompted else ()
         return [
-            self._join(example, own, [next(decoded) for _ in own])
-            for example, own in zip(examples, cut, strict=True)
+            replace(example, spans=_in_order(own), candidates=_in_order(others), absent=())
+            for example, own, others in zip(examples, spans, near, strict=True)
         ]
 
-    def _guess(self, windows: Sequence[Window]) -> dict[int, list[Guess]]:
-        guesses: dict[int, list[Guess]] = {}
-        while waiting := [index for index in range(len(windows)) if index not in guesses]:
+    def _answers(
+        self, examples: Sequence[Example], asked: Iterator[tuple[int, Query]]
+    ) -> Iterator[tuple[int, Query, int, Iterable[Guess]]]:
+        """Each query, with its number of windows and its guesses in characters."""
+        for part in _chunks(asked, lambda item: len(examples[item[0]].text)):
+            cut = [self.cutter.cut(examples[at], query) for at, query in part]
+            outputs = iter(self._read([window for own in cut for window in own]))
+            for (at, query), own in zip(part, cut, strict=True):
+                yield (
+                    at,
+                    query,
+                    len(own),
+                    self._join(examples[at], own, [next(outputs) for _ in own]),
+                )
+
+    def _join(
+        self, example: Example, windows: Sequence[Window], read: list[Any]
+    ) -> Iterable[Guess]:
+        if not (windows and isinstance(self.decoder, ClassDecoder)):
+            return in_text(windows, read)
+        pooled = self.decoder.pool(read, [len(window.pieces) for window in windows])
+        guesses = self.decoder.decode(pooled, None)
+        return (guess._replace(start=0, end=len(example.text)) for guess in guesses)
+
+    def _read(self, windows: Sequence[Window]) -> list[Any]:
+        """Each window's guesses, or its logits where a text's windows are decoded together."""
+        read: dict[int, Any] = {}
+        pooled = isinstance(self.decoder, ClassDecoder)
+        while waiting := [index for index in range(len(windows)) if index not in read]:
             for part in self._splitter.split(windows, waiting):
                 batch = [windows[index] for index in part]
                 try:
@@ -99,52 +172,9 @@ class Predictor(Model):
                     log.warning("prediction ran out of memory, and goes on in smaller batches")
                     break
                 for index, window, row in zip(part, batch, logits, strict=True):
-                    guesses[index] = self.decoder.decode(row[: len(window.pieces)], transitions)
-        return guesses
-
-    def _join(
-        self, example: Example, windows: Sequence[Window], guesses: Sequence[Sequence[Guess]]
-    ) -> Example:
-        """Take each span from the window, of those that hold it, where it has most context."""
-        chosen: list[Span] = []
-        near: list[Span] = []
-        for index, window in enumerate(windows):
-            for guess in guesses[index]:
-                start, end = window.offsets[guess.start][0], window.offsets[guess.end - 1][1]
-                if len(windows) == 1 or _best_window(windows, index, start, end) == index:
-                    span = Span(start, end, self.labels[guess.label], round(guess.score, 5))
-                    (chosen if guess.chosen else near).append(span)
-        if len(windows) > 1 and not self.decoder.nested:
-            chosen, displaced = _disjoint(chosen)
-            near += displaced
-        return replace(example, spans=_in_order(chosen), candidates=_in_order(near))
-
-
-def _best_window(windows: Sequence[Window], index: int, start: int, end: int) -> int:
-    def margin(other: int) -> float:
-        offsets = windows[other].offsets
-        before, after = start - offsets[0][0], offsets[-1][1] - end
-        # The text's own ends cut nothing off.
-        if other == 0 and before >= 0:
-            before = after
-        elif other == len(windows) - 1 and after >= 0:
-            after = before
-        return min(before, after)
-
-    return max(range(max(0, index - 1), min(len(windows), index + 2)), key=margin)
-
-
-def _disjoint(spans: Iterable[Span]) -> tuple[list[Span], list[Span]]:
-    """Settle the overlaps between neighbouring windows' spans, in favour of the surer."""
-    kept: list[Span] = []
-    displaced = []
-    for span in sorted(spans, key=lambda span: (-(span.score or 0), span.key)):
-        at = bisect_left(kept, span.start, key=lambda other: other.start)
-        if any(span.overlaps(other) for other in kept[max(0, at - 1) : at + 1]):
-            displaced.append(span)
-        else:
-            insort(kept, span, key=lambda other: other.start)
-    return kept, displaced
+                    own = row[window.prompt : len(window.pieces)]
+                    read[index] = own if pooled else self.decoder.decode(own, transitions)
+        return [read[index] for index in range(len(windows))]
 
 
 def _in_order(spans: Iterable[Span]) -> tuple[Span, ...]:

@@ -1,6 +1,7 @@
 """The keys of a manifest."""
 
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 from pydantic import (
@@ -14,6 +15,7 @@ from pydantic import (
 )
 
 from runexp.api.components import (
+    Component,
     EncoderChoice,
     HeadChoice,
     InputPath,
@@ -22,9 +24,10 @@ from runexp.api.components import (
     StepName,
     StrategyChoice,
 )
-from runexp.api.specs import Options
+from runexp.api.specs import Options, resolve
 from runexp.data.normalising import Normalisation
 from runexp.data.positions import PositionRule
+from runexp.data.records import Example
 
 Count = Annotated[StrictInt, Field(ge=1)]
 Seed = Annotated[StrictInt, Field(ge=0, lt=2**32)]
@@ -128,6 +131,13 @@ class RunSettings(TrainingSettings):
     folds: None = Field(None, exclude=True)
     seeds: None = Field(None, exclude=True)
     sweep: None = Field(None, exclude=True)
+
+    def head_for(self, train: Sequence[Example]) -> Component:
+        """The head, with the options that it takes from the training data."""
+        head = self.head
+        if head.spec.settle is None:
+            return head
+        return replace(head, options=resolve(head.spec.settle)(head.options, train))
 
 
 def _share_or_fit(value: Any) -> float | str:

@@ -95,7 +95,9 @@ def _compute(
         report = launching.run_job(workspace, placement, stop)
         if step.settings.kind == "export":
             source = experiment.finished[step.needs[0]]
-            report |= {key: source.get(key) for key in ("labels", "nested", "fitted_on")}
+            report |= {
+                key: source.get(key) for key in ("labels", "nested", "single_label", "fitted_on")
+            }
     assess(experiment, planned, workspace.output)
     parts = [workspace.output / part for part in ("model", "predictions")]
     # Later steps inherit the mark, so it is part of what they depend on.

@@ -167,4 +167,4 @@ class Datasets:
 
 def _bare(examples: Sequence[Example]) -> list[Example]:
     """Training reads no more than this, and a large corpus's tokens take much memory."""
-    return [Example(example.id, example.text, example.spans) for example in examples]
+    return [Example(e.id, e.text, e.spans, absent=e.absent) for e in examples]

@@ -12,7 +12,7 @@ from runexp.data.native import read_native, write_native
 from runexp.evaluation.fitting import fit_vote
 from runexp.evaluation.scoring import score
 from runexp.evaluation.steps import read_scores
-from runexp.evaluation.voting import Member, vote
+from runexp.evaluation.voting import Member, threshold_for_one_class, vote
 from runexp.inference.folder import VotedModel, member_folder, write_description
 from runexp.manifest.schema import EnsembleSettings
 from runexp.pipeline.planning import Experiment, Planned
@@ -39,6 +39,11 @@ def vote_step(experiment: Experiment, planned: Planned) -> dict[str, Any]:
     nested = any(r["nested"] for r in records) if settings.nested is None else settings.nested
     rules: dict[str, Any] = {"hard": settings.hard, "nested": nested, "trim": settings.trim}
     weights, threshold = settings.weights or (1.0,) * len(records), settings.threshold
+    single_label = not nested and all(record.get("single_label") for record in records)
+    if single_label:
+        threshold = threshold_for_one_class(
+            threshold if "threshold" in settings.model_fields_set else None
+        )
     fitted_on = {split for record in records for split in record.get("fitted_on") or ()}
     if isinstance(weights, str) or isinstance(threshold, str):
         split = settings.fitting_split(splits)
@@ -65,6 +70,7 @@ def vote_step(experiment: Experiment, planned: Planned) -> dict[str, Any]:
     return {
         "labels": records[0]["labels"],
         "nested": nested,
+        "single_label": single_label,
         "weights": list(weights),
         "threshold": threshold,
         "fitted_on": sorted(fitted_on),
@@ -80,6 +86,11 @@ def _spread(folders: Sequence[Path]) -> dict[str, dict[str, float]]:
             "recall": fmean(own[split].recall for own in scores),
             "f1": fmean(own[split].f1 for own in scores),
             "deviation": stdev(own[split].f1 for own in scores),
+            **{
+                name: fmean(getattr(own[split], name) for own in scores)
+                for name in ("accuracy", "macro_f1")
+                if scores[0][split].accuracy is not None
+            },
         }
         for split in scores[0]
         if len(scores) > 1 and all(split in own for own in scores)

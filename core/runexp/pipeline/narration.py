@@ -4,6 +4,7 @@ import textwrap
 from collections.abc import Iterator
 
 from runexp.api.components import Component
+from runexp.data.records import is_single_label
 from runexp.errors import RunError, count
 from runexp.manifest.schema import (
     EnsembleSettings,
@@ -70,7 +71,10 @@ def _work(step: Step, dataset: Dataset) -> Iterator[str]:
         weights = settings.weights or (1,) * len(settings.members)
         shown = fitted if isinstance(weights, str) else ", ".join(f"{w:g}" for w in weights)
         yield f"A vote on the spans of {', '.join(settings.members)}. Weights: {shown}."
-        yield f"Threshold: {fitted if settings.threshold == 'fit' else settings.threshold}."
+        if is_single_label(dataset.corpus.splits["train"]):
+            yield "Members that give each text one class need no threshold: most support wins."
+        else:
+            yield f"Threshold: {fitted if settings.threshold == 'fit' else settings.threshold}."
     if isinstance(settings, ExportSettings):
         yield f"Exports {settings.model} to ONNX, and verifies it against the torch model."
         if settings.int8:

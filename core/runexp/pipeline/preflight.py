@@ -7,8 +7,10 @@ from collections.abc import Sequence
 
 from runexp.api.components import Component, walk
 from runexp.api.specs import resolve
+from runexp.data.records import Example, has_classes
 from runexp.errors import InputError
 from runexp.evaluation.alignment import align
+from runexp.evaluation.trimming import refuse_trimming
 from runexp.manifest.schema import EnsembleSettings, RunSettings
 from runexp.manifest.steps import Step
 from runexp.pipeline.planning import Experiment
@@ -62,10 +64,22 @@ def check_data(experiment: Experiment) -> None:
                 _check_members(experiment, step, step.settings)
             if teacher := getattr(step.settings, "pseudo_labels", None):
                 check_teacher(experiment, step, teacher)
+            if isinstance(step.settings, RunSettings):
+                _check_head(step, step.settings, [*splits["train"], *splits.get("oof", ())])
             if isinstance(step.settings, RunSettings) and "dev" not in splits:
                 if step.settings.patience:
                     raise InputError("`patience` needs a dev split. Add one, or remove the key.")
                 log.warning("%s: there is no dev split, so its last weights are kept", step.name)
+
+
+def _check_head(step: Step, settings: RunSettings, train: Sequence[Example]) -> None:
+    head = settings.head_for(train)
+    if head.spec.scores != "classes" and has_classes(train):
+        log.warning(
+            '%s: every span of train is a whole text, as a class is, but the head "%s" looks for '
+            "spans inside texts. For classes, choose a head that gives them.",
+            *(step.name, head.name),
+        )
 
 
 def _check_members(experiment: Experiment, step: Step, settings: EnsembleSettings) -> None:
@@ -78,6 +92,8 @@ def _check_members(experiment: Experiment, step: Step, settings: EnsembleSetting
         name: experiment.datasets.of(experiment.manifest.steps[name]) for name in settings.members
     }
     (first, expected), *others = members.items()
+    if settings.trim:
+        refuse_trimming(expected.corpus.splits["train"])
     for name, dataset in others:
         if dataset.labels != expected.labels:
             odd = ", ".join(sorted(set(dataset.labels) ^ set(expected.labels)))

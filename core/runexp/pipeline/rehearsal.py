@@ -66,6 +66,7 @@ def rehearse(pending: Pending, placement: Placement, stop: Interruption) -> None
 
 
 def _few(examples: Sequence[Example]) -> list[Example]:
-    """The first two, and enough others to show every label."""
+    """The first two, and enough others to show every label and the fewest and most spans."""
     first_use = {s.label: e for e in reversed(examples) for s in e.spans or ()}
-    return list({e.id: e for e in (*examples[:2], *first_use.values())}.values())
+    extremes = (pick(examples, key=lambda e: len(e.spans or ())) for pick in (min, max))
+    return list({e.id: e for e in (*examples[:2], *first_use.values(), *extremes)}.values())

@@ -15,7 +15,7 @@ from runexp.data.records import Example
 from runexp.inference.folder import SingleModel, read_description
 from runexp.inference.network import Network, load_encoder
 from runexp.testing.devices import DEVICE, PretendDevice, moved_modules
-from runexp.testing.subject import EXAMPLES, NO_ENTITIES, Subject, Trial
+from runexp.testing.subject import Subject, Trial
 
 # In fp16, steps are skipped while the loss's scale halves its way down from 2**16.
 SETTLING_STEPS = 24
@@ -46,7 +46,7 @@ def gradients_reach_every_parameter(subject: Subject) -> None:
             if parameter.requires_grad and (parameter.grad is None or not parameter.grad.any())
         ]
         _require(not idle, f"no gradient reaches {', '.join(idle)}")
-        batch = _batch(trial, EXAMPLES)
+        batch = _batch(trial, trial.examples)
         plain = trial.task.forward(batch, NO_TAP).losses
         for point, tap in (("lookup", Tap(_blank, None)), ("output", Tap(None, _blank))):
             _require(
@@ -76,8 +76,8 @@ def a_tiny_set_can_be_overfitted(subject: Subject) -> None:
 def a_text_scores_the_same_alone_and_in_a_batch(subject: Subject) -> None:
     with subject.trial() as trial:
         trial.train(3)
-        together = trial.task.forward(_batch(trial, EXAMPLES), NO_TAP)
-        for row, example in enumerate(EXAMPLES):
+        together = trial.task.forward(_batch(trial, trial.examples), NO_TAP)
+        for row, example in enumerate(trial.examples):
             alone = trial.task.forward(_batch(trial, [example]), NO_TAP)
             if together.scores and alone.scores:
                 own = together.scores.logits[row][together.scores.mask[row]].float()
@@ -95,7 +95,7 @@ def saving_and_loading_change_nothing(subject: Subject) -> None:
         saved = (Path(folder) / "first" / "model").rename(Path(folder) / "moved")
         description = read_description(saved, trial.registry)
         assert isinstance(description, SingleModel)
-        batch = _batch(trial, EXAMPLES)
+        batch = _batch(trial, trial.examples)
         tokenizer = description.encoder.load_tokenizer(saved)
         inputs = Batch.of(batch.windows, (), tokenizer, world.device).inputs
         same = all(torch.equal(inputs[name], tensor) for name, tensor in batch.inputs.items())
@@ -111,7 +111,7 @@ def saving_and_loading_change_nothing(subject: Subject) -> None:
 
 def a_text_without_entities_has_a_finite_loss(subject: Subject) -> None:
     with subject.trial() as trial:
-        _require_finite(trial, trial.train(2, [NO_ENTITIES]), "with no entities")
+        _require_finite(trial, trial.train(2, trial.examples[-1:]), "with no entities")
 
 
 def half_precision_stays_finite(subject: Subject) -> None:

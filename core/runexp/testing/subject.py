@@ -44,7 +44,11 @@ def _unmark(index: int, marked: str) -> Example:
 
 
 EXAMPLES = tuple(_unmark(index, marked) for index, marked in enumerate(_MARKED))
-NO_ENTITIES = EXAMPLES[-1]
+# The same texts for a head that gives classes.
+CLASSED = tuple(
+    replace(e, spans=(Span(0, len(e.text), e.spans[0].label if e.spans else "none"),))
+    for e in EXAMPLES
+)
 
 
 @dataclass(frozen=True)
@@ -52,6 +56,8 @@ class Trial:
     task: Task
     loop: Loop
     registry: Registry
+    # The last has no entities.
+    examples: Sequence[Example]
 
     def train(self, steps: int, examples: Sequence[Example] | None = None) -> list[float]:
         """Take steps on all the examples at once, and return the losses."""
@@ -114,14 +120,15 @@ class Subject:
         settings = with_default_loss(validate(kind, table, registry), registry)
         for place, cause in conflicts(table, settings):
             raise InputError(f"{place[0]} {cause}")
-        splits = {"train": EXAMPLES, "dev": EXAMPLES}
+        classes = isinstance(settings, RunSettings) and settings.head.spec.scores == "classes"
+        splits = dict.fromkeys(("train", "dev"), CLASSED if classes else EXAMPLES)
         with tempfile.TemporaryDirectory() as folder:
             models = {name: s._train(Path(folder) / name) for name, s in self.upstream.items()}
             with join(Path(folder) / ".ranks") as world:
                 world = replace(world, device=device or world.device)
                 task, strategies = assemble(settings, splits, models, registry, world.device)
                 loop = Loop(task, strategies, settings, world, Meter("", None))
-                yield Trial(task, loop, registry)
+                yield Trial(task, loop, registry, splits["train"])
 
     def _train(self, folder: Path) -> Path:
         with self.trial() as trial:

@@ -83,6 +83,7 @@ def train(workspace: Workspace, world: World, meter: Meter) -> None:
         report = {
             "labels": task.description.labels,
             "nested": task.description.nested,
+            "single_label": task.description.single_label,
             "hardware": world.describe() | {"precision": precision},
             "history": loop.state.history,
             "best_epoch": loop.state.best_epoch or None,

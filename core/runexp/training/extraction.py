@@ -10,20 +10,44 @@ from torch import nn
 
 from runexp.api.nn import Batch, Loss, Outcome, Tap
 from runexp.api.registry import Registry
-from runexp.api.text import Window
+from runexp.api.text import ClassDecoder, Decoder, Pieces, PromptDecoder, Window
 from runexp.atomic import write_json
 from runexp.data.corpus import raw_text
 from runexp.data.native import write_native
 from runexp.data.records import Example, Splits, is_nested, labels_of
-from runexp.errors import count
+from runexp.errors import InputError, count
 from runexp.evaluation.scoring import score
+from runexp.inference.folder import SingleModel
 from runexp.inference.network import Network
+from runexp.inference.queries import schema_of
+from runexp.inference.windows import prompt_pieces
 from runexp.manifest.schema import RunSettings
+from runexp.training.lessons import label_windows
 from runexp.training.starting import describe, inherit_head, start_encoder
 from runexp.training.task import Evaluation, Task
 from runexp.training.world import World
 
 log = logging.getLogger("runexp")
+
+# A new vocabulary sees a prompt this many times, which is enough for any `min_count`.
+PROMPT_REPEATS = 100
+
+
+def _describe(settings: RunSettings, train: Sequence[Example]) -> SingleModel:
+    nested = is_nested(train) if settings.nested is None else settings.nested
+    description = describe(settings, train).model_copy(
+        update={"head": settings.head_for(train), "labels": labels_of(train), "nested": nested}
+    )
+    decoder = description.decoder()
+    asks = schema_of(train) if isinstance(decoder, PromptDecoder) else {}
+    return description.model_copy(update={"nested": decoder.nested, "asks": asks})
+
+
+def _prompts(decoder: Decoder) -> list[Pieces]:
+    """Each label's prompt, alone and as a relation's."""
+    if not isinstance(decoder, PromptDecoder):
+        return []
+    return [prompt_pieces(decoder.prompt(own, of)) for own in decoder.labels for of in (None, "")]
 
 
 class Extraction(Task):
@@ -35,21 +59,21 @@ class Extraction(Task):
         self.examples = [*splits["train"], *splits.get("pseudo", ())]
         self._splits = {n: s for n, s in splits.items() if n != "pseudo"} | {"train": self.examples}
         # All folds of a run have the labels, and the nesting, of the whole train split.
-        whole = [*splits["train"], *splits.get("oof", ())]
-        nested = is_nested(whole) if settings.nested is None else settings.nested
-        self.description = describe(settings, whole).model_copy(
-            update={"head": settings.head, "labels": labels_of(whole), "nested": nested}
-        )
+        self.description = _describe(settings, [*splits["train"], *splits.get("oof", ())])
+        self._decoder, self._seed = self.description.decoder(), settings.seed
         wider = any(choice.spec.uses_unlabelled(choice.options) for choice in settings.strategies)
         texts = [*self.examples, *(raw_text(splits) if wider else ())]
-        self.encoder = start_encoder(self.description, texts, init, registry)
+        prompts = _prompts(self._decoder) * PROMPT_REPEATS
+        self.encoder = start_encoder(self.description, texts, init, registry, prompts)
         self.model = Network(self.description, self.encoder)
         if init is not None:
             inherit_head(self.model, init, registry)
         assert settings.loss is not None
         self._loss: Loss = settings.loss.factory(settings.loss.options)
-        predictor = self.model.predictor()
-        self._cutter, self._decoder = predictor.cutter, predictor.decoder
+        self._cutter = self.model.predictor().cutter
+        if isinstance(self._decoder, PromptDecoder):
+            for clash in self._cutter.check_prompts(self._decoder):
+                raise InputError(f"{clash}. Reword one, in words that its vocabulary has.")
         self._windows: dict[Example, Sequence[Window]] = {}
         self._unreachable = {
             name: self._survey(name) for name in ("train", "oof", "dev", "test") if name in splits
@@ -58,22 +82,33 @@ class Extraction(Task):
     def _survey(self, split: str) -> dict[str, int]:
         """Report the gold spans that this model cannot give, and keep the training windows."""
         lost: Counter[str] = Counter()
-        blank = 0
+        blank = classless = 0
         for example in self._splits[split]:
-            windows, causes = self._cutter.label(example, self._decoder)
+            windows, causes = label_windows(self._cutter, example, self._decoder)
             lost += causes
-            blank += not windows
-            if split == "train":
+            if not windows and not self._cutter.cut(example):
+                blank += 1
+            elif not windows and isinstance(self._decoder, ClassDecoder):
+                classless += 1
+            if split == "train" and not isinstance(self._decoder, PromptDecoder):
                 self._windows[example] = windows
         fate = "not learnt" if split == "train" else "scored as misses"
         for cause, number in lost.items():
             log.warning("%s: gold spans that %s are %s: %d", split, cause, fate, number)
         if blank and split == "train":
             log.info("train: there is nothing to learn from %s", count(blank, "blank text"))
+        if classless and split == "train":
+            log.warning("train: texts with no class are not learnt from: %d", classless)
         return dict(lost)
 
-    def windows(self, example: Example) -> Sequence[Window]:
-        return self._windows.get(example) or self._cutter.label(example, self._decoder)[0]
+    def windows(self, example: Example, epoch: int = 0) -> Sequence[Window]:
+        if kept := self._windows.get(example):
+            return kept
+        draw = f"{self._seed} {epoch} {example.id}"
+        return label_windows(self._cutter, example, self._decoder, draw)[0]
+
+    def size(self, window: Window) -> int:
+        return 1 if isinstance(self._decoder, ClassDecoder) else len(window.pieces)
 
     def forward(self, batch: Batch, tap: Tap) -> Outcome:
         scores = self.model(batch.inputs, batch.mask, tap)

@@ -63,11 +63,11 @@ class Gradient:
         self.replica = Replica(task.model)
 
     def compute(self, windows: Sequence[Window], progress: Progress) -> float:
-        """Return the step's loss for each position, before any perturbation."""
-        positions = sum(len(window.pieces) for window in windows)
+        """Return the step's mean loss, before any perturbation."""
+        size = sum(map(self._task.size, windows))
         adversaries = [s for s in self._strategies if s.perturbs_embeddings(progress)]
         passes = 1 + len(adversaries)
-        loss = self._sweep(windows, progress, 1 / (positions * passes), adversaries)
+        loss = self._sweep(windows, progress, 1 / (size * passes), adversaries)
         for strategy in self._strategies:
             perturbed = strategy.perturb_weights(progress)
             if perturbed is None:
@@ -75,9 +75,9 @@ class Gradient:
             with perturbed:
                 so_far = torch._foreach_mul(self.replica.gradients, passes / (passes + 1))
                 passes += 1
-                self._sweep(windows, progress, 1 / (positions * passes), ())
+                self._sweep(windows, progress, 1 / (size * passes), ())
             torch._foreach_add_(self.replica.gradients, so_far)
-        return loss / positions
+        return loss / size
 
     def _sweep(
         self,

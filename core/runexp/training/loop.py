@@ -128,7 +128,7 @@ class Loop:
         examples = self._task.examples
         for strategy in self.strategies:
             examples = strategy.examples(examples, epoch)
-        windows = [window for example in examples for window in self._task.windows(example)]
+        windows = [window for example in examples for window in self._task.windows(example, epoch)]
         if not windows:
             raise InputError("every training text is blank. Check the train split.")
         order = np.random.default_rng([self._settings.seed, epoch]).permutation(len(windows))

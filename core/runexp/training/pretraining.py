@@ -55,7 +55,7 @@ class Pretraining(Task):
         self.model = settings.objective.factory(settings.objective.options, self.encoder, pieces)
         accelerate(self.model)
 
-    def windows(self, example: Example) -> Sequence[Window]:
+    def windows(self, example: Example, epoch: int = 0) -> Sequence[Window]:
         return self._cutter.cut(example)
 
     def forward(self, batch: Batch, tap: Tap) -> Outcome:

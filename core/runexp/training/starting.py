@@ -34,11 +34,15 @@ def describe(settings: TrainingSettings, examples: Sequence[Example]) -> SingleM
 
 
 def start_encoder(
-    model: SingleModel, examples: Sequence[Example], init: Path | None, registry: Registry
+    model: SingleModel,
+    examples: Sequence[Example],
+    init: Path | None,
+    registry: Registry,
+    prompts: Sequence[Pieces] = (),
 ) -> Encoder:
     texts = [model.rule.split(example.text)[0] for example in examples]
     if init is None:
-        encoder = model.encoder.factory.create(model.encoder.options, texts)
+        encoder = model.encoder.factory.create(model.encoder.options, [*texts, *prompts])
     else:
         _compare_rules(model, init, registry)
         encoder = load_encoder(model, init)
@@ -88,7 +92,8 @@ def inherit_head(network: Network, init: Path, registry: Registry) -> None:
         log.info(
             "these head weights differ from those of `init` and start anew: %s", ", ".join(left)
         )
-    if added := sorted(set(network.description.labels) - set(source.labels)):
+    added = sorted(set(network.description.labels) - set(source.labels))
+    if added and network.head.classes:
         log.info("these labels are not in `init` and start anew: %s", ", ".join(added))
 
 

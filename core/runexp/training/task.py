@@ -30,7 +30,11 @@ class Task(ABC):
     examples: Sequence[Example]
 
     @abstractmethod
-    def windows(self, example: Example) -> Sequence[Window]: ...
+    def windows(self, example: Example, epoch: int = 0) -> Sequence[Window]: ...
+
+    def size(self, window: Window) -> int:
+        """How much a window adds to the number that a step's loss is divided by."""
+        return len(window.pieces)
 
     @abstractmethod
     def forward(self, batch: Batch, tap: Tap) -> Outcome: ...

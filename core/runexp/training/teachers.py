@@ -9,10 +9,12 @@ import torch
 
 from runexp.api.nn import Batch, Scores
 from runexp.api.registry import Registry
+from runexp.api.text import Window
 from runexp.data.records import Example
 from runexp.inference.folder import SingleModel, read_description
 from runexp.inference.loading import open_model
 from runexp.inference.network import Network
+from runexp.inference.queries import ask
 from runexp.training.task import Task
 
 log = logging.getLogger("runexp")
@@ -66,17 +68,20 @@ class Teachers:
             return "it has other labels"
         if theirs.rule != ours.rule:
             return "it has another rule for positions or normalising"
+        if ask(theirs.decoder(), "") != ask(ours.decoder(), ""):
+            return "it has other prompts"
         tokenizer = teacher.encoder.tokenizer
-        texts = [window.pieces for e in examples for window in self.student.windows(e)]
-        if any(sum(map(tokenizer.cost, pieces)) > tokenizer.limit for pieces in texts):
+        windows = [window for e in examples for window in self.student.windows(e)]
+        if any(sum(map(tokenizer.cost, w.pieces)) > tokenizer.limit for w in windows):
             return "some windows are too long for it (a lower `max_length` would mend that)"
-        longest = max(map(len, texts), default=1)
-        if _layout(teacher, longest) != _layout(student, longest):
-            return "its head scores other spans (see `max_width`)"
+        longest = max(windows, key=lambda window: len(window.pieces), default=None)
+        if longest and _layout(teacher, longest) != _layout(student, longest):
+            return "its head scores other spans (see `max_width` or `multi_label`)"
         return None
 
 
-def _layout(network: Network, length: int) -> torch.Size:
-    vectors = torch.zeros(1, length, network.encoder.size, device=network.device)
+def _layout(network: Network, window: Window) -> tuple[torch.Size, bool]:
+    batch = Batch.of([window], (), network.encoder.tokenizer, network.device)
     with torch.no_grad():
-        return network.head(vectors, vectors[..., 0] == 0).logits.shape
+        scores = network(batch.inputs, batch.mask)
+    return scores.logits.shape, scores.exclusive

@@ -7,6 +7,8 @@ from runexp.api import Example
 from runexp.api.formats import Source, json_lines, native_lines
 from runexp_plugins.formats.records import read_records
 
+WRITES_RELATIONS = True
+
 _STRING = r'"(?:[^"\\]|\\.)*+"'
 # The start of an object, or of spaCy's [text, annotations].
 _RECORD = re.compile(rf"\s*(\{{\s*({_STRING}\s*:|\}}\s*$)|\[\s*{_STRING}\s*,\s*[\[{{])")

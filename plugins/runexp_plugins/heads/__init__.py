@@ -1,6 +1,6 @@
 """Heads: from a vector for each position to scores, and from scores to spans."""
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from runexp.api import HeadSpec, Options, Spec, hookimpl
 
@@ -27,6 +27,28 @@ class GlobalPointerOptions(SpanOptions):
     """One query and key for all labels, with a start and an end score for each label."""
     rotary: bool = True
     """Rotary positions, through which a score can depend on the span's width."""
+
+
+class PromptedOptions(SpanOptions):
+    size: int = Field(64, ge=1)
+    """The size of the projections in which a position is compared with the prompt."""
+    prompts: dict[str, str] = Field(default_factory=dict)
+    """The words that ask for a label, as in { LOC = "place" }. By default, the label's name."""
+    negative_ratio: float = Field(5, ge=0)
+    """The most prompts without an answer that a text gets in an epoch, for each that has one."""
+
+    @field_validator("prompts")
+    @classmethod
+    def _has_words(cls, prompts: dict[str, str]) -> dict[str, str]:
+        for label, words in prompts.items():
+            if not words.strip():
+                raise ValueError(f'the prompt of "{label}" is empty. Describe it, or leave it out.')
+        return prompts
+
+
+class ClassifyOptions(HeadOptions):
+    multi_label: bool | None = None
+    """Whether a text may have any number of classes. By default, as in the training data."""
 
 
 @hookimpl
@@ -76,5 +98,25 @@ def runexp_plugins() -> list[Spec]:
             decoder=f"{__name__}.pointer_decoding:PointerDecoder",
             scores="pointers",
             default_loss="bce",
+        ),
+        HeadSpec(
+            name="prompted",
+            summary="A start and an end score for what a prompt asks for, relations included",
+            options=PromptedOptions,
+            factory=f"{__name__}.prompted:Prompted",
+            decoder=f"{__name__}.prompts:PromptedDecoder",
+            settle=f"{__name__}.prompts:check_prompts",
+            scores="pointers",
+            default_loss="bce",
+        ),
+        HeadSpec(
+            name="classify",
+            summary="One class, or any number of them, for a text of any length",
+            options=ClassifyOptions,
+            factory=f"{__name__}.classify:Classify",
+            decoder=f"{__name__}.class_decoding:ClassifyDecoder",
+            settle=f"{__name__}.class_decoding:settle",
+            scores="classes",
+            default_loss="cross_entropy",
         ),
     ]

@@ -34,8 +34,12 @@ class Pointer(Head):
         return Scores("pointers", logits, mask[..., None].expand(-1, -1, 2))
 
     def targets(self, spans: Sequence[Sequence[Target]], scores: Scores) -> Tensor:
-        gold = torch.zeros_like(scores.logits, dtype=torch.bool)
-        window, start, width, label = coordinates(spans, gold.device)
-        gold[window, start, 0, label] = True
-        gold[window, start + width, 1, label] = True
-        return gold
+        return pointer_targets(spans, scores)
+
+
+def pointer_targets(spans: Sequence[Sequence[Target]], scores: Scores) -> Tensor:
+    gold = torch.zeros_like(scores.logits, dtype=torch.bool)
+    window, start, width, label = coordinates(spans, gold.device)
+    gold[window, start, 0, label] = True
+    gold[window, start + width, 1, label] = True
+    return gold

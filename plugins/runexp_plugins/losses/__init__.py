@@ -39,17 +39,17 @@ def runexp_plugins() -> list[Spec]:
     return [
         LossSpec(
             name="cross_entropy",
-            summary="Softmax cross-entropy, with label smoothing and sampling of negatives",
+            summary="Cross-entropy, with label smoothing and sampling of negatives",
             options=CrossEntropyOptions,
             factory=f"{__name__}.cross_entropy:CrossEntropy",
-            accepts=("tags", "exclusive_spans"),
+            accepts=("tags", "exclusive_spans", "classes"),
         ),
         LossSpec(
             name="focal",
             summary="Cross-entropy that plays down the easy cells",
             options=FocalOptions,
             factory=f"{__name__}.focal:Focal",
-            accepts=("tags", "exclusive_spans", "multilabel_spans", "pointers"),
+            accepts=("tags", "exclusive_spans", "multilabel_spans", "pointers", "classes"),
         ),
         LossSpec(
             name="dice",
@@ -76,7 +76,7 @@ def runexp_plugins() -> list[Spec]:
             summary="Binary cross-entropy for each cell and label",
             options=BceOptions,
             factory=f"{__name__}.bce:Bce",
-            accepts=("multilabel_spans", "pointers"),
+            accepts=("multilabel_spans", "pointers", "classes"),
         ),
         LossSpec(
             name="crf_nll",

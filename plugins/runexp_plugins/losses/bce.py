@@ -7,10 +7,12 @@ from runexp.api.nn import Batch, Loss, Scores
 
 class Bce(Loss):
     def __call__(self, scores: Scores, gold: Tensor, batch: Batch) -> Tensor:
-        logits = scores.cells()
+        logits, wanted = scores.cells(), gold[scores.mask]
+        if scores.exclusive:
+            wanted = nn.functional.one_hot(wanted, logits.shape[1])
         losses = nn.functional.binary_cross_entropy_with_logits(
             logits,
-            gold[scores.mask].float(),
+            wanted.float(),
             pos_weight=logits.new_tensor(self.options.positive_weight),
             reduction="none",
         )

@@ -1,17 +1,26 @@
-"""Softmax cross-entropy over cells."""
+"""Cross-entropy over cells: of a softmax, or for multi-label classes of each sigmoid."""
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from runexp.api import InputError
 from runexp.api.nn import Batch, Loss, Scores
 
 
 class CrossEntropy(Loss):
     def __call__(self, scores: Scores, gold: Tensor, batch: Batch) -> Tensor:
-        classes = gold[scores.mask]
+        logits, classes, smoothing = scores.cells(), gold[scores.mask], self.options.label_smoothing
+        if scores.kind == "classes" and self.options.negative_rate < 1:
+            raise InputError(
+                'loss.negative_rate samples "no entity", which is no class. Remove it.'
+            )
+        if not scores.exclusive:
+            wanted = classes * (1 - smoothing) + smoothing / 2
+            each = nn.functional.binary_cross_entropy_with_logits(logits, wanted, reduction="none")
+            return scores.total(each.sum(1))
         losses = nn.functional.cross_entropy(
-            scores.cells(), classes, reduction="none", label_smoothing=self.options.label_smoothing
+            logits, classes, reduction="none", label_smoothing=smoothing
         )
         if self.options.negative_rate < 1:
             sizes = scores.mask.flatten(1).sum(1).tolist()

@@ -1,12 +1,16 @@
 """Dai and Adel, "An Analysis of Simple Data Augmentation for Named Entity Recognition", COLING
 2020, where it is called mention replacement."""
 
+import logging
 import random
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
-from runexp.api import Example, Span
+from runexp.api import Example, Span, has_classes
 from runexp.api.nn import Strategy
+
+log = logging.getLogger("runexp")
 
 
 def _replaceable(example: Example) -> list[Span]:
@@ -15,7 +19,8 @@ def _replaceable(example: Example) -> list[Span]:
     return [
         span
         for span in spans
-        if all(o.start <= span.start and span.end <= o.end for o in spans if o.overlaps(span))
+        if span.subject is None
+        and all(o.start <= span.start and span.end <= o.end for o in spans if o.overlaps(span))
     ]
 
 
@@ -25,12 +30,19 @@ def _swap(example: Example, old: Span, mention: str) -> Example:
     def move(offset: int) -> int:
         return offset + growth if offset >= old.end else offset
 
-    spans = tuple(Span(move(s.start), move(s.end), s.label) for s in example.spans or ())
-    return Example(example.id, example.text[: old.start] + mention + example.text[old.end :], spans)
+    def moved(span: Span) -> Span:
+        return replace(span, start=move(span.start), end=move(span.end))
+
+    spans = tuple(span.with_subjects(moved) for span in example.spans or ())
+    text = example.text[: old.start] + mention + example.text[old.end :]
+    return Example(example.id, text, spans, absent=example.absent)
 
 
 class EntityReplacement(Strategy):
     def examples(self, examples: Sequence[Example], epoch: int) -> Sequence[Example]:
+        if has_classes(examples):
+            log.warning("entity_replacement changes nothing: the texts have classes, not entities")
+            return examples
         candidates = list(map(_replaceable, examples))
         mentions = defaultdict(list)
         for example, spans in zip(examples, candidates, strict=True):

@@ -6,13 +6,23 @@ from runexp.data.options import ReadOptions
 
 
 @pytest.fixture
-def parse(tmp_path, caplog):
-    """The text and spans of each record in a file of this content."""
+def read(tmp_path, caplog):
+    """The examples in a file of this content."""
     caplog.set_level("INFO", "runexp")
 
     def call(content, **options):
         (tmp_path / "in").write_bytes(content.encode())
-        examples = read_examples(tmp_path / "in", installed().formats(), ReadOptions(**options))
+        return list(read_examples(tmp_path / "in", installed().formats(), ReadOptions(**options)))
+
+    return call
+
+
+@pytest.fixture
+def parse(read):
+    """The text and spans of each of those."""
+
+    def call(content, **options):
+        examples = read(content, **options)
         return [(e.text, e.spans and [span.key for span in e.spans]) for e in examples]
 
     return call

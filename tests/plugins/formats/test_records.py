@@ -120,7 +120,7 @@ GOOD = {"text": TEXT, "spans": [SPAN | {"text": "Port Elm"}]}
     [
         ({"text": TEXT, "spans": [SPAN | {"end": 13, "text": "Port Elm"}]}, "ends are exclusive"),
         ({"text": "青川市东", "label": [{"start_idx": 0, "end_idx": 2, "type": "x"}]}, "--ends"),
-        ({"text": TEXT, "label": "positive"}, "neither spans nor tags"),
+        ({"text": TEXT, "entities": ["Bo"]}, "neither spans nor tags"),
         ({"text": TEXT, "label": [[6, 14, "a"]], "entities": [SPAN]}, "all hold labels"),
         ({"text": TEXT, "labels": [], "entities": [{"from": 6}]}, "is not a span"),
         ({"text": TEXT, "label": {"LOC": ["Port Elm"]}}, "is not a span"),

@@ -43,7 +43,7 @@ def test_cells_are_kept_as_they_are(parse):
         ('id\ttext\n1\t"a\n2\tb"\n', "in:2: the quotes"),
         ("text,Text,label\na,b,[]\n", 'in:1: .*"text" twice'),
         ('text,label\na,"[[0, 1"\n', "in:2: .*not a whole list"),
-        ("label,review\n1,good\n", "in:2: .*neither spans nor tags"),
+        ("entities,review\n1,good\n", "in:2: .*neither spans nor tags"),
         ("id,text\n", "holds no records"),
         ("no,body\n1,Elm\n2,Port\n", "--text-field"),
     ],

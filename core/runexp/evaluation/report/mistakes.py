@@ -32,11 +32,15 @@ class Analysis:
 
 
 def mistakes(truth: Example, spans: Sequence[Span]) -> Iterator[Mistake]:
-    """Each wrong span is paired with at most one unfound gold span: same edges, or else overlap."""
+    """Each wrong span is paired with at most one unfound gold span: same edges, or else overlap.
+
+    Both must have the same subject, or none.
+    """
     true, guessed = ({span.key: span for span in own} for own in (truth.spans or (), spans))
     unfound = [span for key, span in sorted(true.items()) if key not in guessed]
     wrong = [span for key, span in sorted(guessed.items()) if key not in true]
     pairs = [(gold, guess) for gold in unfound for guess in wrong if gold.overlaps(guess)]
+    pairs = [(gold, guess) for gold, guess in pairs if gold.key[3:] == guess.key[3:]]
     pairs.sort(key=lambda p: (p[0].key[:2] != p[1].key[:2], p[0].label != p[1].label))
     for gold, guess in pairs:
         if gold in unfound and guess in wrong:

@@ -29,6 +29,10 @@ class Mark(NamedTuple):
     label: str
     mention: str | None = None
     score: Any = None
+    # The id by which doccano's relations name it.
+    name: Any = None
+    # In runexp's own files, the span that this one is a relation of.
+    subject: Any = None
 
 
 NATIVE = Dialect("runexp")
@@ -90,13 +94,14 @@ def marks_in(field: str, value: Any, names: tuple[str, ...], note: Note) -> Iter
     if not isinstance(value, list) or any(isinstance(item, str | int) for item in value):
         raise InputError(
             f'"{field}" holds {show(value)}, which is neither spans nor tags. Name the field '
-            f"that does with {setting('spans_field')}, or set it to none to read only the texts."
+            f"that does with {setting('spans_field')}, or set it to none to read only the texts. "
+            f"For the texts' classes, set {setting('class_field')}."
         )
     for item in value:
         if isinstance(item, dict) and item.get("answer") in ("reject", "ignore"):
             note("rejected spans skipped")
         elif isinstance(item, dict):
-            if not item.keys() <= _KNOWN_KEYS:
+            if item.keys() - _KNOWN_KEYS - ({"subject"} if _subject(item) else set()):
                 note("spans whose other keys were ignored")
             yield from _from_object(item, names)
         elif isinstance(item, list) and len(item) in (3, 4):
@@ -142,8 +147,12 @@ def _mark(item: Any, dialect: Dialect, start: Any, end: Any, label: Any, mention
         label = label.strip(" ")
     if not (label and isinstance(label, str) and isinstance(mention, str | None)):
         raise _not_a_span(item)
-    score = item.get("score") if isinstance(item, dict) and dialect is not CLUENER else None
-    return Mark(dialect, start, end, label, mention, score)
+    own = item if isinstance(item, dict) and dialect is not CLUENER else {}
+    return Mark(dialect, start, end, label, mention, own.get("score"), own.get("id"), _subject(own))
+
+
+def _subject(item: dict[str, Any]) -> Any:
+    return item["subject"] if isinstance(item.get("subject"), dict) else None
 
 
 def _not_a_span(item: Any) -> InputError:

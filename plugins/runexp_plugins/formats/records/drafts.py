@@ -18,6 +18,7 @@ from runexp.api.formats import (
     split_text,
 )
 from runexp_plugins.formats.records.cells import is_packed, unpack
+from runexp_plugins.formats.records.classes import ClassReader, class_field
 from runexp_plugins.formats.records.dialects import Mark, marks_in
 from runexp_plugins.formats.records.fields import (
     IDS,
@@ -35,7 +36,7 @@ from runexp_plugins.formats.records.layouts import Layout, flatten
 # The line and the value of each record of a file. Every call starts over.
 Values = Callable[[Source], Iterator[tuple[int, Any]]]
 
-# The joiner is settled on this many records.
+# The joiner, and whether the labels are classes, are settled on this many records.
 SURVEY_RECORDS = 1000
 
 _ESCAPE = re.compile(r"\\u([0-9a-f]{4})")
@@ -53,9 +54,10 @@ class Draft:
     tokens: Offsets | None
     # Whether the tokens were plain strings, which a span's offsets may then count.
     countable: bool
-    # A labelled record has one of these two.
+    # A labelled record has one of these three.
     marks: list[Mark] | None
     tags: list[Any] | None
+    classes: list[str] | None
     # The id, and the fields that are carried through.
     rest: Record
 
@@ -82,19 +84,27 @@ class Drafts:
 
     def __init__(self, source: Source, values: Values) -> None:
         self._source, self._values = source, values
+        self._classes: ClassReader | None = None
 
     def again(self) -> "Drafts":
         """For a look ahead, whose notes must not be counted twice."""
         return Drafts(Source(self._source.path, self._source.options), self._values)
 
     def __iter__(self) -> Iterator[Draft]:
-        joiner = self._joiner()
+        ahead = self.again()
+        sample = [record for *_, record in islice(ahead._records(), SURVEY_RECORDS)]
+        joiner = choose_joiner(map(self._sample_words, sample), self._source.options.joiner)
+        field = class_field(sample, ahead._source)
+        self._classes = ClassReader(self._source, field) if field else None
+        del sample
         for line, prefix, layout, record in self._records():
             try:
                 draft = self._draft(line, prefix, layout, dict(record), joiner)
             except InputError as error:
                 raise self._source.error(line, f"{prefix}{error}") from error
             yield draft
+        if self._classes:
+            self._classes.finish()
 
     def _records(self) -> Iterator[tuple[int, str, Layout, Record]]:
         source, previous, number = self._source, 0, 0
@@ -108,10 +118,6 @@ class Drafts:
                 number += 1
                 yield line, f"record {number}: " if line == previous else "", layout, record
                 previous = line
-
-    def _joiner(self) -> str:
-        sample = (record for *_, record in islice(self.again()._records(), SURVEY_RECORDS))
-        return choose_joiner(map(self._sample_words, sample), self._source.options.joiner)
 
     def _sample_words(self, record: Record) -> list[str]:
         """The tokens of a record, if it has any. Faults are left for the reading to cite."""
@@ -140,8 +146,10 @@ class Drafts:
         identity = record.pop(name) if name else None
         if isinstance(identity, float) and identity.is_integer():
             identity = int(identity)
-        marks = tags = None
-        if key := choose_labels(record, source, line):
+        marks = tags = classes = None
+        if self._classes:
+            classes = self._classes.take(record)
+        elif key := choose_labels(record, source, line):
             value = labels_in(record.pop(key))
             if is_tag_row(value):
                 tags = value
@@ -153,7 +161,9 @@ class Drafts:
             if record.pop(taken, None):
                 source.note(f'records whose field "{taken}" was not read', line)
         rest = {**record, "id": None if identity == "" else identity}
-        return Draft(line, prefix, layout, text, has_text, tokens, countable, marks, tags, rest)
+        return Draft(
+            line, prefix, layout, text, has_text, tokens, countable, marks, tags, classes, rest
+        )
 
     def _take_text(self, record: Record) -> tuple[str | None, list[Any] | None]:
         """Remove the text and the tokens from the record. It must have at least one."""

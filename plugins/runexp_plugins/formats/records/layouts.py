@@ -115,10 +115,8 @@ def _uie(record: Record, note: Note) -> Iterator[Record]:
         note("prompts that ask for a class, skipped")
         yield {"text": text}
         return
-    subject = prompt.rpartition("的")[0]
-    if len(subject) > 1 and subject in text and record["result_list"]:
-        note("prompts that seem to ask for a relation, read as labels")
-    yield {"text": text, "spans": [{**span, "label": prompt} for span in record["result_list"]]}
+    spans = [{**span, "label": prompt} for span in record["result_list"]]
+    yield {"text": text, "spans": spans, "absent_labels": [] if spans else [prompt.strip(" ")]}
 
 
 def _spacy_corpus(document: Record, note: Note) -> Iterator[Record]:

@@ -71,9 +71,8 @@ def find_header(source: Source) -> Header | None:
 
 def _candidates(source: Source, separator: str) -> Iterator[Header]:
     options = source.options
-    named = {
-        plain(name) for name in (options.text_field, options.spans_field, options.id_field) if name
-    }
+    fields = (options.text_field, options.spans_field, options.class_field, options.id_field)
+    named = {plain(name) for name in fields if name}
     texts = {*TEXT, *TOKENS, plain(options.text_field or "text")}
     if options.text_field and options.text_field.isdecimal():
         width = _steady_width(source.head, separator)

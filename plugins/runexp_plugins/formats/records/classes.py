@@ -1,0 +1,119 @@
+"""Fields that hold each text's classes, and not spans or tags."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+from runexp.api import InputError
+from runexp.api.formats import NO_FIELD, Source, setting, show, suggest
+from runexp_plugins.formats.records.cells import unpack
+from runexp_plugins.formats.records.dialects import holds_spans
+from runexp_plugins.formats.records.fields import (
+    SPANS,
+    TOKENS,
+    Record,
+    choose_labels,
+    find,
+    is_tag_row,
+    labels_in,
+    plain,
+)
+from runexp_plugins.formats.tagging import name_of
+
+# A list of words under another usual name, such as "entities", is more likely one of mentions.
+NAMES = ("label", "labels", "tag", "tags", "标签")
+JOINERS = ",;|，、"
+
+# Spreadsheets and pandas turn 1 into "1" and 1.0.
+_NUMBER = re.compile(r"(-?\d{1,9})(\.0+)?")
+_MISSPELT_TAGS = re.compile(r"\s*[BIESM][_.:]\S+\s+[BIESM][_.:]")
+
+
+def class_field(sample: Iterable[Record], source: Source) -> str | None:
+    """Settled for the whole file, so that one damaged record of spans cannot pass for a class."""
+    if named := source.options.class_field:
+        return None if named == NO_FIELD else named
+    votes: Counter[str | None] = Counter()
+    for record in sample:
+        try:
+            key = choose_labels(record, source, 0)
+            value = labels_in(record[key]) if key else None
+        except InputError:
+            # The reading cites it, with its line.
+            votes[None] += 1
+            continue
+        if key and value not in (None, "", [], {}):
+            usual = source.options.spans_field or plain(key) in NAMES
+            votes[key if usual and _are_classes(value, record) else None] += 1
+    return max(votes, key=lambda key: (votes[key], key is None), default=None)
+
+
+def _are_classes(value: Any, record: Record) -> bool:
+    if isinstance(value, str):
+        return not _MISSPELT_TAGS.match(value)
+    if not isinstance(value, list):
+        return not isinstance(value, dict)
+    words = all(isinstance(item, str) for item in value) and len(set(value)) == len(value)
+    # B, M and S are tags too, but one letter alone is far more often a grade or a size.
+    letter = words and len(value) == len(value[0]) == 1 and value != ["O"]
+    return words and (letter or not is_tag_row(value)) and find(record, TOKENS) is None
+
+
+class ClassReader:
+    def __init__(self, source: Source, field: str) -> None:
+        self._source, self._field = source, field
+        self._seen: set[str] = set()
+        self._names: set[str] = set()
+
+    def take(self, record: Record) -> list[str] | None:
+        """Remove the record's classes from it. None if it is unlabelled."""
+        options = self._source.options
+        key = self._field if self._field in record else find(record, [plain(self._field)])
+        self._names.update(record)
+        for other in () if options.class_field else record.keys() - {key}:
+            if plain(other) in SPANS and holds_spans(labels_in(record[other])):
+                raise InputError(
+                    f'"{self._field}" holds classes, and "{other}" holds spans. Choose with '
+                    f"{setting('class_field')} or {setting('spans_field')}."
+                )
+        value = unpack(record.pop(key)) if key else None
+        if isinstance(value, str) and options.class_separator:
+            value = [part for part in value.split(options.class_separator) if part.strip()]
+        elif value is None or (isinstance(value, str) and not value.strip()):
+            return None
+        names = list(map(self._name, value if isinstance(value, list) else [value]))
+        if len(set(names)) < len(names):
+            raise InputError(
+                f"{show(value)} has a class twice. List each of the text's classes once, by its "
+                "name or number, and not a 0 or 1 for every class."
+            )
+        self._seen.update(names)
+        return names
+
+    def _name(self, value: Any) -> str:
+        name = str(value).lower() if isinstance(value, bool) else str(value).strip()
+        if not isinstance(value, str | int | float) or not name:
+            raise InputError(
+                f'"{self._field}" holds classes in this file, and {show(value)} is none. '
+                "Give a name or a number, or a list of them."
+            )
+        if number := _NUMBER.fullmatch(name):
+            names = self._source.options.label_names
+            return name_of(int(number[1]), names) if names else number[1]
+        return name
+
+    def finish(self) -> None:
+        # A test split shares its options with train, and need not have the field.
+        if find(self._names, [plain(self._field)]) is None:
+            hint = f". {suggest(self._field, self._names)[:-1]}" if self._names else ""
+            self._source.note(f'no record has "{self._field}", so all are unlabelled{hint}')
+        for joiner in JOINERS:
+            for name in sorted(name for name in self._seen if joiner in name):
+                if self._seen.intersection(map(str.strip, name.split(joiner))):
+                    self._source.note(
+                        f"{show(name)} was read as one class. If it is several, set "
+                        f"{setting('class_separator', repr(joiner))}",
+                        warn=True,
+                    )
+                    return

@@ -1,0 +1,43 @@
+"""The wording of the `prompted` head's prompts."""
+
+import logging
+from collections.abc import Sequence
+
+from runexp.api import Example, InputError, PromptDecoder
+from runexp.api.formats import is_unspaced, suggest
+from runexp_plugins.heads import PromptedOptions
+from runexp_plugins.heads.pointer_decoding import PointerDecoder
+
+log = logging.getLogger("runexp")
+
+
+class PromptedDecoder(PointerDecoder, PromptDecoder):
+    def prompt(self, label: str, subject: str | None) -> str:
+        """A relation is worded as in UIE's Chinese and English files."""
+        words: str = self.options.prompts.get(label, label)
+        if subject is None:
+            return words
+        return f"{subject}的{words}" if is_unspaced([words]) else f"{words} of {subject}"
+
+    def negatives(self, positives: int) -> int:
+        # A text with no entities counts as one with a single label, or it would teach nothing.
+        return int(self.options.negative_ratio * max(1, positives))
+
+
+def check_prompts(options: PromptedOptions, train: Sequence[Example]) -> PromptedOptions:
+    labels = {span.label for example in train for span in example.spans or ()}
+    askers: dict[str, str] = {}
+    for label in sorted(labels):
+        words = options.prompts.get(label, label)
+        if (other := askers.setdefault(words, label)) != label:
+            raise InputError(
+                f'the labels "{other}" and "{label}" both have the prompt "{words}", so the model '
+                "could not tell them apart. Reword one in head.prompts, or merge them with "
+                "data.rename."
+            )
+    if odd := sorted(options.prompts.keys() - labels):
+        log.warning(
+            "head.prompts describes what is no label of train, and so is not learnt: %s. %s",
+            *(", ".join(odd), suggest(odd[0], labels)),
+        )
+    return options
