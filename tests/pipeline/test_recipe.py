@@ -200,12 +200,24 @@ def test_the_table_marks_a_vote_whose_seed_failed_and_steps_that_are_gone(projec
     assert seeds == ["failed"] * 3 and vote.startswith("not started: needs a-seed1")
 
 
+def test_runs_that_leak_the_same_records_share_one_warning(project, caplog):
+    tiny.write_lines(project.corpus / "train.jsonl", [bo("Bo a"), bo("Bo b")])
+    tiny.write_lines(project.root / "other.jsonl", [bo("Bo c")])
+    tiny.write_lines(project.corpus / "dev.jsonl", [bo("Bo a"), bo("Bo c"), bo("Bo d")])
+    steps = '[runs.a]\nseeds = [1, 2, 3]\n[runs.b]\ndata.train = "other.jsonl"'
+    experiment, _ = datasets(project, steps)
+    experiment.leaks.warn(experiment.steps)
+    shared, own = (line for line in caplog.messages if "dev texts are seen" in line)
+    assert shared.startswith("a-seed1: 1 of 3") and "holds for 2 other runs" in shared
+    assert own.startswith("b: 1 of 3") and "other run" not in own
+
+
 def test_the_guard_finds_the_dev_texts_of_ccks_in_ncap(corpora, tmp_path, caplog):
     extra = [corpora / "ncap" / f"{split}.txt" for split in ("train", "dev", "test")]
     overrides = {"runs.extra_bert.data.train": extra}
     [experiment] = open_experiments(FULL, corpora / "ccks2021", overrides, "row05", None, tmp_path)
     caplog.set_level(logging.INFO)
-    experiment.leaks.warn(experiment.manifest.steps["extra_bert"])
+    experiment.leaks.warn(experiment.steps)
     assert "extra_bert: 849 of 1,970 dev texts are seen" in caplog.text
     sources = experiment.leaks.sources(experiment.manifest.steps["row05"], "dev")
     assert {name: len(ids) for name, ids in sources.items()} == {"extra_bert": 849, "row05": 20}

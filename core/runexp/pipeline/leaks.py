@@ -1,9 +1,10 @@
 """The leak guard: which scored texts a step, or one that it learnt from, saw with their labels."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from runexp.data.normalising import Normalisation, identity
+from runexp.errors import count
 from runexp.manifest.schema import RunSettings
 from runexp.manifest.steps import Manifest, Step
 from runexp.pipeline.datasets import Datasets
@@ -44,14 +45,21 @@ class Leaks:
             self._texts[key] = {identity(example.text, rules) for example in train}
         return self._texts[key]
 
-    def warn(self, step: Step) -> None:
-        for split, examples in self._datasets.of(step).scored.items():
-            if sources := self.sources(step, split):
-                leaked = set().union(*sources.values())
-                log.warning(
-                    "%s: %s of %s %s texts are seen with their labels in training (%s). The table "
-                    "also gives the score on the rest%s.",
-                    *(step.name, f"{len(leaked):,}", f"{len(examples):,}", split),
-                    ", ".join(f"{len(ids):,} by {name}" for name, ids in sources.items()),
-                    "" if split == "oof" else ", and data.drop_leaks = true leaves them out",
-                )
+    def warn(self, steps: Iterable[Step]) -> None:
+        """One warning for each set of leaked records, however many of these runs share it."""
+        alike: dict[tuple[str, int, frozenset[str]], list[Step]] = {}
+        for step in steps:
+            if isinstance(step.settings, RunSettings):
+                for split, examples in self._datasets.of(step).scored.items():
+                    if leaked := frozenset(self.ids(step, split)):
+                        alike.setdefault((split, len(examples), leaked), []).append(step)
+        for (split, total, leaked), runs in alike.items():
+            sources = self.sources(runs[0], split)
+            log.warning(
+                "%s: %s of %s %s texts are seen with their labels in training (%s).%s The table "
+                "also gives the score on the rest%s.",
+                *(runs[0].name, f"{len(leaked):,}", f"{total:,}", split),
+                ", ".join(f"{len(ids):,} by {name}" for name, ids in sources.items()),
+                f" The same holds for {count(len(runs) - 1, 'other run')}." if runs[1:] else "",
+                "" if split == "oof" else ", and data.drop_leaks = true leaves them out",
+            )

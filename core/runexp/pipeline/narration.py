@@ -21,14 +21,13 @@ from runexp.pipeline.preflight import check_data
 
 def narrate(experiment: Experiment) -> str:
     check_data(experiment)
+    experiment.leaks.warn(experiment.steps)
     manifest = experiment.manifest
     lines = [": ".join(filter(None, (str(manifest.path), manifest.description)))]
     data = None
     for step in experiment.steps:
         if (own := _data(experiment.datasets.of(step))) != data:
             lines += ["", f"Data: {(data := own)}"]
-        if isinstance(step.settings, RunSettings):
-            experiment.leaks.warn(step)
         lines += ["", f"{step.name} ({step.settings.kind}): {_status(experiment, step)}"]
         lines += [f"    {line}" for line in _work(step, experiment.datasets.of(step))]
         if step.settings.description:

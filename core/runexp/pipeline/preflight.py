@@ -49,8 +49,7 @@ def check_steps(experiments: Sequence[Experiment]) -> list[tuple[Experiment, Ste
             if planned is None or not experiment.find(planned):
                 _prepare_plugins(experiment, step)
                 pending.append((experiment, step))
-                if isinstance(step.settings, RunSettings):
-                    experiment.leaks.warn(step)
+        experiment.leaks.warn(step for owner, step in pending if owner is experiment)
     for experiment in experiments:
         _check_output(experiment)
     return pending
