@@ -8,7 +8,7 @@ from runexp.data.folders import splits_named_by
 from runexp.data.settings import DataSettings
 from runexp.errors import InputError
 
-TAGGED = "Elmford B-LOC\n\nrain O\n"
+TAGGED = "in O\nElmford B-LOC\n\nrain O\n"
 BARE = '{"text": "rain"}\n'
 
 
@@ -60,9 +60,9 @@ def test_a_folder_gives_its_splits(tmp_path):
     corpus = load(tmp_path, files, limit=1)
     assert (corpus.name, corpus.synthetic, corpus.credit) == (tmp_path.name, False, None)
     assert {split: [(e.text, bool(e.spans)) for e in s] for split, s in corpus.splits.items()} == {
-        "train": [("Elmford", True)],
+        "train": [("in Elmford", True)],
         "test": [("rain", False)],
-        "unlabelled": [("Elmford", False)],
+        "unlabelled": [("in Elmford", False)],
     }
     assert corpus.splits["unlabelled"][0].spans is None
 

@@ -12,7 +12,7 @@ from runexp.data.known import KNOWN, KnownCorpus, credit_for
 from runexp.data.settings import DataSettings
 from runexp.errors import RunError
 
-CONTENT = b"Elmford B-LOC\n"
+CONTENT = b"in O\nElmford B-LOC\n"
 
 
 @pytest.fixture
@@ -40,7 +40,7 @@ def load(corpus="ncap"):
 def test_a_corpus_is_downloaded_once_and_credited(served, caplog):
     with caplog.at_level(logging.INFO, "runexp"):
         corpus = load()
-    assert (corpus.name, corpus.splits["train"][0].text) == ("ncap", "Elmford")
+    assert (corpus.name, corpus.splits["train"][0].text) == ("ncap", "in Elmford")
     assert "A. Author" in caplog.text
     served.unlink()
     assert load() == corpus
