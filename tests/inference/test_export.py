@@ -13,7 +13,7 @@ import tiny
 from project import LSTM
 from runexp.api.int8 import freeze_int8
 from runexp.api.nn import Batch
-from runexp.inference.graph import check_graph, write_graph
+from runexp.inference.graph import check_graph, probe, write_graph
 from runexp.inference.onnx_runtime import open_exported
 from runexp.testing import Subject
 from runexp.testing.subject import EXAMPLES
@@ -57,10 +57,33 @@ def test_stacked_and_fused_encoders_export(tmp_path):
     with Subject(encoder=fused).trial() as trial:
         trial.train(3)
         network, scorer = trial.task.model, exported(trial.task.model, tmp_path)
-        check_graph(network, scorer, 1e-4)
+        check_graph(network, scorer)
         trial.train(1)
         with pytest.raises(runexp.RunError, match="gives other scores"):
-            check_graph(network, scorer, 1e-4)
+            check_graph(network, scorer)
+
+
+def test_an_int8_graph_may_differ_by_what_rounding_explains_and_no_more(monkeypatch):
+    # Rounding this coarse moves the scores by a tenth or more, as it can in a new BERT.
+    monkeypatch.setattr("runexp.api.int8.LEVELS", 7)
+    with Subject(encoder=NEW).trial() as trial:
+        network = trial.task.model.eval()
+        unrounded = probe(network)
+        freeze_int8(network.encoder)
+        rounded = probe(network)
+    cells = [(a.cells(), b.cells()) for a, b in zip(rounded, unrounded, strict=True)]
+    error = max((own - plain).square().mean().sqrt() for own, plain in cells)
+    assert all(error > own.square().mean().sqrt() / 10 for own, _ in cells)
+
+    def off_by(gap):
+        answers = iter(rounded)
+        return lambda windows: ((next(answers).logits + gap).numpy(), None)
+
+    check_graph(network, off_by(error), unrounded)
+    with pytest.raises(runexp.RunError, match=r"with 1 position: they lie .* int8 products"):
+        check_graph(network, off_by(3 * error), unrounded)
+    with pytest.raises(runexp.RunError, match="with 1 position: they lie"):
+        check_graph(network, off_by(error))
 
 
 def test_qat_simulates_what_the_int8_graph_does_whatever_the_batch(tmp_path):

@@ -15,15 +15,13 @@ from runexp.errors import RunError, count
 from runexp.evaluation.scoring import score
 from runexp.inference.card import write_card
 from runexp.inference.folder import VotedModel, member_folder, read_description, write_description
-from runexp.inference.graph import check_graph, write_graph
+from runexp.inference.graph import check_graph, probe, write_graph
 from runexp.inference.loading import open_model, require_head
 from runexp.inference.network import read_network
 from runexp.inference.onnx_runtime import open_exported
 
 log = logging.getLogger("runexp")
 
-# How far the graph's scores may lie from torch's. In int8, float noise can flip a rounding.
-FP32_TOLERANCE, INT8_TOLERANCE = 1e-3, 5e-2
 # The share of records, and one more, whose spans may differ in fp32 through near-ties.
 NEAR_TIES = 0.001
 
@@ -100,11 +98,12 @@ def _convert(source: Path, target: Path, registry: Registry, int8: bool) -> None
     shutil.copytree(source, target, ignore=shutil.ignore_patterns("*.safetensors*"))
     exported = description.model_copy(update={"runtime": "onnx"})
     write_description(target, exported)
+    unrounded = probe(network) if int8 else []
     if int8:
         freeze_int8(network.encoder)
     write_graph(network, target)
     scorer = open_exported(exported, target, "cpu").scorer
-    check_graph(network, scorer, INT8_TOLERANCE if int8 else FP32_TOLERANCE)
+    check_graph(network, scorer, unrounded)
 
 
 def _try(folder: Path, registry: Registry, examples: Sequence[Example]) -> _Trial:

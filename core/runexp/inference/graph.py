@@ -7,14 +7,13 @@ from contextlib import contextmanager
 from itertools import cycle, islice
 from pathlib import Path
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
-from runexp.api.nn import Batch
+from runexp.api.nn import Batch, Scores
 from runexp.api.text import PromptDecoder, Window
 from runexp.data.records import Example
-from runexp.errors import RunError
+from runexp.errors import RunError, count
 from runexp.inference.network import Network
 from runexp.inference.onnx_runtime import GRAPH, MASK, OUTPUTS
 from runexp.inference.predictor import Scorer
@@ -26,6 +25,10 @@ ONE_FILE_BYTES = 1_800_000_000
 TRACED = (9, 5, 7)
 PROBED = ((1,), (2, 1), (13, 30, 4, 21, 8), (150, 70), (10**4,))
 PROBE_TEXT = "Ada Quill left 12 Elmford Road, 青川市柳岸路 7 号, on Friday. "
+# How far the graph's scores may lie from torch's: a share of their size, and in int8 also a
+# multiple of the error of rounding.
+FLOAT_NOISE, ROUNDING_MARGIN = 1e-3, 2
+EXPORTER_LOGS = ("torch.onnx", "onnxscript", "onnx_ir")
 
 
 class _Graph(nn.Module):
@@ -82,32 +85,55 @@ def write_graph(network: Network, folder: Path) -> None:
 
 @contextmanager
 def _exporter_quietened() -> Iterator[None]:
-    """It warns of its own deprecations, and of torchvision. The graph is verified afterwards."""
-    log = logging.getLogger("torch.onnx")
-    level = log.level
-    log.setLevel(logging.ERROR)
+    """It warns of its own deprecations and skipped optimisations. The graph is verified later."""
+    levels = {log: log.level for log in map(logging.getLogger, EXPORTER_LOGS)}
+    for log in levels:
+        log.setLevel(logging.ERROR)
     try:
         with warnings.catch_warnings(action="ignore"):
             yield
     finally:
-        log.setLevel(level)
+        for log, level in levels.items():
+            log.setLevel(level)
 
 
-def check_graph(network: Network, scorer: Scorer, tolerance: float) -> None:
-    """Require the network's scores, to within a share of their norm, at untraced shapes."""
-    for lengths in PROBED:
+@torch.no_grad()
+def probe(network: Network) -> list[Scores]:
+    """The network's scores at shapes that are not traced."""
+    batches = (_batch(network, lengths) for lengths in PROBED)
+    return [network(batch.inputs, batch.mask) for batch in batches]
+
+
+def check_graph(network: Network, scorer: Scorer, unrounded: Sequence[Scores] = ()) -> None:
+    """Require the network's scores at untraced shapes. For int8, give the probe of its fp32 form.
+
+    In int8, float noise tips a rounding, and every later layer then rounds differently. So two
+    right results can differ by nearly as much as rounding moves this model, and that is measured.
+    """
+    probed = probe(network)
+    pairs = zip(probed, unrounded, strict=bool(unrounded))
+    rounding = max((_size(own.cells() - plain.cells()) for own, plain in pairs), default=0.0)
+    advice = "The encoder or head probably loops or branches on a size in Python."
+    if unrounded:
+        advice += " If it exports without int8, this CPU's int8 products are at fault."
+    for lengths, scores in zip(PROBED, probed, strict=True):
         batch = _batch(network, lengths)
-        shape = f"a batch of {len(lengths)} with {batch.mask.shape[1]} positions"
-        advice = "The encoder or head probably loops or branches on a size in Python."
-        with torch.no_grad():
-            scores = network(batch.inputs, batch.mask)
+        shape = f"a batch of {len(lengths)} with {count(batch.mask.shape[1], 'position')}"
         try:
-            logits = scorer(batch.windows)[0]
+            logits = torch.from_numpy(scorer(batch.windows)[0])
         except RunError as error:
             raise RunError(f"the exported graph fails on {shape}. {advice}\n{error}") from error
-        real, expected = scores.mask.numpy(), scores.cells().numpy()
-        same = logits.shape == scores.logits.shape and bool(
-            np.linalg.norm(logits[real] - expected) <= tolerance * np.linalg.norm(expected)
-        )
-        if not same:
-            raise RunError(f"the exported graph gives other scores for {shape}. {advice}")
+        if logits.shape != scores.logits.shape:
+            fault = f"their shape is {tuple(logits.shape)}, not {tuple(scores.logits.shape)}"
+        else:
+            gap = _size(logits[scores.mask] - scores.cells())
+            allowed = FLOAT_NOISE * _size(scores.cells()) + ROUNDING_MARGIN * rounding
+            if gap <= allowed:
+                continue
+            fault = f"they lie {gap:.2g} from torch's, and noise explains {allowed:.2g}"
+        raise RunError(f"the exported graph gives other scores for {shape}: {fault}. {advice}")
+
+
+def _size(values: Tensor) -> float:
+    """The root mean square."""
+    return float(values.square().mean().sqrt())
