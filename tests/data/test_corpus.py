@@ -54,6 +54,15 @@ def test_max_unlabelled_samples_that_split_alone_whatever_its_order(tmp_path, ca
     assert kept(range(100), max_unlabelled=200) == list(range(100))
 
 
+def test_spans_over_whole_texts_are_held_out_as_classes_unless_turned_off(tmp_path, caplog):
+    caplog.set_level("INFO")
+    files = {"train": "Elmford B-LOC\n"}
+    with pytest.raises(InputError, match=r"set data\.hold_out = 0"):
+        load(tmp_path, files)
+    assert "is a corpus of classes" in caplog.text
+    assert list(load(tmp_path, files, hold_out=0).splits) == ["train"]
+
+
 def test_a_folder_gives_its_splits(tmp_path):
     (tmp_path / "old_train").mkdir()
     files = {"train": TAGGED, ".train.swp": "", "test": BARE, "unlabelled": TAGGED, "README": ""}

@@ -105,6 +105,11 @@ def _hold_out(name: str, splits: dict[str, list[Example]], settings: DataSetting
     dev = settings.hold_out
     if dev is None and "dev" not in splits and has_classes(splits.get("train", ())):
         dev = CLASSES_HOLD_OUT
+        log.info(
+            "Every span of train is a whole text, so %s is a corpus of classes, and "
+            "data.hold_out is %g unless you set it.",
+            *(name, dev),
+        )
     shares = {"test": ("hold_out_test", settings.hold_out_test), "dev": ("hold_out", dev)}
     for split, (key, share) in shares.items():
         if share and split in splits:

@@ -23,9 +23,10 @@ def hold_out(
     """Train and the new split, each in the given order. No group of related records is parted."""
     groups = related(examples, rules)
     if len(groups) < 2:
+        key = f"data.hold_out{'_test' * (split == 'test')}"
         raise InputError(
-            f"data.hold_out{'_test' * (split == 'test')}: the train split is one document or one "
-            f"repeated text, so no part of it can be held out. Give data.{split} a file."
+            f"{key}: the train split is one document or one repeated text, so no part of it can "
+            f"be held out. Give data.{split} a file, or set {key} = 0 to go without."
         )
 
     groups.sort(key=lambda group: _lot(min(examples[index].text for index in group), seed))
