@@ -4,10 +4,10 @@ python benchmarks/prompt_cost.py PROMPTED OTHER FILE
 """
 
 import argparse
-import statistics
-import time
-from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
+
+from timing import alternate
 
 import runexp
 from runexp.api.registry import installed
@@ -15,17 +15,6 @@ from runexp.data.files import read_examples
 
 TEXTS = 100
 ROUNDS = 3
-
-
-def milliseconds_a_text(folder: Path, texts: Sequence[str], schema: list[str] | None) -> float:
-    model = runexp.load(folder, schema=schema)
-    model.predict(texts[:8])
-    seconds = []
-    for _ in range(ROUNDS):
-        start = time.perf_counter()
-        model.predict(texts)
-        seconds.append(time.perf_counter() - start)
-    return 1000 * statistics.median(seconds) / len(texts)
 
 
 def main() -> None:
@@ -38,12 +27,16 @@ def main() -> None:
         examples = list(read_examples(options.file, installed().formats(), None))
         texts = [example.text for example in examples[:TEXTS]]
         labels = sorted({span.label for example in examples for span in example.spans or ()})
-        for name, folder, schema in (
-            ("1 prompt", options.prompted, labels[:1]),
-            (f"{len(labels)} prompts", options.prompted, labels),
-            ("no prompts", options.other, None),
-        ):
-            print(f"{name}: {milliseconds_a_text(folder, texts, schema):.1f} ms a text")
+        models = {
+            "1 prompt": runexp.load(options.prompted, schema=labels[:1]),
+            f"{len(labels)} prompts": runexp.load(options.prompted, schema=labels),
+            "no prompts": runexp.load(options.other),
+        }
+        for model in models.values():
+            model.predict(texts[:8])
+        work = {name: (len(texts), partial(model.predict, texts)) for name, model in models.items()}
+        for name, rate in alternate(ROUNDS, work).items():
+            print(f"{name}: {1000 / rate:.1f} ms a text")
     except runexp.InputError as error:
         parser.error(str(error))
 

@@ -5,18 +5,16 @@ python benchmarks/run.py --data DIR [--json]
 
 import argparse
 import json
-import statistics
 import sys
 import tempfile
-from collections.abc import Callable, Mapping
 from contextlib import redirect_stdout
 from pathlib import Path
-from time import perf_counter
 from typing import Any
 
 import torch
 from ours import Run, encoder_flops, matrix_rate
 from peers import Peer
+from timing import alternate
 
 import runexp
 from runexp.api.registry import installed
@@ -26,18 +24,6 @@ from runexp.training.world import World, join
 
 BATCH = 32
 PIPELINE_BATCHES = (1, 4, 8, 16, 32, 64)
-
-
-def alternate(rounds: int, work: Mapping[str, tuple[float, Callable[[], Any]]]) -> dict[str, float]:
-    """The median rate of each (amount, function). They take turns, so drift hits all alike."""
-    rates: dict[str, list[float]] = {name: [] for name in work}
-    for _ in range(rounds):
-        for name, (amount, function) in work.items():
-            began = perf_counter()
-            function()
-            rates[name].append(amount / (perf_counter() - began))
-            print(f"{name}: {rates[name][-1]:.1f}", file=sys.stderr)
-    return {name: statistics.median(own) for name, own in rates.items()}
 
 
 def measure(options: argparse.Namespace, world: World, scratch: Path) -> dict[str, Any]:
