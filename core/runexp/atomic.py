@@ -2,9 +2,10 @@
 
 import json
 import os
+import shutil
 import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -17,12 +18,16 @@ def sibling(path: Path) -> Path:
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a path to write. It takes the place of `path` only if the block succeeds."""
+    # A link stays a link, and the file behind it is the one replaced.
+    path = Path(os.path.realpath(path)) if path.is_symlink() else path
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = sibling(path)
     try:
         yield draft
         with draft.open("rb+") as written:
             os.fsync(written.fileno())
+        if path.is_file():
+            shutil.copymode(path, draft)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
@@ -30,8 +35,17 @@ def replacing(path: Path) -> Iterator[Path]:
 
 def write_text(path: Path, chunks: Iterable[str]) -> None:
     """Stream `chunks` to `path` as UTF-8, with line ends as given."""
-    with replacing(path) as draft, draft.open("w", encoding="utf-8", newline="") as out:
+    place = nullcontext(path) if _is_stream(path) else replacing(path)
+    with place as target, target.open("a", encoding="utf-8", newline="") as out:
         out.writelines(chunks)
+
+
+def _is_stream(path: Path) -> bool:
+    """Whether it is a pipe, a device or a name like /dev/stdout, which a rename would destroy."""
+    if not path.is_file():
+        return path.exists()
+    standard = (Path("/dev/fd", descriptor) for descriptor in "12")
+    return path.is_symlink() and any(own.exists() and own.samefile(path) for own in standard)
 
 
 def write_json(path: Path, value: Any) -> None:

@@ -1,5 +1,6 @@
 """`runexp convert`."""
 
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -28,4 +29,4 @@ def convert(
     refuse_overwrite(file, output)
     formats = installed().formats()
     written = write_examples(read_examples(file, formats, options), output, formats, to, scheme)
-    print(f"Wrote {count(written, 'record')} to {output}.")
+    print(f"Wrote {count(written, 'record')} to {output}.", file=sys.stderr)

@@ -1,6 +1,7 @@
 """`runexp predict`."""
 
 import json
+import sys
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -55,4 +56,4 @@ def predict(
     written = write_examples(
         loaded.stream(read_examples(file, formats, options)), output, formats, to, scheme
     )
-    print(f"Wrote {count(written, 'record')} to {output}.")
+    print(f"Wrote {count(written, 'record')} to {output}.", file=sys.stderr)

@@ -1,5 +1,6 @@
 """`runexp report`."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -17,4 +18,4 @@ def report(
     import runexp
 
     runexp.report(folder, output, baseline=baseline)
-    print(f"Wrote {output}.")
+    print(f"Wrote {output}.", file=sys.stderr)

@@ -1,5 +1,6 @@
 """`runexp vote`."""
 
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -74,7 +75,10 @@ def vote(
         options=options,
     )
     spans = sum(len(example.spans or ()) for example in voted)
-    print(f"Wrote {count(len(voted), 'record')} with {count(spans, 'span')} to {output}.")
+    print(
+        f"Wrote {count(len(voted), 'record')} with {count(spans, 'span')} to {output}.",
+        file=sys.stderr,
+    )
 
 
 def _parse_weights(text: str) -> list[float]:
