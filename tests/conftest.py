@@ -6,7 +6,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import tiny
-from project import Project
+from project import Project, launch_here
 
 # Tiny models gain nothing from threads, and the suite must never need the network.
 os.environ["OMP_NUM_THREADS"] = "1"
@@ -41,17 +41,12 @@ def tiny_bert(tmp_path_factory):
 @pytest.fixture
 def launches(monkeypatch):
     """Train in this process, as a world of one, and list the steps that were trained."""
-    from runexp.training.jobs import carry_out
-    from runexp.training.progress import Meter
-    from runexp.training.world import join
-
     trained = []
 
     def launch(workspace, *_):
         if workspace.read_job().section != "rehearsal":
             trained.append(workspace.read_job().step)
-        with join(workspace.launch / "ranks") as world:
-            carry_out(workspace, world, Meter("", None))
+        launch_here(workspace)
 
     monkeypatch.setattr("runexp.pipeline.launching.launch", launch)
     return trained

@@ -98,6 +98,16 @@ class Project:
         return [torch.load(file) for file in sorted(Path(folder).iterdir())]
 
 
+def launch_here(workspace, *_):
+    """Train a step in this process, as a world of one."""
+    from runexp.training.jobs import carry_out
+    from runexp.training.progress import Meter
+    from runexp.training.world import join
+
+    with join(workspace.launch / "ranks") as world:
+        carry_out(workspace, world, Meter("", None))
+
+
 def table_rows(printed):
     """The lines of the main table that a command printed, less its header."""
     return printed.split("\n\n")[1].splitlines()[1:]

@@ -1,0 +1,12 @@
+import runpy
+from pathlib import Path
+
+SURFACE = runpy.run_path(str(Path(__file__).with_name("surface.py")))
+
+
+def test_the_public_surface_is_the_listed_one():
+    listed = SURFACE["LIST"].read_text(encoding="utf-8").splitlines()
+    assert list(SURFACE["lines"]()) == listed, (
+        "The list may gain names and optional arguments, and must lose nothing. "
+        "After such a gain, run tests/promises/surface.py."
+    )
