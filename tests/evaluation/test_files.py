@@ -28,7 +28,7 @@ def run(*arguments):
     app = typer.Typer()
     app.command()(score)
     app.command()(vote)
-    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False).stdout
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False).output
 
 
 def test_vote_and_then_score_against_a_token_file(tmp_path):

@@ -55,7 +55,8 @@ def test_the_page_is_whole_and_users_text_stays_text(project, cli):
     project.write(steps).run()
     status, _, notes = cli("report", project.results, "-o", project.root / "r.html", "--baseline=v")
     page = Page((project.root / "r.html").read_text("utf-8"))
-    assert (status, notes) == (0, "") and not page.tags & {"script", "b", "link"}
+    assert (status, notes) == (0, f"Wrote {project.root / 'r.html'}.\n")
+    assert not page.tags & {"script", "b", "link"}
     assert {"svg", "path", "mark", "details"} <= page.tags
     assert re.search(r"<script> <b>\$x\$alert\(1\)</script> & \"青川\"", page.text)
     assert all(words in page.text for words in ("dev gain", "Errors by kind", "dispute most"))

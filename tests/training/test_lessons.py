@@ -27,12 +27,13 @@ def taught(example, schema, draw="0", **options):
 
 
 def test_negatives_are_drawn_anew_up_to_the_ratio_and_include_the_files_own():
-    example = Example("0", "Bo left", (BO,), absent=("price",))
+    example = Example("0", "Bo left", (BO,), absent_labels=("price",))
     epochs = [taught(example, "a,b,c,d,e", str(n), negative_ratio=2) for n in range(20)]
     assert all(len(own) == 3 and own[0] == ("a:", [[" AA"]]) for own in epochs)
     negatives = {(prompt, *answers) for own in epochs for prompt, answers in own[1:]}
     assert negatives == {(f"{name}:",) for name in (*"bcde", "price")}
     assert epochs[3] == taught(example, "a,b,c,d,e", "3", negative_ratio=2)
+    assert len(taught(example, "a,b,c,d,e", negative_ratio=0.5)) == 2
     assert len(taught(Example("0", "left", ()), "a,b,c,d,e", negative_ratio=2)) == 2
 
 
@@ -64,6 +65,7 @@ def test_a_head_without_prompts_counts_relations_as_out_of_reach():
     [
         ["a", {"b": ["c", {"d": "e"}]}],
         '{"a": null, "b": {"c": [], "d": ["e"]}}',
+        [{"b": "c, d"}, "a", {"b": {"d": "e"}}],
         [{"b": "c"}, "a", {"b": {"d": "e"}}],
     ],
 )
@@ -71,7 +73,7 @@ def test_a_schema_nests_as_in_uie(given):
     assert parse_schema(given) == {"a": {}, "b": {"c": {}, "d": {"e": {}}}}
 
 
-@pytest.mark.parametrize("given", ["", "a,,b", [], '{"a": ', [1], {"a": [None]}])
+@pytest.mark.parametrize("given", ["", "a,,b", "schema.json", [], '{"a": ', [1], {"a": [None]}])
 def test_a_broken_schema_is_refused(given):
     with pytest.raises(InputError, match="the schema"):
         parse_schema(given)

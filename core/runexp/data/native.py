@@ -32,8 +32,8 @@ def to_record(example: Example) -> dict[str, Any]:
         record["spans"] = [_span_record(span) for span in example.spans]
     if example.candidates:
         record["candidates"] = [_span_record(span) for span in example.candidates]
-    if example.absent:
-        record["absent_labels"] = list(example.absent)
+    if example.absent_labels:
+        record["absent_labels"] = list(example.absent_labels)
     if example.tokens is not None and example.tokens != default_tokens(example.text):
         record["token_offsets"] = [list(token) for token in example.tokens]
     if example.document is not None:
@@ -58,7 +58,7 @@ def from_record(record: dict[str, Any], position: int, line: int = 0) -> Example
         document=_name(record, "document"),
         extra={key: value for key, value in record.items() if key not in KEYS},
         line=line,
-        absent=_absent(record.get("absent_labels", [])),
+        absent_labels=_absent(record.get("absent_labels", [])),
     )
 
 

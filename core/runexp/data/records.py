@@ -74,7 +74,7 @@ class Example:
     # Where the record starts in its file, for messages; 0 when it came from no file.
     line: int = field(default=0, compare=False)
     # Labels that the file says the text does not have, as UIE's negatives do.
-    absent: tuple[str, ...] = ()
+    absent_labels: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         for span in (*(self.spans or ()), *self.candidates):

@@ -36,8 +36,12 @@ def relabel(
         if example.spans is None:
             return example
         kept = (s.with_subjects(renamed) for s in example.spans if unwanted.isdisjoint(s.path))
-        absent = tuple(rename.get(label, label) for label in example.absent if label not in drop)
-        return replace(example, spans=tuple({s.key: s for s in kept}.values()), absent=absent)
+        absent = tuple(
+            rename.get(label, label) for label in example.absent_labels if label not in drop
+        )
+        return replace(
+            example, spans=tuple({s.key: s for s in kept}.values()), absent_labels=absent
+        )
 
     result = {name: list(map(changed, split)) for name, split in splits.items()}
     if drop and is_single_label([e for own in splits.values() for e in own if e.spans is not None]):

@@ -128,7 +128,7 @@ class Predictor(Model):
             prompted = isinstance(self.decoder, PromptDecoder)
             subjects = [(at, span) for at in found for span in found[at]] if prompted else ()
         return [
-            replace(example, spans=_in_order(own), candidates=_in_order(others), absent=())
+            replace(example, spans=_in_order(own), candidates=_in_order(others), absent_labels=())
             for example, own, others in zip(examples, spans, near, strict=True)
         ]
 
@@ -137,15 +137,16 @@ class Predictor(Model):
     ) -> Iterator[tuple[int, Query, int, Iterable[Guess]]]:
         """Each query, with its number of windows and its guesses in characters."""
         for part in _chunks(asked, lambda item: len(examples[item[0]].text)):
-            cut = [self.cutter.cut(examples[at], query) for at, query in part]
-            outputs = iter(self._read([window for own in cut for window in own]))
-            for (at, query), own in zip(part, cut, strict=True):
-                yield (
-                    at,
-                    query,
-                    len(own),
-                    self._join(examples[at], own, [next(outputs) for _ in own]),
-                )
+            # Subjects with one mention have one prompt, which is read once.
+            distinct = {(at, query.prompt): query for at, query in part}
+            cut = {key: self.cutter.cut(examples[key[0]], query) for key, query in distinct.items()}
+            outputs = iter(self._read([window for own in cut.values() for window in own]))
+            guesses = {
+                key: list(self._join(examples[key[0]], own, [next(outputs) for _ in own]))
+                for key, own in cut.items()
+            }
+            for at, query in part:
+                yield at, query, len(cut[at, query.prompt]), guesses[at, query.prompt]
 
     def _join(
         self, example: Example, windows: Sequence[Window], read: list[Any]

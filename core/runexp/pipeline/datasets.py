@@ -167,4 +167,4 @@ class Datasets:
 
 def _bare(examples: Sequence[Example]) -> list[Example]:
     """Training reads no more than this, and a large corpus's tokens take much memory."""
-    return [Example(e.id, e.text, e.spans, absent=e.absent) for e in examples]
+    return [Example(e.id, e.text, e.spans, absent_labels=e.absent_labels) for e in examples]

@@ -61,7 +61,7 @@ def _lessons(example: Example, decoder: Decoder) -> list[_Lesson]:
     spans = sorted(example.spans or (), key=lambda span: span.key)
     queries = [query for subject in (None, *spans) for query in ask(decoder, example.text, subject)]
     if isinstance(decoder, PromptDecoder):
-        queries += [Query((), decoder.prompt(label, None)) for label in example.absent]
+        queries += [Query((), decoder.prompt(label, None)) for label in example.absent_labels]
     by_subject = defaultdict(list)
     for span in spans:
         by_subject[span.subject and span.subject.key].append(span)

@@ -1,6 +1,7 @@
 """The wording of the `prompted` head's prompts."""
 
 import logging
+import math
 from collections.abc import Sequence
 
 from runexp.api import Example, InputError, PromptDecoder
@@ -21,7 +22,7 @@ class PromptedDecoder(PointerDecoder, PromptDecoder):
 
     def negatives(self, positives: int) -> int:
         # A text with no entities counts as one with a single label, or it would teach nothing.
-        return int(self.options.negative_ratio * max(1, positives))
+        return math.ceil(self.options.negative_ratio * max(1, positives))
 
 
 def check_prompts(options: PromptedOptions, train: Sequence[Example]) -> PromptedOptions:

@@ -35,7 +35,7 @@ def _swap(example: Example, old: Span, mention: str) -> Example:
 
     spans = tuple(span.with_subjects(moved) for span in example.spans or ())
     text = example.text[: old.start] + mention + example.text[old.end :]
-    return Example(example.id, text, spans, absent=example.absent)
+    return Example(example.id, text, spans, absent_labels=example.absent_labels)
 
 
 class EntityReplacement(Strategy):

@@ -4,6 +4,13 @@ import pytest
 
 from runexp import InputError
 
+CHOICES = {
+    "text": "Soup",
+    "options": [{"id": 1, "text": "hot"}, {"id": "x", "text": "Something else"}],
+    "accept": [1, "x"],
+    "answer": "accept",
+}
+
 
 def classes(examples):
     for example in examples:
@@ -35,6 +42,12 @@ def lines(*labels, key="label"):
         (lines(0, 1, 1.0, True, None), {}, [["0"], ["1"], ["1"], ["true"], None]),
         ("text,label\nGood soup,B\nCold,M\n", {}, [["B"], ["M"]]),
         ("id,text\n1,Soup\n", {"class_field": "mood"}, [None]),
+        ("text,label\nGood soup,0 2\nCold,1\n", {"class_separator": " "}, [["0", "2"], ["1"]]),
+        ("label,review\n1,Good\n0,Cold\n", {"text_field": 2, "class_field": 1}, [["1"], ["0"]]),
+        ("text_a,text_b,label\na,b,1\n", {"text_field": "text_a"}, [["1"]]),
+        ('{"text": "Soup", "label": "up", "answer": "accept"}\n', {}, [["up"]]),
+        (json.dumps(CHOICES), {}, [["hot", "x"]]),
+        (lines([[0, 9, "up"]], key="spans"), {"class_field": "mood"}, [["up"]]),
         (lines([], ["x", "y"], "x"), {}, [[], ["x", "y"], ["x"]]),
         (lines([0, 2], [1]), {"class_field": "label", "label_names": "a,b,c"}, [["a", "c"], ["b"]]),
     ],
@@ -55,6 +68,8 @@ def test_a_class_is_a_span_over_the_whole_text(read, content, options, expected)
             {},
             'in:4: .*"entities" holds spans',
         ),
+        ("text_a,text_b,label\na,b,1\n", {}, "in:2: .* are a pair"),
+        ("text,label\nShop now,E-commerce\n", {}, "in:2: .*--class-field"),
         (lines("B_d E_d"), {}, "neither spans nor tags"),
         ('{"tokens": ["a", "b"], "labels": ["x", "y"]}\n', {}, "neither spans nor tags"),
     ],
@@ -69,3 +84,19 @@ def test_joined_classes_and_empty_texts_are_pointed_out(read, caplog):
     assert "--class-separator ';'" in caplog.text and "empty texts" in caplog.text
     read(lines("up", key="mood"), class_field="moods")
     assert 'Did you mean "mood"' in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "words"),
+    [
+        *((lines(f"x{j}y", "x", "y"), {}, f"--class-separator '{j}'") for j in "#； /"),
+        (lines([1, 0], [0, 1]), {"class_field": "label"}, "every text has all the classes"),
+        ("address,review,label\nElm,Good,1\n", {}, 'from "address", and not from "review"'),
+        (lines("very good", "good", "C#", "C"), {}, None),
+        (lines("up", "up"), {}, None),
+    ],
+)
+def test_a_doubtful_reading_is_warned_of(read, caplog, content, options, words):
+    read(content, **options)
+    warnings = [record.message for record in caplog.records if record.levelname == "WARNING"]
+    assert [words in warning for warning in warnings] == ([True] if words else [])

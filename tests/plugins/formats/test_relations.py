@@ -57,7 +57,7 @@ def test_uie_prompts_that_name_a_span_are_its_relations_at_any_depth(read):
     [example] = read(uie("小林住青川岚山", answers))
     home = (5, 7, "住处", (0, 2, "人物"))
     assert keys(example) == [(0, 2, "人物"), (3, 5, "省份", home), home]
-    assert example.absent == ("价格",)
+    assert example.absent_labels == ("价格",)
     [english] = read(uie("Ada left Elm", {"PER": ["Ada"], "origin of Ada": ["Elm"]}))
     assert keys(english) == [ADA, (9, 12, "origin", ADA)]
 
@@ -72,3 +72,15 @@ def test_a_subject_that_is_not_listed_is_added(read):
     relation = {"start": 9, "end": 12, "label": "origin", "subject": subject}
     [example] = read(json.dumps({"text": "Ada left Elm", "spans": [relation]}))
     assert sorted(keys(example)) == [ADA, (9, 12, "origin", ADA)]
+
+
+def test_relations_that_are_not_read_are_pointed_out(read, caplog):
+    read(uie("Ada left Elm", {"origin of Ada": ["Elm"]}))
+    assert "seem to ask for a relation" in caplog.text
+    [example] = read(json.dumps(DOCCANO | {"relations": [{"head": 1, "tail": 0, "type": "x"}]}))
+    assert "not in doccano's form" in caplog.text and example.extra["relations"]
+
+
+def test_a_text_that_is_only_asked_its_class_is_left_out(read, caplog):
+    [example] = read(uie("好吃", {"情感[正向,负向]": []}) + uie("去岚山", {"地点": ["岚山"]}))
+    assert example.text == "去岚山" and "ask for a class, skipped: 1" in caplog.text

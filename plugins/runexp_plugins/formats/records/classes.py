@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any
 
 from runexp.api import InputError
@@ -23,22 +23,29 @@ from runexp_plugins.formats.tagging import name_of
 
 # A list of words under another usual name, such as "entities", is more likely one of mentions.
 NAMES = ("label", "labels", "tag", "tags", "标签")
-JOINERS = ",;|，、"
+JOINERS = ",;|#，；、"
+# These also stand within names, so they are doubted only where every part is a class.
+WEAK_JOINERS = " /+"
 
 # Spreadsheets and pandas turn 1 into "1" and 1.0.
 _NUMBER = re.compile(r"(-?\d{1,9})(\.0+)?")
 _MISSPELT_TAGS = re.compile(r"\s*[BIESM][_.:]\S+\s+[BIESM][_.:]")
 
 
-def class_field(sample: Iterable[Record], source: Source) -> str | None:
+def class_field(sample: Sequence[Record], source: Source) -> str | None:
     """Settled for the whole file, so that one damaged record of spans cannot pass for a class."""
     if named := source.options.class_field:
-        return None if named == NO_FIELD else named
+        # Predictions are read with their gold's options, and have `spans` in place of that field.
+        keys = {key for record in sample for key in record}
+        native = "spans" in keys and find(keys, [plain(named)]) is None
+        return None if named == NO_FIELD or native else named
     votes: Counter[str | None] = Counter()
     for record in sample:
         try:
             key = choose_labels(record, source, 0)
-            value = labels_in(record[key]) if key else None
+            value = record[key] if key else None
+            joined = source.options.class_separator and isinstance(unpack(value), str)
+            value = value if joined else labels_in(value)
         except InputError:
             # The reading cites it, with its line.
             votes[None] += 1
@@ -65,6 +72,7 @@ class ClassReader:
         self._source, self._field = source, field
         self._seen: set[str] = set()
         self._names: set[str] = set()
+        self._sizes: set[int] = set()
 
     def take(self, record: Record) -> list[str] | None:
         """Remove the record's classes from it. None if it is unlabelled."""
@@ -89,6 +97,7 @@ class ClassReader:
                 "name or number, and not a 0 or 1 for every class."
             )
         self._seen.update(names)
+        self._sizes.add(len(names))
         return names
 
     def _name(self, value: Any) -> str:
@@ -108,9 +117,16 @@ class ClassReader:
         if find(self._names, [plain(self._field)]) is None:
             hint = f". {suggest(self._field, self._names)[:-1]}" if self._names else ""
             self._source.note(f'no record has "{self._field}", so all are unlabelled{hint}')
-        for joiner in JOINERS:
-            for name in sorted(name for name in self._seen if joiner in name):
-                if self._seen.intersection(map(str.strip, name.split(joiner))):
+        if self._sizes == {len(self._seen)} != {1} and self._seen:
+            self._source.note(
+                f'every text has all the classes. If "{self._field}" holds a 0 or 1 for each '
+                "class, list the text's own classes instead",
+                warn=True,
+            )
+        for joiner in JOINERS + WEAK_JOINERS:
+            enough = any if joiner in JOINERS else all
+            for name in sorted(name for name in self._seen if joiner in name.strip(joiner)):
+                if enough(part.strip() in self._seen for part in name.split(joiner)):
                     self._source.note(
                         f"{show(name)} was read as one class. If it is several, set "
                         f"{setting('class_separator', repr(joiner))}",

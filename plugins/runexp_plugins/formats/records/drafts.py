@@ -170,6 +170,8 @@ class Drafts:
         fields = list(record)
         key = choose(record, "text_field", self._source.options.text_field, TEXT)
         text = record.pop(key) if key else None
+        if key not in (None, TEXT[0]) and not self._source.options.text_field:
+            self._doubt(str(key), record)
         if isinstance(text, list):
             return None, text
         if not isinstance(text, str | None):
@@ -189,6 +191,21 @@ class Drafts:
                 f"that holds the text with {setting('text_field')}."
             )
         return text, None
+
+    def _doubt(self, key: str, others: Record) -> None:
+        """Another field may hold the text, or the rest of it."""
+        texts = [name for name, value in others.items() if isinstance(value, str) and value.strip()]
+        if second := find(texts, ["text_b"]):
+            raise InputError(
+                f'"{key}" and "{second}" are a pair, and runexp reads one text. Join them in one '
+                f"field, or read one alone with {setting('text_field')}."
+            )
+        if rival := find(texts, TEXT):
+            self._source.note(
+                f'the text was read from "{key}", and not from "{rival}". Choose with '
+                f"{setting('text_field')}",
+                warn=True,
+            )
 
 
 def _locate(words: list[Any], text: str) -> Offsets:

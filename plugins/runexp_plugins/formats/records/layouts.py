@@ -113,7 +113,6 @@ def _uie(record: Record, note: Note) -> Iterator[Record]:
     text, prompt = record["content"], record["prompt"]
     if re.search(r"\[.+,.+\]$", prompt):
         note("prompts that ask for a class, skipped")
-        yield {"text": text}
         return
     spans = [{**span, "label": prompt} for span in record["result_list"]]
     yield {"text": text, "spans": spans, "absent_labels": [] if spans else [prompt.strip(" ")]}
@@ -142,10 +141,15 @@ def _spacy_doc(record: Record, note: Note) -> Iterator[Record]:
 
 
 def _prodigy(task: Record, note: Note) -> Iterator[Record]:
-    if task["answer"] == "accept":
-        yield {"spans": [], **{key: value for key, value in task.items() if key != "answer"}}
-    else:
+    if task["answer"] != "accept":
         note("records that were rejected or ignored, skipped")
+        return
+    record = {key: value for key, value in task.items() if key != "answer"}
+    if "spans" not in record and isinstance(record.get("accept"), list):
+        names = {option["id"]: option.get("text") for option in record.get("options", ())}
+        chosen = record.pop("accept")
+        record["label"] = [own if isinstance(own, str) else names.get(own) or own for own in chosen]
+    yield record if "label" in record else {"spans": [], **record}
 
 
 def _is_span_row(record: Record) -> bool:

@@ -6,7 +6,7 @@ from functools import partial
 from operator import itemgetter
 
 from runexp.api import Example, InputError, Span
-from runexp.api.formats import Source, from_record
+from runexp.api.formats import Source, from_record, setting, show
 from runexp_plugins.formats.records.dialects import NATIVE, Mark
 from runexp_plugins.formats.records.drafts import Draft, Drafts, Values
 from runexp_plugins.formats.records.fields import Record
@@ -34,8 +34,8 @@ def read_records(source: Source, values: Values) -> Iterator[Example]:
             source.note("records merged into an earlier one with the same text", draft.line)
             if example.spans is not None:
                 spans = sorted([*(first.spans or ()), *example.spans], key=lambda span: span.key)
-                absent = tuple(dict.fromkeys([*first.absent, *example.absent]))
-                gathered[example.text] = replace(first, spans=tuple(spans), absent=absent)
+                absent = tuple(dict.fromkeys([*first.absent_labels, *example.absent_labels]))
+                gathered[example.text] = replace(first, spans=tuple(spans), absent_labels=absent)
             continue
         else:
             gathered[example.text], layouts[example.text] = example, draft.layout.name
@@ -61,10 +61,18 @@ def _example(
         if draft.marks is not None and spans is not None:
             if is_doccano(record.get("relations")):
                 spans += list(from_doccano(record.pop("relations"), draft.marks, spans))
+            elif record.get("relations"):
+                kind = 'records whose "relations" are not in doccano\'s form, and were not read'
+                source.note(kind, draft.line, warn=True)
             if any(mark.dialect is not NATIVE for mark in draft.marks):
                 spans.sort(key=itemgetter("start", "end", "label"))
         elif draft.tags is not None:
             tokens = draft.tokens or ()
+            if draft.has_text and not draft.countable and len(draft.tags) == 1 < len(tokens):
+                raise InputError(
+                    f"{show(draft.tags[0])} is one tag, and the tokens number {len(tokens):,}. "
+                    f"Give each one tag. If it is a class, set {setting('class_field')}."
+                )
             spans = [
                 {
                     "start": tokens[span.start][0],

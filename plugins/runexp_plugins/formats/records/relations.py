@@ -64,9 +64,13 @@ def from_prompts(example: Example, note: Note) -> Example:
     for span in settled:
         if span.subject:
             note("spans read as relations, since their prompts name another span")
-        elif len(owner := span.label.rpartition("的")[0]) > 1 and owner in text:
+        elif any(len(owner) > 1 and owner in text for owner in _owners(span.label)):
             note("prompts that seem to ask for a relation but name no span, read as labels")
     return replace(example, spans=_in_order(settled)) if spans else example
+
+
+def _owners(prompt: str) -> tuple[str, str]:
+    return prompt.rpartition("的")[0], prompt.partition(" of ")[2]
 
 
 def _parts(prompt: str, mentions: set[str]) -> tuple[str, str] | None:

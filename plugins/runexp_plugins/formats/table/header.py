@@ -14,7 +14,7 @@ SEPARATORS = (",", "\t", ";", "|")
 # The header is sought among this many lines.
 TITLE_LINES = 20
 
-_USUAL = frozenset({*TEXT, *TOKENS, *SPANS, *IDS, *(key for keys in BY_KEYS for key in keys)})
+USUAL = frozenset({*TEXT, *TOKENS, *SPANS, *IDS, *(key for keys in BY_KEYS for key in keys)})
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ def _candidates(source: Source, separator: str) -> Iterator[Header]:
         if not names & texts or any(map(is_tag, row)):
             continue
         spaced = 0 < line.count(separator) == line.count(f"{separator} ")
-        if len(names & (_USUAL | named)) > 1:
+        if len(names & (USUAL | named)) > 1:
             yield Header(separator, index, row, 0.85, spaced)
         elif len(row) > 1 and _steady_width(source.head[index:], separator) == len(row):
             # Prose can have a usual name between commas too, so it must be the first line.

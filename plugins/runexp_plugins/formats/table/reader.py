@@ -9,7 +9,13 @@ from runexp.api import Example
 from runexp.api.formats import Source, is_tag, setting
 from runexp_plugins.formats.records import read_records
 from runexp_plugins.formats.records.fields import SPANS, Record, find, plain
-from runexp_plugins.formats.table.header import Header, find_header, sentence_column, split_rows
+from runexp_plugins.formats.table.header import (
+    USUAL,
+    Header,
+    find_header,
+    sentence_column,
+    split_rows,
+)
 
 Rows = Iterator[tuple[int, Record]]
 
@@ -100,6 +106,10 @@ def _named_rows(source: Source, header: Header, quoted: bool) -> Rows:
             continue
         if row == top:
             source.note("repeats of the header skipped", line)
+            continue
+        if names is None and top is None and len(USUAL.intersection(map(plain, row))) > 1:
+            source.note("a header skipped, since the columns go by number")
+            top = row
             continue
         names = names or [str(column) for column in range(1, len(row) + 1)]
         # Spreadsheets pad rows with empty cells, and headers with empty names.
