@@ -54,3 +54,11 @@ def test_trimming_renaming_dropping_and_replacing_move_the_subject_too():
     assert relabel({"train": [example]}, {}, ["PER"])["train"][0].spans == (ELM,)
     longer = Span(0, 5, "PER")
     assert _swap(example, ADA, "Cyrus").spans[2] == Span(15, 18, "origin", subject=longer)
+
+
+def test_a_relation_is_compared_only_with_those_of_its_own_subject(monkeypatch):
+    compared = []
+    monkeypatch.setattr(Span, "overlaps", lambda *pair: compared.append(pair))
+    people = [Span(at, at + 1, "PER") for at in range(16)]
+    assert len(voted([*people, *map(origin, people)], nested=False)) == 32
+    assert len(compared) == 16 * 15 / 2

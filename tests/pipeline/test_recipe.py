@@ -119,6 +119,9 @@ def test_pseudo_labels_are_the_teachers_sure_records(project, trained_on):
     project.run(f"runs.a.pseudo_floor={floor}")
     sure = [record["text"] for record in taught if sureness(record) >= floor]
     assert [example.text for example in trained_on[-1][48:]] == sure and 0 < len(sure) < 30
+    tiny.write_lines(project.corpus / "unlabelled.jsonl", [{"text": " "}, {"text": "Bo left Elm"}])
+    with pytest.raises(runexp.RunError, match="not sure enough of any record"):
+        project.run("runs.a.pseudo_floor=1")
 
 
 def test_the_guard_catches_a_folds_labels_through_its_teacher(project, caplog):

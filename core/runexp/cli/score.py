@@ -36,7 +36,8 @@ def score(
 ) -> None:
     """Score predictions against gold spans: exact-match precision, recall and F1.
 
-    The flags from --format on say how to read GOLD.
+    The flags from --format on say how to read GOLD. --label-names and --class-separator also
+    hold for the predictions.
     """
     from runexp.evaluation.files import compare_files, score_files
     from runexp.evaluation.scoring import describe

@@ -44,7 +44,8 @@ def vote(
         bool | None,
         typer.Option(
             "--nested/--flat",
-            help="Whether a span may lie inside another. By default, as in the files.",
+            help="Whether a span may lie inside another, or a text have several classes. "
+            "By default, as in the files.",
             show_default=False,
         ),
     ] = None,

@@ -15,12 +15,15 @@ from runexp.evaluation.alignment import align, place, require_labelled
 from runexp.evaluation.fitting import Fit, fit_vote
 from runexp.evaluation.members import Member, warn_of_foreign_labels
 from runexp.evaluation.scoring import Score, score
-from runexp.evaluation.steps import read_labels
+from runexp.evaluation.steps import read_declaration
 from runexp.evaluation.trimming import refuse_trimming
 from runexp.evaluation.voting import threshold_for_one_class, vote
 from runexp.evaluation.weights import shares_of
 
 log = logging.getLogger("runexp")
+
+# The gold file's options that also hold for predictions. They do nothing to named, listed labels.
+SPELLING_OF_LABELS = {"label_names", "class_separator"}
 
 
 def score_files(
@@ -54,7 +57,9 @@ def compare_files(
 def _aligned(
     gold: str | Path, systems: Sequence[str | Path], by_position: bool, options: ReadOptions | None
 ) -> list[Sequence[Example]]:
-    named = [(str(gold), _read(Path(gold), options)), *((str(s), _read(Path(s))) for s in systems)]
+    shared = options and ReadOptions(**options.model_dump(include=SPELLING_OF_LABELS))
+    named = [(str(gold), _read(Path(gold), options))]
+    named += [(str(system), _read(Path(system), shared)) for system in systems]
     for name, examples in named:
         require_labelled(name, examples)
     truth, *predicted = align(named, by_position=by_position)
@@ -96,11 +101,11 @@ def vote_files(
     members = [read_member(path, options) for path in paths]
     if trim:
         refuse_trimming(members[0].examples)
-    if all(is_single_label(member.examples) for member in members) and not nested:
+    if not nested and all(map(_gives_one_class, members)):
         threshold = threshold_for_one_class(threshold)
     elif nested is None and has_classes(e for member in members for e in member.examples):
-        # However few texts have several classes, they do not conflict.
-        nested = any(len(e.spans or ()) > 1 for member in members for e in member.examples)
+        log.info("not every member gives one class a text, so a text may keep several. See --flat.")
+        nested = True
     rules: dict[str, Any] = {"hard": hard, "nested": nested, "trim": trim}
     rules["align_by_position"] = align_by_position
     if fit is not None:
@@ -120,13 +125,19 @@ def vote_files(
     return voted
 
 
+def _gives_one_class(member: Member) -> bool:
+    """A multi-label model can happen to give each text one, so its own word counts too."""
+    if not is_single_label(member.examples):
+        return False
+    return read_declaration(Path(member.name)).single_label is not False
+
+
 def read_member(path: Path, options: ReadOptions | None = None) -> Member:
     """A prediction file, with the labels that its records or its step's run.json declare."""
     examples = _read(path, options)
     labels = _labels_on_records(str(path), examples)
-    folder = path.absolute().parent
-    if labels is None and folder.name == "predictions" and (folder.parent / "run.json").exists():
-        labels = read_labels(folder.parent)
+    if labels is None:
+        labels = read_declaration(path).labels
     return Member(str(path), examples, labels)
 
 

@@ -74,12 +74,13 @@ def score(gold: Sequence[Example], predicted: Sequence[Example]) -> Score:
         correct.update(key[2] for key in true & guessed)
         given.update(key[2] for key in guessed)
         wanted.update(key[2] for key in true)
-        right += true == guessed
+        # An empty text cannot hold a class, so it is neither right nor wrong.
+        right += bool(truth.text) and true == guessed
     labels = {
         label: Counts(correct[label], given[label], wanted[label])
         for label in sorted(given | wanted)
     }
-    accuracy = right / len(gold) if has_classes(gold) else None
+    accuracy = right / sum(bool(e.text) for e in gold) if has_classes(gold) else None
     return Score(correct.total(), given.total(), wanted.total(), labels, accuracy)
 
 

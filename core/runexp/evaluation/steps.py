@@ -112,8 +112,9 @@ class _Metrics(_Part):
     members: dict[str, Spread] = Field(default_factory=dict)
 
 
-class _Declaration(_Part):
+class Declaration(_Part):
     labels: tuple[str, ...] | None = None
+    single_label: bool | None = None
 
 
 SPLITS = ("oof", "dev", "test")
@@ -172,8 +173,12 @@ def read_result(folder: Path) -> Result:
     return Result(folder, run, _scores(metrics), metrics.members)
 
 
-def read_labels(folder: Path) -> tuple[str, ...] | None:
-    return _read(folder / "run.json", _Declaration).labels
+def read_declaration(predictions: Path) -> Declaration:
+    """What the step says of its predictions, if the file lies in a step's folder."""
+    folder = predictions.absolute().parent
+    record = folder.parent / "run.json"
+    in_step = folder.name == "predictions" and record.exists()
+    return _read(record, Declaration) if in_step else Declaration()
 
 
 def read_scores(folder: Path) -> dict[str, SplitScore]:

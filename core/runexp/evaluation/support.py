@@ -39,12 +39,15 @@ def tally(
     for records in zip(*(voter.examples for voter in voters), strict=True):
         result = Tally([], [])
         lost: set[SpanKey] = set()
+        layers: dict[SpanKey, list[Span]] = defaultdict(list)
         for span in sorted(_supported(records, shares, hard), key=_rank):
-            beaten = any(conflict(span, won) and span.layer == won.layer for won in result.winners)
+            rivals = layers[span.layer]
+            beaten = any(conflict(span, won) for won in rivals)
             if beaten or (span.subject and span.subject.key in lost):
                 lost.add(span.key)
                 result.losers.append(span)
             else:
+                rivals.append(span)
                 result.winners.append(span)
         yield result
 

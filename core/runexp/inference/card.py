@@ -1,5 +1,6 @@
 """The model card of an exported folder."""
 
+import json
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -35,6 +36,7 @@ def write_card(
         f"# {job} in {'int8' if comparison['int8'] else 'fp32'} ONNX",
         f"Exported by runexp {__version__}. {kind}{'; '.join(map(_parts, models))}.",
         f"Labels: {escape_markdown(', '.join(labels))}.",
+        *_schema(models[0]),
         USAGE,
         "## Scores",
         *_data(corpus),
@@ -64,6 +66,12 @@ def compare(comparison: Mapping[str, Any]) -> str:
         size, speed = own["megabytes"], own["texts_per_second"]
         lines.append(f"| {runtime:7} | {f1:>6} | {size:8.1f} | {speed:8.1f} |")
     return "\n".join(lines)
+
+
+def _schema(model: SingleModel) -> Iterator[str]:
+    if model.asks:
+        asks = escape_markdown(json.dumps(model.asks, ensure_ascii=False))
+        yield f"It reads prompts. Without `schema=`, it asks for {asks}."
 
 
 def _single_models(folder: Path, registry: Registry) -> Iterator[SingleModel]:

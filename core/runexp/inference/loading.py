@@ -27,7 +27,12 @@ class Ensemble(Model):
         self.labels = sorted({label for member in members for label in member.labels})
 
     def _asking(self, schema: Schema) -> "Ensemble":
-        members = [member._asking(schema) for member in self._members]
+        members = []
+        for index, member in enumerate(self._members):
+            try:
+                members.append(member._asking(schema))
+            except InputError as error:
+                raise InputError(f"{member_folder(Path(), index)} of the vote: {error}") from error
         return Ensemble(self._description.model_copy(update={"nested": True}), members)
 
     def _label(self, examples: Sequence[Example]) -> list[Example]:

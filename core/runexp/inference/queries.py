@@ -57,12 +57,17 @@ def parse_schema(given: Any) -> Schema:
             raise InputError(
                 f"the schema is not valid JSON ({error.msg}, at character {error.pos}). {_SHAPES}"
             ) from error
-    elif isinstance(given, str):
-        given = re.split("[,，]", given)
-    schema = _merge({}, given)
+    elif isinstance(given, str) and given.endswith(".json"):
+        raise InputError(f"the schema is a file's name, {given}, and not its content. {_SHAPES}")
+    schema = _merge({}, _listed(given))
     if not schema:
         raise InputError(f"the schema asks for nothing. {_SHAPES}")
     return schema
+
+
+def _listed(part: Any) -> Any:
+    """Commas part the names in a string that stands for a list. A list's own items stay whole."""
+    return re.split("[,，、]", part) if isinstance(part, str) else part
 
 
 def _merge(schema: dict[str, Any], part: Any) -> dict[str, Any]:
@@ -73,5 +78,5 @@ def _merge(schema: dict[str, Any], part: Any) -> dict[str, Any]:
     for name, relations in part.items() if isinstance(part, Mapping) else [(part, ())]:
         if not isinstance(name, str) or not name.strip():
             raise InputError(f"the schema has {name!r} in place of a name. {_SHAPES}")
-        _merge(schema.setdefault(name.strip(), {}), () if relations is None else relations)
+        _merge(schema.setdefault(name.strip(), {}), () if relations is None else _listed(relations))
     return schema

@@ -3,10 +3,11 @@
 import logging
 import re
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from runexp.api.components import Component, walk
 from runexp.api.specs import resolve
+from runexp.api.text import PromptDecoder
 from runexp.data.records import Example, has_classes
 from runexp.errors import InputError
 from runexp.evaluation.alignment import align
@@ -93,6 +94,8 @@ def _check_members(experiment: Experiment, step: Step, settings: EnsembleSetting
     (first, expected), *others = members.items()
     if settings.trim:
         refuse_trimming(expected.corpus.splits["train"])
+    if any(span.subject for e in expected.corpus.splits["train"] for span in e.spans or ()):
+        _check_relations(experiment, step)
     for name, dataset in others:
         if dataset.labels != expected.labels:
             odd = ", ".join(sorted(set(dataset.labels) ^ set(expected.labels)))
@@ -102,6 +105,23 @@ def _check_members(experiment: Experiment, step: Step, settings: EnsembleSetting
                 raise InputError(f"{name} has no {split} split, and {first} has. Give both one.")
             if dataset.digests[split] != expected.digests[split]:
                 align([(member, members[member].splits[split]) for member in (first, name)])
+
+
+def _check_relations(experiment: Experiment, step: Step) -> None:
+    def runs(name: str) -> Iterator[tuple[str, bool]]:
+        settings = experiment.manifest.steps[name].settings
+        if isinstance(settings, RunSettings):
+            yield name, issubclass(resolve(settings.head.spec.decoder), PromptDecoder)
+        for member in getattr(settings, "members", ()):
+            yield from runs(member)
+
+    prompted = dict(runs(step.name))
+    if any(prompted.values()) and not all(prompted.values()):
+        log.warning(
+            "%s: %s cannot give relations, and so will vote against every one. Vote among "
+            "prompted runs, or give those more of the weight than the threshold.",
+            *(step.name, ", ".join(name for name, own in prompted.items() if not own)),
+        )
 
 
 def _check_output(experiment: Experiment) -> None:

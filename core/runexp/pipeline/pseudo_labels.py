@@ -39,7 +39,8 @@ def pseudo_labelled(experiment: Experiment, step: Step, settings: RunSettings) -
     kept = [
         Example(f"{split}:{example.id}", example.text, example.spans)
         for example in predicted
-        if all((span.score or 0) >= floor for span in example.spans or ())
+        if example.text.strip()
+        and all((span.score or 0) >= floor for span in example.spans or ())
         and all((span.score or 0) <= 1 - floor for span in example.candidates)
     ]
     if not kept:

@@ -12,6 +12,7 @@ from project import LSTM, distance
 from runexp import Example, Span
 from runexp.data.holdout import hold_out
 from runexp.data.relabelling import relabel
+from runexp.evaluation.files import vote_files
 from runexp.evaluation.scoring import score
 from runexp.inference.windows import Cutter, TextRule
 from runexp.training.lessons import label_windows
@@ -164,3 +165,31 @@ def test_a_text_without_a_class_is_not_taught_as_the_first():
 def test_a_dropped_class_takes_its_texts_along():
     examples = classed(*"abc")
     assert relabel({"train": examples}, {}, ["b"])["train"] == examples[::2]
+
+
+@pytest.mark.parametrize("sign", ["a text without a class", "run.json"])
+def test_files_of_multi_label_models_keep_each_class_with_support(tmp_path, sign):
+    files = [tmp_path / name / "predictions" / "dev.jsonl" for name in "ab"]
+    for file, (chosen, near) in zip(files, ("xy", "yx"), strict=True):
+        spans = [{"start": 0, "end": 4, "label": chosen, "score": 0.95}]
+        candidates = [{"start": 0, "end": 4, "label": near, "score": 0.45}]
+        other = {"text": "Rice", "spans": spans if sign == "run.json" else []}
+        tiny.write_lines(file, [{"text": "Soup", "spans": spans, "candidates": candidates}, other])
+        if sign == "run.json":
+            (file.parents[1] / sign).write_text('{"single_label": false}')
+    assert [span.label for span in vote_files(files, tmp_path / "out")[0].spans] == ["x", "y"]
+
+
+def test_an_empty_text_is_neither_right_nor_wrong():
+    empty = Example("", "", ())
+    assert score([*classed(*"ab"), empty], [*classed(*"aa"), empty]).accuracy == 0.5
+
+
+def test_the_flags_for_gold_classes_suit_the_predictions_too(cli, tmp_path):
+    (table := tmp_path / "table.csv").write_text("text,label\nSoup,0;1\nRice,0\n")
+    flags = ("--class-separator", ";", "--label-names", "hot,late")
+    assert "Accuracy 100.00" in cli("score", table, table, *flags)[1]
+    cli("convert", table, "-o", own := tmp_path / "own.jsonl", *flags)
+    (gold := tmp_path / "gold.csv").write_text(table.read_text().replace("label", "mood"))
+    fit = ("--fit", gold, "--class-field", "mood", *flags)
+    assert "F1 there is 100.00" in cli("vote", own, *fit, "-o", tmp_path / "out")[2]

@@ -45,6 +45,7 @@ def test_relations_are_learnt_voted_exported_and_asked_by_schema(project, cli):
         assert keys(model, [TEXT], schema={"PER": "origin"}) == [[DEE, origin]]
         # Training never saw this name, which the lower-cased vocabulary reads as it does LOC.
         assert keys(model, [TEXT], schema="loc,LOC") == [[OAKBY, (9, 14, "loc")]]
+    assert "schema=" in (project.step("out") / "model" / "README.md").read_text()
     long = ["Dee left Oakby . " * 200]
     assert keys(model, long) == keys(runexp.load(project.step("vote")), long)
     _, printed, _ = cli(
@@ -97,3 +98,13 @@ def test_what_cannot_be_asked_is_refused(project, launches):
     project.write().run("runs.a.steps=0")
     with pytest.raises(runexp.InputError, match="needs a head that reads prompts"):
         runexp.load(project.step(), schema="时间,地点")
+
+
+def test_a_vote_names_the_member_that_reads_no_prompts(project, caplog):
+    for split in ("train", "dev", "test"):
+        tiny.write_lines(project.corpus / f"{split}.jsonl", doccano(20, 0))
+    steps = f"{RUN}steps = 0\n[runs.b]\nsteps = 0\n[ensembles.v]\nmembers = ['a', 'b']"
+    project.write(steps).run()
+    assert "v: b cannot give relations" in caplog.text
+    with pytest.raises(runexp.InputError, match=r"members.1 of the vote: a schema needs"):
+        runexp.load(project.step("v"), schema="PER")
