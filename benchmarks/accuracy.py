@@ -4,6 +4,8 @@ python benchmarks/accuracy.py DIR... [--budget 10m] [--tools auto,crfsuite,spacy
 
 Each DIR is a corpus. Where it has no labelled test split, its dev split is scored, and every tool
 chooses on a part of train. Each tool prints a line of JSON. The peers need the extra `peers`.
+They train on one thread, so each core runs an attempt, and dev chooses among those. An attempt's
+budget is in CPU time, so that other work on the machine takes none of it.
 """
 
 import argparse
@@ -13,9 +15,10 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from random import Random
-from time import monotonic
+from time import monotonic, process_time
 from typing import Any
 
 import numpy as np
@@ -39,6 +42,7 @@ CRF_ROUNDS = 150
 Offsets = list[tuple[int, int]]
 # Dev F1, and the predictions for test.
 Attempt = tuple[float, list[Example]]
+Peer = Callable[[Corpus, float, int], Attempt]
 
 
 def tokens_of(example: Example, corpus: Corpus) -> Offsets:
@@ -91,7 +95,7 @@ def crf_features(text: str, offsets: Offsets) -> list[list[str]]:
 def crfsuite(corpus: Corpus, seconds: float, core: int) -> Attempt:
     import pycrfsuite
 
-    end, trainer = monotonic() + seconds, pycrfsuite.Trainer(verbose=False)
+    end, trainer = process_time() + seconds, pycrfsuite.Trainer(verbose=False)
     for example in corpus.splits["train"]:
         offsets = tokens_of(example, corpus)
         tags = ["O"] * len(offsets)
@@ -113,9 +117,9 @@ def crfsuite(corpus: Corpus, seconds: float, core: int) -> Attempt:
     took = 0.0
     for c1, c2 in PENALTIES[core % len(PENALTIES) :: CORES]:
         # Its first attempt always runs to its end, even past the budget.
-        if took and monotonic() + took > end:
+        if took and process_time() + took > end:
             break
-        began = monotonic()
+        began = process_time()
         trainer.set_params({"c1": c1, "c2": c2, "max_iterations": CRF_ROUNDS})
         with tempfile.TemporaryDirectory() as folder:
             trainer.train(f"{folder}/model")
@@ -123,7 +127,7 @@ def crfsuite(corpus: Corpus, seconds: float, core: int) -> Attempt:
                 dev = corpus.splits["dev"]
                 if (f1 := score(dev, list(map(predict, dev))).f1) > best[0]:
                     best = f1, list(map(predict, corpus.splits["test"]))
-        took = monotonic() - began
+        took = process_time() - began
     return best
 
 
@@ -131,7 +135,7 @@ def spacy(corpus: Corpus, seconds: float, core: int) -> Attempt:
     """Its default CPU pipeline, with a seed for each core. The best epoch on dev is kept."""
     from spacy import blank, tokens, training, util
 
-    end = monotonic() + seconds
+    end = process_time() + seconds
     util.fix_random_seed(core)
     nlp = blank("xx")
     ner = nlp.add_pipe("ner")
@@ -152,18 +156,23 @@ def spacy(corpus: Corpus, seconds: float, core: int) -> Attempt:
     train = [training.Example(document(e), document(e, labelled=True)) for e in texts]
     optimiser, best, weights, scoring = nlp.initialize(lambda: train), -1.0, b"", 0.0
     order = Random(core)
-    while not weights or monotonic() + 2 * scoring < end:
+    while not weights or process_time() + 2 * scoring < end:
         order.shuffle(train)
         for batch in util.minibatch(train, 32 if len(train) > 1000 else 8):
             nlp.update(batch, sgd=optimiser, drop=0.1)
-            if monotonic() + 2 * scoring > end:
+            if process_time() + 2 * scoring > end:
                 break
-        began, dev = monotonic(), corpus.splits["dev"]
+        began, dev = process_time(), corpus.splits["dev"]
         if (f1 := score(dev, predict(dev)).f1) > best:
             best, weights = f1, ner.to_bytes()
-        scoring = monotonic() - began
+        scoring = process_time() - began
     ner.from_bytes(weights)
     return best, predict(corpus.splits["test"])
+
+
+def timed(peer: Peer, corpus: Corpus, seconds: float, core: int) -> tuple[Attempt, float]:
+    began = process_time()
+    return peer(corpus, seconds, core), process_time() - began
 
 
 def calibration_error(gold: Sequence[Example], predicted: Sequence[Example]) -> float:
@@ -190,17 +199,18 @@ def measure(folder: Path, tool: str, budget: str, results: Path) -> dict[str, An
     if tool == "auto":
         result = runexp.auto(files, budget=budget, results=results, name=f"{folder.name}-{budget}")
         predicted = read_native(result.path / "predictions" / "test.jsonl")
+        seconds = monotonic() - began
         steps = result.table.step
         more = {"steps": dict(zip(steps, (100 * result.table.dev_f1).round(2), strict=True))}
         more |= {"calibration_error": round(calibration_error(gold, predicted), 3)}
     elif corpus.label_kind in ("relations", "classes"):
         return None
     else:
-        peer: Callable[..., Attempt] = {"crfsuite": crfsuite, "spacy": spacy}[tool]
+        peer = {"crfsuite": crfsuite, "spacy": spacy}[tool]
         with ProcessPoolExecutor(CORES) as cores:
-            tries = [cores.submit(peer, corpus, parse_budget(budget), n) for n in range(CORES)]
-            predicted = max((attempt.result() for attempt in tries), key=lambda pair: pair[0])[1]
-    seconds = round(monotonic() - began)
+            tries = cores.map(partial(timed, peer, corpus, parse_budget(budget)), range(CORES))
+            attempts, times = zip(*tries, strict=True)
+        predicted, seconds = max(attempts, key=lambda attempt: attempt[0])[1], max(times)
     if corpus.label_kind == "relations":
         gold, predicted = relations_of(gold), relations_of(predicted)
     f1 = round(100 * score(gold, predicted).f1, 2)
@@ -209,7 +219,7 @@ def measure(folder: Path, tool: str, budget: str, results: Path) -> dict[str, An
         "tool": tool,
         "budget": budget,
         "f1": f1,
-        "seconds": seconds,
+        "seconds": round(seconds),
     } | more
 
 
