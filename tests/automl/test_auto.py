@@ -28,7 +28,6 @@ candidates = ["chinese", "large", "bert"]
 
 [heads]
 "flat spans" = [{{ head = "crf" }}, {{ head = "softmax" }}]
-relations = [{{ head = {{ name = "prompted", negative_ratio = 1 }} }}]
 
 [candidates.lstm]
 cost = 0.01
@@ -142,7 +141,7 @@ def with_class(record):
 @pytest.mark.parametrize(
     ("change", "head", "expected"),
     [
-        (with_relation, "prompted", ("Elmford", "place")),
+        (with_relation, "linker", ("Elmford", "place")),
         (with_nesting, "biaffine", ("Bo left Elmford", "TRIP")),
         (with_class, "classify", ("Bo left Elmford", "elm")),
     ],

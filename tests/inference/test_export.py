@@ -35,6 +35,7 @@ def keys(model, texts=TEXTS):
         '"crf"',
         '"pointer"',
         '"biaffine"',
+        '{ name = "biaffine", lstm = 16 }',
         '{ name = "global_pointer", max_width = 3 }',
         '{ name = "global_pointer", efficient = true }',
     ],

@@ -37,6 +37,13 @@ def test_shipped_manifests_are_valid(path, tiny_tagger):
     assert load_manifest(path, local if path.stem == "published" else {}).steps
 
 
+def test_the_ladder_of_experiments_ends_in_the_steps_of_exp8():
+    exp7, exp8 = (load_manifest(p).steps for p in SHIPPED if p.stem.startswith(("exp7", "exp8")))
+    for name in ("address_electra", "bert", "electra"):
+        keys = (step[name].settings.model_dump(exclude={"description"}) for step in (exp7, exp8))
+        assert next(keys) == next(keys)
+
+
 def test_all_errors_come_at_once_each_where_it_was_written(load):
     lines = refusal(
         load,

@@ -19,6 +19,7 @@ SUBJECTS = {
     },
     "distill": Subject(strategy={"name": "distill", "teacher": "t"}, upstream={"t": TEACHER}),
     "efficient": Subject(head={"name": "global_pointer", "efficient": True}),
+    "biaffine_lstm": Subject(head={"name": "biaffine", "lstm": 16}),
     "multi_label": Subject(head={"name": "classify", "multi_label": True}),
     "prompted_transformer": Subject(head="prompted", encoder=NEW),
     "sampling": Subject(head="biaffine", loss={"name": "cross_entropy", "negative_rate": 0.5}),

@@ -60,14 +60,10 @@ class Estimator:
 
     def guess(self, option: Option) -> Estimate:
         survey, corpus = self.survey, self.survey.corpus
-        train = corpus.splits["train"]
-        prompts = 1.0
-        if corpus.label_kind == "relations":
-            prompts = 1 + 1.5 * sum(len(example.spans or ()) for example in train) / len(train)
-        tokens = prompts / (1 if corpus.has_character_positions else CHARACTERS_IN_TOKEN)
+        tokens = 1 / (1 if corpus.has_character_positions else CHARACTERS_IN_TOKEN)
         character = tokens * option.cost * LAYER_OPERATIONS / (EFFICIENCY * self.speed)
         figures = {
-            "windows": prompts * count_windows(corpus, survey.train) / survey.train.characters,
+            "windows": count_windows(corpus, survey.train) / survey.train.characters,
             "training": character,
             "predicting": PREDICTING_COST * character,
             "bytes": 1e6 * option.candidate.megabytes,

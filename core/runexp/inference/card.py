@@ -152,7 +152,10 @@ def compare(comparison: Mapping[str, Any]) -> str:
 def _schema(model: SingleModel) -> Iterator[str]:
     if model.asks:
         asks = escape_markdown(json.dumps(model.asks, ensure_ascii=False))
-        yield f"It reads prompts. Without `schema=`, it asks for {asks}."
+        if model.decoder().reads_prompts:
+            yield f"It reads prompts. Without `schema=`, it asks for {asks}."
+        else:
+            yield f"It looks for these labels, and for these relations of each: {asks}."
 
 
 def _parts(model: SingleModel | RuleModel) -> str:

@@ -52,7 +52,7 @@ class SingleModel(_Described):
     head: HeadChoice | None = None
     task: Task | None = None
     labels: tuple[str, ...] = ()
-    # What a head that reads prompts asks for, as a `Schema`.
+    # What a head that gives relations looks for, as a `Schema`.
     asks: dict[str, Any] = Field(default_factory=dict)
     nested: bool = False
     positions: PositionRule

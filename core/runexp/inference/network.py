@@ -52,7 +52,10 @@ class Network(nn.Module):
 
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        save_model(self.head, str(folder / HEAD_WEIGHTS))
+        device = self.device
+        # On a GPU an LSTM's weights are views of one buffer, which safetensors refuses.
+        save_model(self.head.cpu(), str(folder / HEAD_WEIGHTS))
+        self.head.to(device)
         save_encoder(self.description, self.encoder, folder)
 
     def forward(self, inputs: Mapping[str, Tensor], mask: Tensor, tap: Tap = NO_TAP) -> Scores:

@@ -14,11 +14,11 @@ from runexp.api.registry import PluginFile
 from runexp.data.highlighting import Examples
 from runexp.data.records import Example, Span, name_mentions
 from runexp.errors import InputError
-from runexp.inference.calibration import Calibration, at_threshold
+from runexp.inference.calibration import DIGITS, Calibration, at_threshold
 from runexp.inference.columns import Finds, Layout, check_score, predict_frame
 from runexp.inference.splitting import Splitter
 from runexp.text.decoders import Decoder
-from runexp.text.merging import Guess, in_reading_order, resolve_conflicts
+from runexp.text.merging import in_reading_order, resolve_conflicts
 from runexp.text.schemas import Schema, parse_schema
 from runexp.text.windows import Query, Window, Windower
 
@@ -188,14 +188,14 @@ class Predictor(Model):
             asked = ((at, q) for at, s in subjects for q in ask(examples[at].text, s))
             found: dict[int, list[Span]] = defaultdict(list)
             windows: Counter[int] = Counter()
-            for at, query, read, guesses in self._answers(examples, asked):
+            for at, read, answers in self._answers(examples, asked):
                 windows[at] += read
-                for start, end, label, score, chosen in guesses:
-                    span = Span(start, end, query.labels[label], round(score, 5), query.subject)
+                for s, chosen in answers:
+                    span = Span(s.start, s.end, s.label, round(s.score or 0, DIGITS), s.subject)
                     (found[at] if chosen else near[at]).append(span)
             for at in found:
                 if windows[at] > 1 and not self.decoder.nested:
-                    ranked = sorted(found[at], key=lambda span: (-(span.score or 0), span.key))
+                    ranked = sorted(found[at], key=lambda s: (len(s.path), -(s.score or 0), s.key))
                     found[at], displaced = resolve_conflicts(ranked, nested=False)
                     near[at] += displaced
                 spans[at] += found[at]
@@ -215,8 +215,8 @@ class Predictor(Model):
 
     def _answers(
         self, examples: Sequence[Example], asked: Iterator[tuple[int, Query]]
-    ) -> Iterator[tuple[int, Query, int, Iterable[Guess]]]:
-        """Each query, with its number of windows and its guesses in characters."""
+    ) -> Iterator[tuple[int, int, Iterable[tuple[Span, bool]]]]:
+        """For each query: its example's place, its number of windows, and what it found."""
         for part in _chunks(asked, lambda item: len(examples[item[0]].text)):
             # Subjects with one mention have one prompt, which is read once.
             distinct = {(at, query.prompt): query for at, query in part}
@@ -224,13 +224,10 @@ class Predictor(Model):
                 key: self.windower.cut(examples[key[0]], query) for key, query in distinct.items()
             }
             readings = iter(self._read([window for windows in cut.values() for window in windows]))
-            merge = self.decoder.merge_windows
-            guesses = {
-                key: list(merge(examples[key[0]].text, windows, [next(readings) for _ in windows]))
-                for key, windows in cut.items()
-            }
+            read = {key: [next(readings) for _ in windows] for key, windows in cut.items()}
             for at, query in part:
-                yield at, query, len(cut[at, query.prompt]), guesses[at, query.prompt]
+                key, text = (at, query.prompt), examples[at].text
+                yield at, len(cut[key]), self.decoder.find_spans(text, query, cut[key], read[key])
 
     def _read(self, windows: Sequence[Window]) -> list[Any]:
         """What the decoder reads in each window's scores."""

@@ -152,7 +152,7 @@ class Ensemble(Combination):
         if len(set(voters.values())) > 1 and any(s.subject for e in train for s in e.spans or ()):
             log.warning(
                 "%s: %s cannot give relations, and so will vote against every one. Vote among "
-                "prompted runs, or give those more of the weight than the threshold.",
+                "runs that can, or give those more of the weight than the threshold.",
                 *(self.name, ", ".join(name for name, able in voters.items() if not able)),
             )
         first, *others = self.needs

@@ -72,7 +72,7 @@ class Run(TrainingStep):
     def relation_voters(self, steps: Mapping[str, Step]) -> dict[str, bool]:
         # Where there are relations, the default head is one that gives them.
         head = self.settings.head
-        return {self.name: head is None or resolve(head.spec.decoder).reads_prompts}
+        return {self.name: head is None or resolve(head.spec.decoder).gives_relations}
 
     def choices(self, dataset: Dataset) -> Iterator[Choice]:
         splits, raw = dataset.splits, dataset.corpus.raw_split

@@ -35,6 +35,9 @@ class Decoder(ABC):
 
     task: ClassVar[Task] = "spans"
     reads_prompts: ClassVar[bool] = False
+    gives_relations: ClassVar[bool] = False
+    # If it does, runexp sets this, from the training data or from the user.
+    schema: Schema
 
     def __init__(self, options: Any, labels: Sequence[str], nested: bool) -> None:
         self.options = options
@@ -92,6 +95,13 @@ class Decoder(ABC):
         """The text's guesses, in characters, from what `read_window` gave for each window."""
         return merge_guesses(windows, readings)
 
+    def find_spans(
+        self, text: str, query: Query, windows: Sequence[Window], readings: Sequence[Any]
+    ) -> Iterable[tuple[Span, bool]]:
+        """The spans that answer a query, each with whether it is chosen or only a near-miss."""
+        for start, end, label, score, chosen in self.merge_windows(text, windows, readings):
+            yield Span(start, end, query.labels[label], score, query.subject), chosen
+
 
 class PromptDecoder(Decoder):
     """For a head that reads a text once for each label, after a prompt that asks for it.
@@ -101,8 +111,7 @@ class PromptDecoder(Decoder):
     """
 
     reads_prompts: ClassVar[bool] = True
-    # runexp sets it, from the training data or from the user.
-    schema: Schema
+    gives_relations: ClassVar[bool] = True
 
     @abstractmethod
     def prompt(self, label: str, subject: str | None) -> str:

@@ -22,7 +22,7 @@ REMEDIES = {
     OFF_POSITION: 'To reach them, set positions = "characters"',
     TOO_LONG: "To reach them, raise `max_length`, if the encoder allows",
     BEYOND_HEAD: "`runexp plugins` lists the heads, and their options for width and nesting",
-    NOT_ASKED: "A head that reads prompts can give relations",
+    NOT_ASKED: "The heads `linker` and `prompted` can give relations",
 }
 
 # The gold spans that answer a query, each with its label's number.

@@ -40,7 +40,7 @@ def _describe(settings: ExtractionSettings, train: Sequence[Example]) -> SingleM
         update={"head": settings.head_for(train), "labels": labels_of(train), "nested": nested}
     )
     decoder = description.decoder()
-    asks = schema_of(train) if decoder.reads_prompts else {}
+    asks = schema_of(train) if decoder.gives_relations else {}
     settled = {"task": decoder.task, "nested": decoder.nested, "asks": asks}
     return description.model_copy(update=settled)
 

@@ -26,8 +26,12 @@ class SpanOptions(HeadOptions):
 
 
 class BiaffineOptions(SpanOptions):
+    former_values: ClassVar[Mapping[str, Any]] = {"lstm": 0}
+
     size: int = Field(64, ge=1)
     """The size of the start and end projections."""
+    lstm: int = Field(0, ge=0)
+    """Put a BiLSTM of this size in each direction before them. It helps a shallow encoder."""
 
 
 class GlobalPointerOptions(SpanOptions):
@@ -37,6 +41,15 @@ class GlobalPointerOptions(SpanOptions):
     """One query and key for all labels, with a start and an end score for each label."""
     rotary: bool = True
     """Rotary positions, through which a score can depend on the span's width."""
+
+
+class LinkerOptions(HeadOptions):
+    max_width: int = Field(128, ge=1)
+    """The most positions in a span, and from a subject's start or end to its object's."""
+    size: int = Field(64, ge=2, multiple_of=2)
+    """The size of the queries and keys."""
+    relations: tuple[str, ...] | None = None
+    """The relations to learn. By default, all those of the training data."""
 
 
 class PromptedOptions(SpanOptions):
@@ -119,8 +132,19 @@ def runexp_plugins() -> list[Spec]:
             default_loss="bce",
         ),
         HeadSpec(
-            name="prompted",
+            name="linker",
             default_for=("relations",),
+            version=1,
+            summary="Entities, and the relations between them, in one pass over a text",
+            options=LinkerOptions,
+            factory=f"{__name__}.linker:Linker",
+            decoder=f"{__name__}.link_decoding:LinkDecoder",
+            settle=f"{__name__}.link_decoding:settle",
+            scores="multilabel_spans",
+            default_loss="multilabel_cross_entropy",
+        ),
+        HeadSpec(
+            name="prompted",
             version=1,
             summary="A start and an end score for what a prompt asks for, relations included",
             options=PromptedOptions,

@@ -11,6 +11,7 @@ from runexp.api import Target
 from runexp.api.nn import Head, Scores, upload
 from runexp_plugins.heads import BiaffineOptions
 from runexp_plugins.heads.band import band, coordinates
+from runexp_plugins.lstm import run_lstm
 
 # Nearly every span is no entity. Starting there saves the steps that learning it would take.
 NO_ENTITY_LOGIT = 6.0
@@ -26,7 +27,10 @@ class Biaffine(Head):
         self.classes = ("", *labels)
         self.max_width = options.max_width
         self.dropout = nn.Dropout(options.dropout)
-        self.project = nn.Linear(size, 2 * options.size)
+        self.lstm = None
+        if options.lstm:
+            self.lstm = nn.LSTM(size, options.lstm, batch_first=True, bidirectional=True)
+        self.project = nn.Linear(2 * options.lstm or size, 2 * options.size)
         # The extra row and column meet a constant 1, and give the linear terms.
         shape = (len(self.classes), options.size + 1, options.size + 1)
         self.bilinear = nn.Parameter(torch.randn(shape) * 0.1 / options.size)
@@ -35,6 +39,8 @@ class Biaffine(Head):
         self.width_bias = nn.Parameter(bias)
 
     def forward(self, vectors: Tensor, mask: Tensor) -> Scores:
+        if self.lstm:
+            vectors = run_lstm(self.lstm, self.dropout(vectors), mask)
         projected = nn.functional.gelu(self.project(self.dropout(vectors)))
         starts, ends = (nn.functional.pad(x, (0, 1), value=1.0) for x in projected.chunk(2, -1))
         starts = torch.einsum("bpi,cij->bpcj", starts, self.bilinear)

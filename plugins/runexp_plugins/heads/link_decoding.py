@@ -1,0 +1,193 @@
+"""Relations as links between positions, which have a span's layout and so a span head's scores.
+
+A relation has two links: one between the first positions of its subject and object, and one
+between their last. A link's class tells its relation, its edge and which end comes first.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from runexp.api import NEAR_MISS, Example, Guess, InputError, Query, Schema, Span, Target, Window
+from runexp.api.formats import suggest
+from runexp_plugins.heads import LinkerOptions
+from runexp_plugins.heads.span_decoding import MultilabelSpanDecoder
+
+LINKS = ("starts", "starts, object first", "ends", "ends, object first")
+
+# A start and an end, which is exclusive.
+Stretch = tuple[int, int]
+Key = tuple[Any, ...]
+
+
+class Link(NamedTuple):
+    """How likely it is that two stretches stand in a relation, if both are right."""
+
+    relation: str
+    subject: Stretch
+    object: Stretch
+    probability: float
+
+
+def classes_of(labels: Sequence[str], relations: Sequence[str]) -> tuple[str, ...]:
+    """The labels, then an object that is no entity, then each relation's links."""
+    return (*labels, "(object)", *(f"{name} ({link})" for name in relations for link in LINKS))
+
+
+def settle(options: LinkerOptions, train: Sequence[Example]) -> LinkerOptions:
+    known = {span.label for example in train for span in example.spans or () if span.subject}
+    for name in sorted(set(options.relations or ()) - known):
+        raise InputError(
+            f'head.relations has "{name}", which is no relation in train. {suggest(name, known)}'
+        )
+    wanted = known if options.relations is None else set(options.relations)
+    return options.model_copy(update={"relations": tuple(sorted(wanted))})
+
+
+class LinkDecoder(MultilabelSpanDecoder):
+    """Finds the entities, and then relates those pairs whose edges are linked."""
+
+    gives_relations: ClassVar[bool] = True
+
+    def __init__(self, options: LinkerOptions, labels: Sequence[str], nested: bool) -> None:
+        super().__init__(options, labels, nested)
+        self._object = len(labels)
+        self._first_link = {
+            name: self._object + 1 + len(LINKS) * at
+            for at, name in enumerate(options.relations or ())
+        }
+
+    def explain_scores(self) -> str:
+        return (
+            f"{super().explain_scores()} After the labels comes a class for an object that is no "
+            f"entity. Then each relation ({', '.join(self._first_link)}) has four. In the first "
+            "two, a cell runs between the first positions of subject and object, and in the others "
+            "between their last. The second and fourth are for an object that comes first. A "
+            "relation's log odds are the mean of its two cells."
+        )
+
+    def training_queries(
+        self, example: Example, draw: str | None
+    ) -> list[tuple[Query, dict[Key, int]]]:
+        spans = filter(self._is_asked, example.spans or ())
+        answers = {span.key: self.labels.index(span.label) for span in spans}
+        return [(query, answers) for query in self.queries(example.text)]
+
+    def _is_asked(self, span: Span) -> bool:
+        if span.subject is None:
+            return span.label in self.schema
+        return self._is_asked(span.subject) and span.label in self._relations_of(span.subject)
+
+    def _relations_of(self, subject: Span) -> list[str]:
+        schema: Schema = self.schema
+        for label in subject.path:
+            schema = schema[label]
+        return [name for name in schema if name in self._first_link]
+
+    def place_targets(
+        self,
+        example: Example,
+        windows: Sequence[Window],
+        answers: dict[Key, int],
+        causes: dict[Key, str],
+    ) -> list[dict[Target, list[Key]]]:
+        subjects = {span.key: span.subject.key for span in example.spans or () if span.subject}
+        placements = super().place_targets(example, windows, answers, causes)
+        return [self._with_links(placed, subjects) for placed in placements]
+
+    def _with_links(
+        self, placed: dict[Target, list[Key]], subjects: dict[Key, Key]
+    ) -> dict[Target, list[Key]]:
+        places = {key: target for target, keys in placed.items() for key in keys}
+        entities = {target[:2] for key, target in places.items() if key not in subjects}
+        linked: dict[Target, list[Key]] = defaultdict(list)
+        for key, target in places.items():
+            if key not in subjects:
+                linked[target].append(key)
+                continue
+            if target[:2] not in entities:
+                linked.setdefault(target._replace(label=self._object), [])
+            if subject := places.get(subjects[key]):
+                first = self._first_link[self.labels[target.label]]
+                links = (
+                    _link(subject.start, target.start, first),
+                    _link(subject.end - 1, target.end - 1, first + 2),
+                )
+                narrow, wide = sorted(links, key=lambda link: link.end - link.start)
+                linked.setdefault(narrow, [])
+                # The relation is within the head's reach only if this one is.
+                linked[wide].append(key)
+        return linked
+
+    def reachable(self, targets: Sequence[Target]) -> list[Target]:
+        entities = super().reachable([t for t in targets if t.label < self._object])
+        others = (t for t in targets if t.label >= self._object)
+        return entities + [t for t in others if t.end - t.start <= self.options.max_width]
+
+    def decode(self, logits: NDArray[Any], transitions: NDArray[Any] | None) -> list[Guess]:
+        is_entity = [label in self.schema for label in self.labels]
+        return super().decode(np.where(is_entity, logits[..., : self._object], -np.inf), None)
+
+    def read_window(
+        self, logits: NDArray[Any], transitions: NDArray[Any] | None
+    ) -> tuple[list[Guess], list[Link]]:
+        objects = super().decode(logits[..., self._object, None], None)
+        guesses = self.decode(logits, None) + [g._replace(label=self._object) for g in objects]
+        return guesses, list(self._links(logits, sorted({(g.start, g.end) for g in guesses})))
+
+    def _links(self, logits: NDArray[Any], stretches: Sequence[Stretch]) -> Iterator[Link]:
+        starts, ends = np.array(stretches, int).reshape(-1, 2).T
+        for name, first in self._first_link.items():
+            # (subject, object)
+            log_odds = (_pairs(logits, starts, first) + _pairs(logits, ends - 1, first + 2)) / 2
+            probabilities = (1 + np.tanh(log_odds.astype(np.float64) / 2)) / 2
+            for row, column in np.argwhere(probabilities >= NEAR_MISS).tolist():
+                yield Link(name, stretches[row], stretches[column], probabilities[row, column])
+
+    def find_spans(
+        self, text: str, query: Query, windows: Sequence[Window], readings: Sequence[Any]
+    ) -> Iterable[tuple[Span, bool]]:
+        guesses = list(self.merge_windows(text, windows, [reading[0] for reading in readings]))
+        objects = {g[:2]: g for g in sorted(guesses, key=lambda g: (g.chosen, g.score))}
+        links: dict[tuple[str, Stretch], dict[Stretch, float]] = defaultdict(dict)
+        for window, (_, in_window) in zip(windows, readings, strict=True):
+            for link in in_window:
+                subject, stretch = (_in_text(window, s) for s in (link.subject, link.object))
+                best = links[link.relation, subject]
+                best[stretch] = max(best.get(stretch, 0), float(link.probability))
+        found = [
+            (Span(g.start, g.end, self.labels[g.label], g.score), g.chosen)
+            for g in guesses
+            if g.label != self._object
+        ]
+        # The list grows as it is read, since a relation may be the subject of another.
+        for span, chosen in found:
+            for name in self._relations_of(span):
+                for stretch, probability in links[name, (span.start, span.end)].items():
+                    if end := objects.get(stretch):
+                        score = probability * min(span.score or 0, end.score)
+                        relation = Span(*stretch, name, score, replace(span, score=None))
+                        is_chosen = chosen and end.chosen and probability > 0.5
+                        if is_chosen or score >= NEAR_MISS:
+                            found.append((relation, is_chosen))
+        return found
+
+
+def _link(subject: int, to: int, label: int) -> Target:
+    return Target(min(subject, to), max(subject, to) + 1, label + (to < subject))
+
+
+def _pairs(logits: NDArray[Any], places: NDArray[Any], label: int) -> NDArray[Any]:
+    """(subject, object): the log odds of the link between each two of those positions."""
+    subject, to, widths = places[:, None], places[None], logits.shape[1]
+    width = abs(to - subject)
+    found = logits[np.minimum(subject, to), np.minimum(width, widths - 1), label + (to < subject)]
+    return np.where(width < widths, found, -np.inf)
+
+
+def _in_text(window: Window, stretch: Stretch) -> Stretch:
+    return window.offsets[stretch[0]][0], window.offsets[stretch[1] - 1][1]
