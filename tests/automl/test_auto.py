@@ -320,6 +320,12 @@ def test_every_candidate_of_the_portfolio_makes_a_valid_run():
     assert {option.family for option in options} == portfolio.candidates.keys()
 
 
+def test_every_download_of_the_portfolio_can_be_announced():
+    portfolio = load_portfolio()
+    options = [option for stage in portfolio.stages for option in portfolio.options(stage)]
+    assert all(bool(option.download) == bool(option.candidate.megabytes) for option in options)
+
+
 def test_a_wrong_portfolio_is_cited(auto):
     with pytest.raises(runexp.InputError, match=r"portfolio.toml: candidates.bert.cots"):
         auto(more="cots = 1")

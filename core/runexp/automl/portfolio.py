@@ -18,7 +18,7 @@ from runexp.paths import Written, locate
 
 BUILT_IN = Path(__file__).with_name("portfolio.toml")
 # The cost of a head and of the loop, in layers of BERT-base. Cutting layers does not save it.
-FIXED_COST = 0.6
+FIXED_COST = 0.2
 
 
 class Length(Options):
@@ -83,7 +83,10 @@ class Option:
     @property
     def download(self) -> str | None:
         """The name on the hub of the model that it starts from."""
-        model = self.encoder.get("model")
+        encoder = self.encoder
+        while isinstance(below := encoder.get("below"), dict):
+            encoder = below
+        model = encoder.get("model")
         return model if isinstance(model, str) and not Path(model).is_absolute() else None
 
 
