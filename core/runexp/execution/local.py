@@ -21,6 +21,8 @@ TUNING = {
     # Without these, glibc hands each large tensor's pages back and faults them in again.
     "MALLOC_MMAP_MAX_": "0",
     "MALLOC_TRIM_THRESHOLD_": str(2**30),
+    # Small freed blocks must then merge at once, or they fence in large ones and the heap grows.
+    "GLIBC_TUNABLES": "glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0",
     # By default an idle thread spins 300 times as long, which starves any run on the same cores.
     "GOMP_SPINCOUNT": "1000",
 }
