@@ -287,6 +287,25 @@ def test_another_manifests_name_is_refused_and_an_edit_is_kept(project, auto, ca
     assert [file.read_text() for file in manifest.parent.glob("edited-*.toml")] == [edited]
 
 
+def test_a_failure_while_reusing_members_forgets_none(project, auto, caplog):
+    class Failing(InProcess):
+        def launch(self, workspace, placement, stop):
+            if workspace.read_job().step == "bert":
+                raise runexp.RunError("no luck")
+            return super().launch(workspace, placement, stop)
+
+    caplog.set_level("INFO")
+    auto(steps=3)
+    tiny.write_lines(project.corpus / "test.jsonl", tiny.records(9, seed=5))
+    with use_executor(Failing()), pytest.raises(runexp.RunError, match="no luck"):
+        auto(steps=3)
+    assert runexp.load(project.results / "auto" / "best").labels
+    assert list(auto(steps=3).table.step) == ["lstm", "bert", "best"]
+    assert "nothing more is trained" in caplog.text
+    with pytest.raises(runexp.InputError, match="this search may replace it"):
+        runexp.auto(project.corpus, results=project.results, models=[project.results / "auto/best"])
+
+
 def test_other_data_starts_the_search_again(project, auto, launches):
     auto(steps=3)
     tiny.write_lines(project.corpus / "dev.jsonl", tiny.records(9, seed=5))

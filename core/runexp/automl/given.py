@@ -13,8 +13,11 @@ from runexp.steps import load_manifest
 Given = Iterable[str | Path] | Mapping[str, Mapping[str, Any]]
 
 
-def given_models(models: Given, taken: Collection[str]) -> list[Entry]:
-    """Each is a model, or a TOML file of [models.NAME] tables. A dict holds such tables."""
+def given_models(models: Given, taken: Collection[str], folder: Path) -> list[Entry]:
+    """Each is a model, or a TOML file of [models.NAME] tables. A dict holds such tables.
+
+    None may lie in `folder`, where the search leaves its own.
+    """
     if isinstance(models, Mapping):
         tables = dict(models)
     else:
@@ -29,10 +32,19 @@ def given_models(models: Given, taken: Collection[str]) -> list[Entry]:
         if step.without_model(steps):
             raise InputError(f"models.{name} has only predictions, and `auto` leaves a model.")
         keys = step.settings.model_dump(mode="json", exclude_unset=True)
+        if _lies_in(folder, keys.get("from")):
+            raise InputError(
+                f"the model {keys['from']} is in {folder}, and this search may replace it. "
+                "Give the search another --name, or copy the model elsewhere."
+            )
         name = f"given_{name}" if re.sub(r"_(\d+|text)$", "", name.lower()) in taken else name
         comment = "A model that was given."
         entries.append(Entry(name=name, comment=comment, tables={f"models.{name}": keys}))
     return entries
+
+
+def _lies_in(folder: Path, model: str | None) -> bool:
+    return bool(model) and folder.resolve() in (p.resolve() for p in Path(str(model)).parents)
 
 
 def _tables(model: str | Path) -> Table:

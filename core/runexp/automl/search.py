@@ -88,8 +88,8 @@ def auto(
     corrections = [corrections] if isinstance(corrections, str | Path) else corrections
     clock, seconds = _Clock(), parse_budget(budget)
     candidates = load_portfolio(None if portfolio is None else Path(portfolio))
-    given = given_models(models, {BEST, *candidates.candidates})
     bench = Workbench(Store(Path(results)), name)
+    given = given_models(models, {BEST, *candidates.candidates}, bench.folder)
     # Another manifest's name is refused before any time is spent.
     Journal.open(bench.folder)
     with ExitStack() as stack:
@@ -185,17 +185,23 @@ class _Search:
     def spend(self, portfolio: Portfolio, given: list[Entry], budget: float) -> None:
         journal, earlier, self._given = self._journal, list(self._journal.members), given
         self._clock.zero -= journal.seconds
+        # If this is interrupted, the journal and `best` stay as they were.
+        for member in [*given, *earlier]:
+            self._write()
+            with self._clock.stopped():
+                self._bench.prepare(member.name)
+            self._bench.run(member.name, self._resources)
         try:
-            for member in [*given, *earlier]:
-                self._write()
-                with self._clock.stopped():
-                    self._bench.prepare(member.name)
-                self._bench.run(member.name, self._resources)
             if budget > journal.finished:
                 self._explore(self._planner(portfolio, budget))
                 journal.finished = budget
+            else:
+                log.info(
+                    "The search for this budget has ended, so nothing more is trained. To try "
+                    "further models, give a larger --budget, or another --name to start again."
+                )
         finally:
-            if any(member.name in self._bench.experiment.results for member in journal.members):
+            if journal.members:
                 self._keep_best()
                 log.info("The best model so far is %s.", self._bench.folder / BEST)
 
@@ -352,10 +358,7 @@ class _Search:
         )
 
     def _keep_best(self) -> None:
-        journal, results = self._journal, self._bench.experiment.results
-        journal.members = [member for member in journal.members if member.name in results]
-        self._given = [model for model in self._given if model.name in results]
-        self._best = self._bench.best(journal.members, self._given, self._survey.corpus)
+        self._best = self._bench.best(self._journal.members, self._given, self._survey.corpus)
         self._write()
         # This takes seconds, and is what an interruption is to leave.
         self._bench.run(BEST, replace(self._resources, stop=Interruption()))

@@ -48,8 +48,8 @@ class LinkerOptions(HeadOptions):
     """The most positions in a span, and from a subject's start or end to its object's."""
     size: int = Field(64, ge=2, multiple_of=2)
     """The size of the queries and keys."""
-    relations: tuple[str, ...] | None = None
-    """The relations to learn. By default, all those of the training data."""
+    relations: tuple[int, ...] = ()
+    """Which of the model's labels are relations. The training data always decides this."""
 
 
 class PromptedOptions(SpanOptions):

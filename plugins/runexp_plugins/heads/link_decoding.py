@@ -12,8 +12,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from runexp.api import NEAR_MISS, Example, Guess, InputError, Query, Schema, Span, Target, Window
-from runexp.api.formats import suggest
+from runexp.api import NEAR_MISS, Example, Guess, Query, Schema, Span, Target, Window
 from runexp_plugins.heads import LinkerOptions
 from runexp_plugins.heads.span_decoding import MultilabelSpanDecoder
 
@@ -33,19 +32,16 @@ class Link(NamedTuple):
     probability: float
 
 
-def classes_of(labels: Sequence[str], relations: Sequence[str]) -> tuple[str, ...]:
+def classes_of(labels: Sequence[str], relations: Sequence[int]) -> tuple[str, ...]:
     """The labels, then an object that is no entity, then each relation's links."""
-    return (*labels, "(object)", *(f"{name} ({link})" for name in relations for link in LINKS))
+    return (*labels, "(object)", *(f"{labels[at]} ({link})" for at in relations for link in LINKS))
 
 
 def settle(options: LinkerOptions, train: Sequence[Example]) -> LinkerOptions:
-    known = {span.label for example in train for span in example.spans or () if span.subject}
-    for name in sorted(set(options.relations or ()) - known):
-        raise InputError(
-            f'head.relations has "{name}", which is no relation in train. {suggest(name, known)}'
-        )
-    wanted = known if options.relations is None else set(options.relations)
-    return options.model_copy(update={"relations": tuple(sorted(wanted))})
+    """Relations are stored by number, so that their links follow a label that is renamed."""
+    spans = [span for example in train for span in example.spans or ()]
+    labels, names = sorted({s.label for s in spans}), {s.label for s in spans if s.subject}
+    return options.model_copy(update={"relations": tuple(sorted(map(labels.index, names)))})
 
 
 class LinkDecoder(MultilabelSpanDecoder):
@@ -57,8 +53,8 @@ class LinkDecoder(MultilabelSpanDecoder):
         super().__init__(options, labels, nested)
         self._object = len(labels)
         self._first_link = {
-            name: self._object + 1 + len(LINKS) * at
-            for at, name in enumerate(options.relations or ())
+            labels[label]: self._object + 1 + len(LINKS) * at
+            for at, label in enumerate(options.relations)
         }
 
     def explain_scores(self) -> str:
@@ -67,7 +63,8 @@ class LinkDecoder(MultilabelSpanDecoder):
             f"entity. Then each relation ({', '.join(self._first_link)}) has four. In the first "
             "two, a cell runs between the first positions of subject and object, and in the others "
             "between their last. The second and fourth are for an object that comes first. A "
-            "relation's log odds are the mean of its two cells."
+            "relation's log odds are the mean of its two cells, or the lesser where one of its "
+            "spans shares an edge with another."
         )
 
     def training_queries(
@@ -82,11 +79,11 @@ class LinkDecoder(MultilabelSpanDecoder):
             return span.label in self.schema
         return self._is_asked(span.subject) and span.label in self._relations_of(span.subject)
 
-    def _relations_of(self, subject: Span) -> list[str]:
-        schema: Schema = self.schema
+    def _relations_of(self, subject: Span) -> Schema:
+        schema = self.schema
         for label in subject.path:
             schema = schema[label]
-        return [name for name in schema if name in self._first_link]
+        return schema
 
     def place_targets(
         self,
@@ -136,14 +133,23 @@ class LinkDecoder(MultilabelSpanDecoder):
         self, logits: NDArray[Any], transitions: NDArray[Any] | None
     ) -> tuple[list[Guess], list[Link]]:
         objects = super().decode(logits[..., self._object, None], None)
-        guesses = self.decode(logits, None) + [g._replace(label=self._object) for g in objects]
-        return guesses, list(self._links(logits, sorted({(g.start, g.end) for g in guesses})))
+        # The objects of different relations may overlap in any way.
+        guesses = [g._replace(label=self._object, chosen=g.score > 0.5) for g in objects]
+        guesses += self.decode(logits, None)
+        return guesses, list(self._links(logits, guesses))
 
-    def _links(self, logits: NDArray[Any], stretches: Sequence[Stretch]) -> Iterator[Link]:
-        starts, ends = np.array(stretches, int).reshape(-1, 2).T
+    def _links(self, logits: NDArray[Any], guesses: Sequence[Guess]) -> Iterator[Link]:
+        stretches = sorted({(g.start, g.end) for g in guesses})
+        chosen = {(g.start, g.end) for g in guesses if g.chosen}
+        edges = np.array(stretches, int).reshape(-1, 2)
+        starts, ends = edges.T
+        # A link is true of all spans that share its edge, so there both links must hold.
+        same = edges[:, None] == np.array(list(chosen), int).reshape(-1, 2)
+        shares = (same.sum(2) == 1).any(1)
+        needs_both = shares[:, None] | shares  # (subject, object)
         for name, first in self._first_link.items():
-            # (subject, object)
-            log_odds = (_pairs(logits, starts, first) + _pairs(logits, ends - 1, first + 2)) / 2
+            one, other = _pairs(logits, starts, first), _pairs(logits, ends - 1, first + 2)
+            log_odds = np.where(needs_both, np.minimum(one, other), (one + other) / 2)
             probabilities = (1 + np.tanh(log_odds.astype(np.float64) / 2)) / 2
             for row, column in np.argwhere(probabilities >= NEAR_MISS).tolist():
                 yield Link(name, stretches[row], stretches[column], probabilities[row, column])

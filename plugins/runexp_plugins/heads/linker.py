@@ -12,4 +12,4 @@ class Linker(GlobalPointer):
 
     def __init__(self, options: LinkerOptions, size: int, labels: Sequence[str]) -> None:
         pointer = GlobalPointerOptions(**options.model_dump(exclude={"relations"}))
-        super().__init__(pointer, size, classes_of(labels, options.relations or ()))
+        super().__init__(pointer, size, classes_of(labels, options.relations))

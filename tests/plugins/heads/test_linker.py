@@ -1,4 +1,5 @@
 import random
+import shutil
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ import tiny
 from runexp import Example, Span
 from runexp.inference.predictor import Predictor
 from runexp.text.schemas import schema_of
-from runexp.text.targets import BEYOND_HEAD, NOT_ASKED, TOO_LONG, label_windows
+from runexp.text.targets import BEYOND_HEAD, TOO_LONG, label_windows
 from runexp.text.windows import TextRule, Windower
 from runexp_plugins.heads import LinkerOptions
 from runexp_plugins.heads.link_decoding import LinkDecoder, classes_of, settle
@@ -42,7 +43,7 @@ def through_gold_scores(spans, nested=False, window=None, **options):
 
     def scorer(windows):
         length = max(len(w.pieces) for w in windows)
-        logits = np.full((len(windows), length, min(length, options.max_width), classes), -9.0)
+        logits = np.full((len(windows), length, min(length, options.max_width), classes), -5.0)
         for row, w in zip(logits, windows, strict=True):
             for start, end, label in targets[tuple(w.pieces)]:
                 row[start, end - start - 1, label] = 9
@@ -89,13 +90,14 @@ def test_an_object_need_be_no_entity_and_may_be_a_subject():
     assert through_gold_scores(spans) == (keys(spans), {})
 
 
+def test_objects_that_are_no_entities_may_overlap():
+    ada = Span(0, 2, "PER")
+    spans = [ada, Span(5, 12, "birthplace", subject=ada), Span(9, 12, "country", subject=ada)]
+    assert through_gold_scores(spans) == (keys(spans), {})
+
+
 @pytest.mark.parametrize(
-    ("limit", "cause"),
-    [
-        ({"window": 16}, TOO_LONG),
-        ({"max_width": 31}, BEYOND_HEAD),
-        ({"relations": ["n"]}, NOT_ASKED),
-    ],
+    ("limit", "cause"), [({"window": 16}, TOO_LONG), ({"max_width": 31}, BEYOND_HEAD)]
 )
 def test_a_relation_out_of_reach_is_counted(limit, cause):
     first, second, third = Span(0, 1, "A"), Span(25, 27, "A"), Span(30, 33, "B")
@@ -104,9 +106,9 @@ def test_a_relation_out_of_reach_is_counted(limit, cause):
     assert through_gold_scores([*spans, far], **limit) == (keys(spans), {cause: 1})
 
 
-def with_origin(record):
+def with_origin(record, name="origin"):
     person, place = record["spans"]
-    origin = [place | {"label": "origin", "subject": person}] * (" left " in record["text"])
+    origin = [place | {"label": name, "subject": person}] * (" left " in record["text"])
     return record | {"spans": [person, place, *origin]}
 
 
@@ -130,5 +132,21 @@ def test_relations_are_learnt_voted_and_exported(project, caplog):
             set(),
         ]
     assert "schema=" not in (project.step("out") / "model" / "README.md").read_text()
-    with pytest.raises(runexp.InputError, match=r'"origins", which is no relation.*origin'):
-        project.run("runs.a.head.relations=['origins']")
+
+
+def test_a_run_goes_on_from_a_saved_model_whose_relations_are_renamed_and_added_to(project):
+    def write(name, more):
+        for split in ("train", "dev", "test"):
+            records = [with_origin(record, name) for record in tiny.records(96)]
+            for spans in (record["spans"] for record in records[:more]):
+                spans.append(spans[0] | {"label": "hosts", "subject": spans[1]})
+            tiny.write_lines(project.corpus / f"{split}.jsonl", records)
+
+    write("origin", 0)
+    project.write(f"{RUN}head = 'linker'").run()
+    shutil.copytree(project.step() / "model", project.root / "shipped")
+    write("from", 9)
+    old = "[models.old]\nfrom = 'shipped'\nrename = { origin = 'from' }\n"
+    project.write(f"{old}[runs.b]\ninit = 'old'\nhead = 'linker'\nsteps = 0").run()
+    metrics = project.read("metrics.json", "b")
+    assert metrics["dev"]["labels"]["from"]["f1"] > 0.9 and not metrics["unreachable"]["train"]
