@@ -269,7 +269,7 @@ def test_the_time_decides_the_steps_and_a_larger_budget_adds_to_them(project, po
         return [(option.family, option.layers) for option in planner.outline([], seconds)]
 
     assert outline(30) == [("lstm", None)]
-    depths = [dict(outline(seconds)[:2])["chinese"] for seconds in (180, 400, 3600)]
+    depths = [dict(outline(seconds)[:2])["chinese"] for seconds in (100, 180, 3600)]
     assert depths == sorted(set(depths)) and depths[-1] == 12
     assert len(outline(36_000)) > len(outline(3600)) > 2
     assert ("xlmr", None) in outline(600, 1e14, gpu=True)

@@ -239,10 +239,10 @@ def test_an_export_does_not_fall_back_to_the_cpu_in_silence(released, monkeypatc
 
 @pytest.mark.parametrize("form", ["_padded", "_packed"])
 def test_both_forms_of_the_bilstm_are_torchs_own(form):
-    from runexp_plugins.encoders import bilstm
+    from runexp_plugins import lstm as forms
 
     lstm, vectors = torch.nn.LSTM(3, 2, batch_first=True, bidirectional=True), torch.randn(3, 5, 3)
-    found = getattr(bilstm, form)(
+    found = getattr(forms, form)(
         lstm, vectors, (torch.arange(5) < torch.tensor([[2], [5], [1]])).numpy()
     )
     for row, length in enumerate([2, 5, 1]):
