@@ -115,7 +115,9 @@ class Gradient:
         """None when memory ran out, and a smaller size has been set."""
         # Dropout depends on nothing earlier, so a resumed run needs no random state.
         entropy = np.random.SeedSequence([self._seed, step, self._world.rank])
-        torch.manual_seed(int(entropy.generate_state(1)[0]))
+        # torch's own also seeds each kind of GPU, which is slow where none is in use.
+        generators = torch.default_generator if self._world.device.type == "cpu" else torch
+        generators.manual_seed(int(entropy.generate_state(1)[0]))
         self.replica.clear()
         parts: list[tuple[list[Window], Tensor]] = []
         for part in self._splitter.split(windows, places):
