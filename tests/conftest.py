@@ -1,3 +1,4 @@
+import gc
 import logging
 import os
 import tarfile
@@ -14,6 +15,10 @@ from runexp.execution.executor import use_executor
 os.environ["OMP_NUM_THREADS"] = "1"
 os.environ["HF_HUB_OFFLINE"] = "1"
 os.environ["CUDA_VISIBLE_DEVICES"] = ""
+# The suite starts hundreds of processes, and each would compile the source again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+# Imports and exports make millions of objects that last, which frequent collections search in vain.
+gc.set_threshold(100_000)
 
 settings.register_profile(
     "seeded",
