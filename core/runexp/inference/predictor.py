@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from numpy.typing import NDArray
@@ -44,12 +45,16 @@ class Model(ABC):
     """A trained extractor or classifier, alone or a vote, as `runexp.load` returns it."""
 
     labels: Sequence[str]
+    # The folder that `runexp.load` opened.
+    path: Path | None = None
     _finds: Finds = "entities"
     # Whether its spans may lie within one another.
     _nested = False
     # What `runexp.load` was given.
     _threshold: float | None = None
     _plugin_files: Sequence[PluginFile] = ()
+    _max_length: int | None = None
+    _schema: Any = None
 
     def predict(
         self, texts: Iterable[str], *, schema: Any = None, threshold: float | None = None
