@@ -21,8 +21,8 @@ KEYS = frozenset(
 _SPAN_SHAPE = '{"start": 0, "end": 3, "label": "city"}'
 
 
-def to_record(example: Example) -> dict[str, Any]:
-    """Tokens that equal the default split are left out: `tokens_of` gives them back."""
+def to_record(example: Example, *, keep_tokens: bool = False) -> dict[str, Any]:
+    """Tokens that equal the default split are left out, unless `keep_tokens` is set."""
     if taken := KEYS.intersection(example.extra):
         raise InputError(
             f'record {example.id} carries a field "{min(taken)}", a name that JSON lines uses '
@@ -35,7 +35,9 @@ def to_record(example: Example) -> dict[str, Any]:
         record["candidates"] = [_span_record(span) for span in example.candidates]
     if example.absent_labels:
         record["absent_labels"] = list(example.absent_labels)
-    if example.tokens is not None and example.tokens != default_tokens(example.text):
+    if example.tokens is not None and (
+        keep_tokens or example.tokens != default_tokens(example.text)
+    ):
         record["token_offsets"] = [list(token) for token in example.tokens]
     if example.document is not None:
         record["document"] = example.document
@@ -63,17 +65,17 @@ def from_record(record: dict[str, Any], position: int, line: int = 0) -> Example
     )
 
 
-def native_lines(examples: Iterable[Example]) -> Iterator[str]:
+def native_lines(examples: Iterable[Example], *, keep_tokens: bool = False) -> Iterator[str]:
     for example in examples:
-        line = json.dumps(to_record(example), ensure_ascii=False)
+        line = json.dumps(to_record(example, keep_tokens=keep_tokens), ensure_ascii=False)
         # JSON lets these stand raw, but many readers of lines would break the record at them.
         for character in "\x85\u2028\u2029":
             line = line.replace(character, f"\\u{ord(character):04x}")
         yield line + "\n"
 
 
-def write_native(examples: Iterable[Example], path: Path) -> None:
-    write_text(path, native_lines(examples))
+def write_native(examples: Iterable[Example], path: Path, *, keep_tokens: bool = False) -> None:
+    write_text(path, native_lines(examples, keep_tokens=keep_tokens))
 
 
 def read_native(path: Path) -> list[Example]:
