@@ -22,8 +22,8 @@ def test_lines_end_only_at_line_feeds_and_carriage_returns(tmp_path):
 
 
 def test_a_byte_that_is_not_utf8_is_cited_at_its_own_line(tmp_path):
-    source = source_of(tmp_path, "née\n".encode() * 5000 + b"caf\xe9\n")
-    with pytest.raises(InputError, match=r"in\.txt:5001: .*UTF-8"):
+    source = source_of(tmp_path, "née\n".encode() * 50_000 + b"caf\xe9\n")
+    with pytest.raises(InputError, match=r"in\.txt:50001: .*UTF-8"):
         list(source.lines())
 
 
@@ -87,8 +87,11 @@ def text_of(source):
         *(("青川\r\n", encoding) for encoding in ("utf-8", "utf-8-sig", "utf-16", "utf-32")),
         ("1\x01青\x01O\n" * 9, "utf-8"),
         ("a +ZeVnLIqe- ~{b~}\n", "utf-8"),
-        ("a" * module.SAMPLE_BYTES + "\nÅrhus\n", "utf-8"),
-        ("a" * (module.SAMPLE_BYTES - 1) + "\n青川市柳岸路00号\n", "gb18030"),
+        ("1\x01a\x02b\n" * 9, "utf-8"),
+        ("a" * 300_000 + "\nÅrhus\n", "utf-8"),
+        ("青川 B-x\n" * 20_000, "utf-16"),
+        ("青川 B-x\n" * 20_000, "utf-16-le"),
+        ("a" * 199_999 + "青川\n", "utf-8"),
     ],
     ids=lambda value: ascii(value[-12:]),
 )
@@ -107,12 +110,13 @@ def test_a_named_encoding_overrides_the_guess(tmp_path):
     ("content", "message"),
     [
         ("青川市\n白沙区\n".encode()[:-2], ":2: this line is not UTF-8"),
-        ("青川市\n".encode() * 50 + b"\xff\n" + "白沙区\n".encode(), ":51: this line is not UTF-8"),
+        ("青川市\n".encode() * 50 + b"\xff\n" + "白沙区\n".encode(), "cannot be told.*--encoding"),
+        (b"a" * 300_000 + "\n青川市\n".encode("gbk"), ":2: this line is not UTF-8.*--encoding"),
         ("a\nb".encode("utf-16") + b"\n", ":2: this line is not UTF-16"),
-        (b"PK\x03\x04\x14\0\0\0\x08\0\0\0!\0" + bytes(range(256)), "not a text file.*zip"),
+        (b"PK\x03\x04\x14\0\0\0\x08\0\0\0!\0" + bytes(range(256)), "cannot be told.*zip"),
         (gzip.compress(b"one\ntwo\n" * 99, mtime=0)[:-9], "gzip data is damaged or cut short"),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_damage_is_cited(tmp_path, content, message):
     with pytest.raises(InputError, match=message):
@@ -126,10 +130,8 @@ def test_a_compressed_file_may_grow_only_so_far(tmp_path, monkeypatch):
         next(source_of(tmp_path, gzip.compress(b"a\n" * 50_001)).lines())
 
 
-@pytest.mark.parametrize("line", ["To São Paulo", "It costs £5 in Elm", "Maria’s trip to Oslo"])
-def test_one_accent_among_much_english_is_read_as_windows_has_it(tmp_path, caplog, line):
-    (path := tmp_path / "in.txt").write_text("Maria flew to Oslo\n" * 30 + line, "cp1252")
-    source = Source(path)
-    assert list(source.lines())[-1][1] == line
-    source.log_notes()
-    assert caplog.records[-1].levelname == "WARNING"
+def test_a_guess_at_a_legacy_encoding_is_a_warning(tmp_path):
+    source = source_of(tmp_path, "Müller größer Straße\n".encode("cp1252"))
+    assert source.encoding == "windows-1252"
+    [(level, note)] = source.report()
+    assert level == logging.WARNING and "--encoding" in note

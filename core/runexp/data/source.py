@@ -9,7 +9,7 @@ import zlib
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import starmap
 from pathlib import Path
 from typing import BinaryIO, TextIO, cast
@@ -21,18 +21,13 @@ log = logging.getLogger("runexp")
 
 MAX_LINE_CHARACTERS = 16_000_000
 HEAD_CHARACTERS = 65_536
-SAMPLE_BYTES = 200_000
 # A compressed file may grow to this many times its size, or to MIN_GROWTH_BYTES if that is more.
 MAX_GROWTH = 100
 MIN_GROWTH_BYTES = 64_000_000
 MAX_NOTES = 20
 
-# Of chardet's confidence. UTF-8 with a few damaged bytes fits other encodings worse than this.
-_IMPLAUSIBLE, _DOUBTFUL = 0.01, 0.05
-# Many encodings explain so few bytes beyond ASCII equally well, so only the usual ones are tried.
-_FEW_BYTES = 10
-# chardet takes U+0001, the competition's separator, for binary data, and tags for Latin text.
-_NOT_TEXT = re.compile(rb"\x01|[ \t](O|[BIESLUM]-[\w-]+)\r?\n")
+# chardet takes U+0001 and U+0002, which separate the fields of some formats, for binary data.
+_SEPARATORS_AS_TABS = bytes.maketrans(b"\x01\x02", b"\t\t")
 _LINE = re.compile(r"[^\r\n]*+(?:\r\n|[\r\n])|[^\r\n]+")
 # Files that are called Big5 are nearly always in Microsoft's superset of it.
 _CODECS = {"big5": "cp950"}
@@ -120,34 +115,28 @@ class Source:
         import chardet
 
         with self.open() as file:
-            first = file.read(SAMPLE_BYTES)
-            # ASCII tells nothing, however much of it comes first.
-            blocks = iter(partial(file.read, SAMPLE_BYTES), b"") if first.isascii() else iter(())
-            sample = next((block for block in blocks if not block.isascii()), first)
-        # With NULs, it may be UTF-16, whose bytes must keep their places.
-        if b"\0" not in sample and not sample.isascii():
-            sample = b"\n".join(line for line in sample.splitlines() if not line.isascii()) + b"\n"
-        sample = sample if b"\0" in sample else _NOT_TEXT.sub(b"", sample)
-        is_scant, eras = sum(byte > 127 for byte in sample) < _FEW_BYTES, chardet.EncodingEra
-        found = chardet.detect(
-            sample,
-            prefer_superset=False,
-            exclude_encodings=["hz", "utf-7"],
-            encoding_era=eras.MODERN_WEB | eras.LEGACY_ISO if is_scant else eras.ALL,
-        )
-        if found["encoding"] is None:
+            # It ends with a line, and so not inside a character.
+            sample = file.read(chardet.DEFAULT_MAX_BYTES) + file.readline(MAX_LINE_CHARACTERS)
+            found = chardet.detect(
+                (sample + file.read(1)).translate(_SEPARATORS_AS_TABS),
+                max_bytes=len(sample) or 1,
+                exclude_encodings=["hz", "utf-7"],
+                no_match_encoding=None,
+            )
+        # chardet names an encoding even at a confidence of 0%, as for UTF-8 with a damaged byte.
+        if found["encoding"] is None or found["confidence"] < 0.01:
             raise self.error(
                 None,
-                f"this is not a text file, a workbook or Parquet, but {found['mime_type']}. "
-                "Unpack an archive, and save an .xls workbook as .xlsx. "
-                f"If it is text, set {setting('encoding')}.",
+                f"the encoding cannot be told from the content ({found['mime_type']}). If it is "
+                f"text, set {setting('encoding', 'utf-8')} or another. Unpack an archive, and "
+                "save an .xls workbook as .xlsx.",
             )
         name = found["encoding"].lower()
-        if name in ("ascii", "utf-8", "utf-8-sig") or found["confidence"] < _IMPLAUSIBLE:
+        if name in ("ascii", "utf-8", "utf-8-sig"):
             return "utf-8"
         self.note(
             f"read as {name}. If the text looks wrong, set {setting('encoding')}",
-            warn=found["confidence"] < _DOUBTFUL or is_scant,
+            warn=not name.startswith("utf"),
         )
         return name
 
