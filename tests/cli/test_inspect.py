@@ -13,7 +13,7 @@ from runexp.data.options import ReadOptions
 @pytest.fixture
 def folder(tmp_path):
     train = "青 B-city\n川 E-city\n\n青 O\n川 O\n\n1 S-no\n号 O\n\n白 I-City\n沙 E-City\n"
-    (tmp_path / "train.txt").write_bytes(train.encode("gb18030"))
+    (tmp_path / "train.txt").write_bytes(train.encode("utf-16"))
     (tmp_path / "dev.txt").write_text("1\x01青川\x01O O\n2\x012号\x01S-room O\n", "utf-8")
     return tmp_path
 
@@ -21,7 +21,7 @@ def folder(tmp_path):
 def test_a_file(cli, folder):
     report = json.loads(cli("inspect", folder / "train.txt", "--json")[1])
     expected = {
-        **{"format": "conll", "encoding": "gb18030", "scheme": "bioes", "records": 4, "spans": 3},
+        **{"format": "conll", "encoding": "utf-16", "scheme": "bioes", "records": 4, "spans": 3},
         "labels": {"city": 1, "no": 1, "City": 1},
         "span_lengths": {"min": 1, "median": 2, "max": 2},
         "nested": False,
@@ -80,3 +80,11 @@ def test_the_flags_cost_the_command_no_imports():
     code = "import sys, runexp.cli; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"pydantic", "charset_normalizer", "regex"} & set(loaded)
+
+
+def test_a_token_file_with_no_sentence_breaks_is_worth_a_look(cli, tmp_path):
+    (path := tmp_path / "in.conll").write_text("Elm B-LOC\nfloods O\n" * 200)
+    out = cli("inspect", path)[1]
+    assert "has 2,199 characters" in out.partition("Worth a look:")[2]
+    path.write_text("Elm B-LOC\nfloods O\n\n" * 200)
+    assert "Nothing looks wrong" in cli("inspect", path)[1]

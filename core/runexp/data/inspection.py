@@ -4,7 +4,7 @@ import logging
 import statistics
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
 from pathlib import Path
@@ -22,6 +22,11 @@ from runexp.data.source import Source
 from runexp.errors import InputError
 
 Report = dict[str, Any]
+
+# Records longer than these are more likely many whose breaks were lost. A file's only record is
+# doubted at a tenth of them.
+MAX_TOKENS = 2000
+MAX_CHARACTERS = 50_000
 
 
 @dataclass(frozen=True)
@@ -83,6 +88,7 @@ def _describe(file: _File) -> Report:
     examples = file.examples
     spans = [span for example in examples for span in example.spans or ()]
     notes = list(dict.fromkeys(note for source in file.sources for note in source.report()))
+    notes += [(logging.WARNING, note) for note in _overlong(file)]
     return {
         "path": ", ".join(str(source.path) for source in file.sources),
         "encoding": None,
@@ -101,6 +107,18 @@ def _describe(file: _File) -> Report:
         "notes": [note for _, note in notes],
         "warnings": [note for level, note in notes if level >= logging.WARNING],
     }
+
+
+def _overlong(file: _File) -> Iterator[str]:
+    """A warning about the longest text, if it is so long that breaks may have been missed."""
+    longest, place = max(zip(file.examples, file.places, strict=True), key=lambda p: len(p[0].text))
+    scale = 10 if len(file.examples) == 1 else 1
+    if scale * len(longest.tokens or ()) > MAX_TOKENS or scale * len(longest.text) > MAX_CHARACTERS:
+        yield (
+            f"the text at {place} has {len(longest.text):,} characters. If it is many texts, "
+            "separate them: a file of tokens needs a blank line after each sentence, or a column "
+            "of sentence ids"
+        )
 
 
 def _spread(lengths: Iterable[int]) -> dict[str, int] | None:

@@ -1,5 +1,6 @@
 """BRAT's standoff format: for each document, a .txt file, and an .ann file of its labels."""
 
+import codecs
 import re
 from collections.abc import Iterator
 from functools import partial
@@ -17,8 +18,11 @@ EXTENSIONS = (".ann",)
 BRAT = Dialect("brat")
 
 _FILE = re.compile(r"(.+)\.(txt|ann)(\.gz)?", re.IGNORECASE)
-_SPAN = re.compile(r"(T\S*)\s+(\S+) (\d{1,12} \d{1,12}(?:;\d{1,12} \d{1,12})*)(?:[\t ](.*))?")
-_RELATION = re.compile(r"R\S*\s+(\S+) [^\s:]+:(\S+) [^\s:]+:(\S+)\s*")
+# BRAT has a tab after the id and before the mention, and spaces elsewhere. Scripts mix them up.
+_SPAN = re.compile(
+    r"(T\S*)\s++([^\t]{1,200}?)\s++(\d{1,12}\s\d{1,12}(?:; ?\d{1,12}\s\d{1,12})*)(?:[\t ](.*))?"
+)
+_RELATION = re.compile(r"R\S*\s+(\S+)\s+[^\s:]+:(\S+)\s+[^\s:]+:(\S+)\s*")
 # By the first character of an id: what the line is, and whether to warn that it is not read.
 _OTHERS = {
     "E": ("events, of which only the triggers were read", True),
@@ -28,7 +32,7 @@ _OTHERS = {
     "N": ("links to a database, skipped", False),
     "#": ("notes skipped", False),
 }
-_OTHER = re.compile(r"([EAMN#]\d*|\*)\t")
+_OTHER = re.compile(r"([EAMN#]\d*|\*)\t|([EAMN#]\d+|\*) ")
 
 
 def claim(source: Source) -> Claim | None:
@@ -70,7 +74,9 @@ def read(source: Source) -> Iterator[Example]:
         member = source.member(files["ann"])
         # Fields' names are for the corpus's other files.
         member.options = member.options.model_copy(update=_NO_FIELDS)
-        yield from read_records(member, partial(_document, name, text))
+        with source.member(files["txt"]).open() as file:
+            has_bom = file.read(3) == codecs.BOM_UTF8
+        yield from read_records(member, partial(_document, name, text, has_bom))
 
 
 _NO_FIELDS = dict.fromkeys(["text_field", "spans_field", "class_field", "id_field", "markup"])
@@ -98,11 +104,14 @@ def _whole(source: Source) -> str:
     return "".join(pieces)
 
 
-def _document(name: str, text: str, source: Source) -> Iterator[tuple[int, Record]]:
+def _document(name: str, text: str, has_bom: bool, source: Source) -> Iterator[tuple[int, Record]]:
     spans, relations = [], []
+    shift = int(has_bom and _counts_bom(source, text))
+    if shift:
+        source.note("texts whose offsets count a byte order mark, read without it", 1)
     for number, line in source.lines():
         if match := _SPAN.fullmatch(line):
-            spans.append(_span(source, number, match, text))
+            spans.append(_span(source, number, match, text, shift))
         elif match := _RELATION.fullmatch(line):
             relations.append((number, {"type": match[1], "from_id": match[2], "to_id": match[3]}))
         elif _OTHER.match(line):
@@ -123,9 +132,21 @@ def _document(name: str, text: str, source: Source) -> Iterator[tuple[int, Recor
     yield 1, {"id": name, "text": text, "spans": spans, "relations": kept}
 
 
-def _span(source: Source, number: int, match: re.Match[str], text: str) -> RawSpan:
+def _counts_bom(source: Source, text: str) -> bool:
+    """BRAT counts a byte order mark, but the mentions may show that an editor added it later."""
+    spans = [span for _, line in source.lines() if (span := _SPAN.fullmatch(line)) and span[4]]
+    readings = text, text.replace("\r\n", "\n")
+    with_bom, without = (
+        sum(r.startswith(span[4], int(span[3].split()[0])) for r in texts for span in spans)
+        for texts in ([f"\ufeff{reading}" for reading in readings], readings)
+    )
+    return with_bom >= without
+
+
+def _span(source: Source, number: int, match: re.Match[str], text: str, shift: int) -> RawSpan:
     name, label, offsets, mention = match.groups()
-    parts = sorted(tuple(map(int, part.split())) for part in offsets.split(";"))
+    mention = mention and mention.removeprefix("\ufeff")
+    parts = sorted([max(int(n) - shift, 0) for n in part.split()] for part in offsets.split(";"))
     # BRAT cuts a span at each line end in it, and those parts are one stretch all the same.
     gaps = [(one[1], other[0]) for one, other in pairwise(parts)]
     readings = (text, text.replace("\r\n", "\n")) if gaps else (text,)

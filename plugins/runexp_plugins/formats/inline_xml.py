@@ -1,8 +1,8 @@
 """XML whose elements mark the entities within each text: `<s>Go to <LOC>Oak</LOC></s>`."""
 
 import re
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import dropwhile
@@ -10,11 +10,12 @@ from xml.parsers import expat
 
 from runexp.api import Example, InputError
 from runexp.api.formats import MAX_LINE_CHARACTERS, NO_FIELD, Claim, Source, setting, show, suggest
-from runexp_plugins.formats.markup import LAYOUT_ELEMENTS, TEXT_ELEMENTS, label_of
+from runexp_plugins.formats import conll, sgml
+from runexp_plugins.formats.markup import ANY_ENTITY, LAYOUT_ELEMENTS, TEXT_ELEMENTS, label_of
 from runexp_plugins.formats.records import EXACT, RawSpan, Record, read_records
 from runexp_plugins.formats.records.fields import TEXT
 
-EXTENSIONS = (".xml",)
+EXTENSIONS = (".xml", ".sgml", ".sgm")
 MAX_DEPTH = 64
 
 _PIECE = 1 << 16
@@ -22,15 +23,22 @@ _PIECE = 1 << 16
 _TEXTS = TEXT_ELEMENTS | set(TEXT)
 # Names that a record's other fields go by, where XML is a table and marks nothing.
 _FIELDS = frozenset({"id", "label", "category", "class", "polarity", "sentiment", "intent"})
+# Names for the text between entities, where that has elements too.
+_PLAIN = re.compile(r"(?i)plain_?(text)?|o|outside|no[nt]?_?entity")
 _STANDOFF = re.compile(r"(start|begin|from|(char)?offsets?|spans)(_?(node|offset|pos|char))?", re.I)
 _TOKEN_LABELS = frozenset({"ne", "ner", "entity", "bio", "label"})
 # Whitespace with a line end in it, which is layout where it stands at a text's edge.
 _INDENT = re.compile(r"[ \t]*\n\s*")
+_ADVICE = (
+    f"Mend it, or if each line is a text with tags in it, set {setting('format', 'text')} and "
+    f"{setting('markup', 'tags')}."
+)
 
 # An element's name, after those of its ancestors.
 Place = tuple[str, ...]
 # A line, the open elements, and a start's attributes, a piece of text, or None for an end.
 Event = tuple[int, Place, Mapping[str, str] | str | None]
+Events = Callable[[Source], Iterator[Event]]
 
 
 @dataclass
@@ -41,16 +49,24 @@ class _Element:
     has_text: bool = False
     # Whether an attribute seems to label something.
     has_label: bool = False
+    # Whether its text brings its own spacing: it has a space at an edge, or its script has none.
+    is_spaced: bool = False
+    # Whether it wraps the text between entities.
+    is_plain: bool = False
     children: dict[str, None] = field(default_factory=dict)
+    # The siblings that it comes straight after.
+    follows: set[str] = field(default_factory=set)
 
 
 def claim(source: Source) -> Claim | None:
     start = source.head[0].lstrip()
     if not re.match(r"<[?!\w]", start):
         return None
+    # A token file may have tags such as <s> on lines of their own.
+    if len(source.head) > 2 and conll.claim(source) is Claim.COLUMNS and start.count("<") == 1:
+        return None
     try:
-        for _ in _events(source):
-            pass
+        _choose_parser(source)
     except InputError:
         # Reading cites the fault. Lines of text with tags in them have no one root, and are text.
         is_meant = start.startswith(("<?xml", "<!DOCTYPE")) or ".xml" in source.path.suffixes
@@ -60,7 +76,8 @@ def claim(source: Source) -> Claim | None:
 
 
 def read(source: Source) -> Iterator[Example]:
-    tree = _survey(source)
+    events = _choose_parser(source)
+    tree = _survey(source, events)
     places = _choose_texts(source, tree)
     is_labelled = any(
         label_of(place[-1], ())
@@ -70,10 +87,32 @@ def read(source: Source) -> Iterator[Example]:
     )
     if not is_labelled:
         source.note("no element marks an entity within a text, so the records are unlabelled")
-    return read_records(source, partial(_records, tree, places, is_labelled))
+    return read_records(source, partial(_records, events, tree, places, is_labelled))
 
 
-def _events(source: Source) -> Iterator[Event]:
+def _choose_parser(source: Source) -> Events:
+    """Strict XML if the file parses as that, and otherwise SGML."""
+    try:
+        deque(_events(source), maxlen=0)
+    except InputError:
+        if source.options.markup or any("<!DOCTYPE" in line for line in source.head):
+            raise
+        deque(_sgml_events(source), maxlen=0)
+        return _sgml_events
+    return _events
+
+
+def _sgml_events(source: Source) -> Iterator[Event]:
+    """With no root, the documents must be elements of one name. Else they are texts with tags."""
+    names: set[str] = set()
+    for line, place, content in _events(source, sgml.as_xml(source)):
+        names.update(place[1:2])
+        if len(names) > 1 or (len(place) == 1 and isinstance(content, str) and content.strip()):
+            raise source.error(line, f"this line has text outside every document. {_ADVICE}")
+        yield line, place, content
+
+
+def _events(source: Source, pieces: Iterator[tuple[int, str]] | None = None) -> Iterator[Event]:
     parser = expat.ParserCreate()
     events: list[Event] = []
     place: Place = ()
@@ -109,7 +148,9 @@ def _events(source: Source) -> Iterator[Event]:
     parser.EntityDeclHandler = parser.SkippedEntityHandler = refuse_entity
     try:
         # Nothing may stand before the declaration, but editors leave blank lines there.
-        for number, piece in dropwhile(lambda item: item[1].isspace(), source.pieces(_PIECE)):
+        for number, piece in dropwhile(
+            lambda item: item[1].isspace(), pieces or source.pieces(_PIECE)
+        ):
             first = first or number
             parser.Parse(piece)
             yield from events
@@ -118,19 +159,23 @@ def _events(source: Source) -> Iterator[Event]:
     except expat.ExpatError as error:
         raise source.error(
             line(),
-            f"this is not well-formed XML ({expat.ErrorString(error.code)}). Mend it, or if each "
-            f"line is a text with tags in it, set {setting('format', 'text')} and "
-            f"{setting('markup', 'tags')}.",
+            f"this is not well-formed XML ({expat.ErrorString(error.code)}). {_ADVICE}",
         ) from error
     yield from events
 
 
-def _survey(source: Source) -> dict[Place, _Element]:
+def _survey(source: Source, events: Events) -> dict[Place, _Element]:
     tree: dict[Place, _Element] = defaultdict(_Element)
-    for line, place, content in _events(source):
+    previous: Place = ()
+    for line, place, content in events(source):
         if isinstance(content, str):
             tree[place].has_text |= not content.isspace()
-        elif content is not None:
+            tree[place].is_spaced |= content != content.strip(" ") or content > "\u2e80"
+        elif content is None:
+            previous = place
+        else:
+            if previous[:-1] == place[:-1]:
+                tree[place].follows.update(previous[-1:])
             tree[place].line = tree[place].line or line
             tree[place].has_label |= bool(_FIELDS.intersection(map(str.lower, content)) - {"id"})
             tree[place[:-1]].children[place[-1]] = None
@@ -150,9 +195,27 @@ def _survey(source: Source) -> dict[Place, _Element]:
                     "standoff XML, and only inline XML is read. Convert it to BRAT or JSON lines, "
                     f"or read only the texts with {setting('spans_field', NO_FIELD)}.",
                 )
-    if "html" in (name.lower() for name in tree[()].children):
+    for place, element in tree.items():
+        element.is_plain = bool(place) and _is_plain(tree, place)
+    if any(place[-1].lower() == "html" for place in tree if 0 < len(place) < 3):
         raise source.error(1, "this is an HTML page. Give its text, one record a line.")
     return dict(tree)
+
+
+def _is_plain(tree: Mapping[Place, _Element], place: Place) -> bool:
+    """By its name, or as it takes turns with entities in a parent that has no text of its own."""
+    name, element = place[-1], tree[place]
+    turns = {
+        other.lower()
+        for other in element.follows - {name}
+        if name in tree[(*place[:-1], other)].follows and tree[(*place[:-1], other)].has_text
+    }
+    if tree[place[:-1]].has_text or element.children or len(tree[place[:-1]].children) < 2:
+        return False
+    if name.lower() == "text":
+        return bool(turns - _FIELDS) and element.is_spaced
+    is_other = not name.isupper() and name.lower() not in ANY_ENTITY | LAYOUT_ELEMENTS
+    return bool(_PLAIN.fullmatch(name) or (is_other and turns & ANY_ENTITY and element.is_spaced))
 
 
 def _choose_texts(source: Source, tree: Mapping[Place, _Element]) -> set[Place]:
@@ -165,7 +228,10 @@ def _choose_texts(source: Source, tree: Mapping[Place, _Element]) -> set[Place]:
         # An address may be all entities, with no text of its own between them.
         is_marked = not names & (_TEXTS | _FIELDS) and any(child.has_text for child in inner)
         is_named = bool(place) and place[-1].lower() in _TEXTS
-        if element.has_text or (is_marked and (is_named or (len(names) > 1 and len(place) > 1))):
+        is_marked = is_marked and (is_named or (len(names) > 1 and len(place) > 1))
+        # A news story's BODY may have a byline of its own above its TEXT.
+        has_body = "TEXT" in element.children and tree[(*place, "TEXT")].children
+        if (element.has_text and not has_body) or is_marked or any(c.is_plain for c in inner):
             yield place
         else:
             for name in element.children:
@@ -190,24 +256,30 @@ def _choose_texts(source: Source, tree: Mapping[Place, _Element]) -> set[Place]:
     for place, element in tree.items():
         is_within = any(place[: len(other)] == other for other in chosen)
         is_around = any(other[: len(place)] == place for other in chosen)
-        if not is_within and (element.has_label or (place in found and not is_around)):
+        if not is_within and (
+            element.has_label or element.has_text or (place in found and not is_around)
+        ):
             source.note(
                 f"what the elements <{place[-1]}> hold was not read, first at line {element.line}. "
                 f"XML is read for the texts in {show(names)}, and the entities inside them",
-                warn=place[-1].lower() != "id",
+                warn=place[-1].lower() not in ("id", "docno", "docid", "doctype"),
             )
     return chosen
 
 
 def _records(
-    tree: Mapping[Place, _Element], places: set[Place], is_labelled: bool, source: Source
+    parse: Events,
+    tree: Mapping[Place, _Element],
+    places: set[Place],
+    is_labelled: bool,
+    source: Source,
 ) -> Iterator[tuple[int, Record]]:
-    events, options = _events(source), source.options
+    events, options = parse(source), source.options
     # For the records that are nothing but elements: how many have each row of labels.
     forms: Counter[tuple[str, ...]] = Counter()
     for line, place, attributes in events:
         if place in places and isinstance(attributes, Mapping):
-            text, spans = _text(source, line, place, events, tree[place].has_text)
+            text, spans = _text(source, line, place, events, tree)
             if not tree[place].has_text and len(forms) < 2:
                 forms[tuple(str(span.label) for span in spans)] += 1
             record: Record = {**attributes, options.text_field or "text": text}
@@ -223,17 +295,21 @@ def _records(
 
 
 def _text(
-    source: Source, first: int, root: Place, events: Iterator[Event], has_own_text: bool
+    source: Source, first: int, root: Place, events: Iterator[Event], tree: Mapping[Place, _Element]
 ) -> tuple[str, list[RawSpan]]:
     """The text of the element that has just started, and the spans within it."""
     pieces: list[str] = []
-    is_indent = False
+    has_own_text, is_indent = tree[root].has_text, False
+    children = [tree[(*root, name)] for name in tree[root].children]
+    gap = "" if any(child.is_plain and child.is_spaced for child in children) else " "
+    # MUC marks each entity with a TYPE. Its other elements, such as <P>, only shape the text.
+    is_muc = any(name.lower() == "enamex" for place in tree for name in place[-1:])
     spans, opened, size = [], list[tuple[str | None, int]](), 0
     for line, place, content in events:
         if isinstance(content, str):
             # Where an element is all entities, each may have a line of its own.
             if place == root and not has_own_text and ("\n" in content or is_indent):
-                content, is_indent = " " * (bool(size) and not is_indent), True
+                content, is_indent = gap * (bool(size) and not is_indent), True
             pieces.append(content)
             size += len(content)
             if size > MAX_LINE_CHARACTERS:
@@ -242,7 +318,8 @@ def _text(
                 )
         elif content is not None:
             is_indent = False
-            opened.append((label_of(place[-1], content.items()), size))
+            is_label = not tree[place].is_plain and bool(content or not is_muc)
+            opened.append((label_of(place[-1], content.items()) if is_label else None, size))
             if opened[-1][0] is None and _TOKEN_LABELS & {key.lower() for key in content}:
                 source.note(f"<{place[-1]}> elements whose labels were not read", line, warn=True)
         elif place == root:

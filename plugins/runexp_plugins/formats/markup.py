@@ -14,7 +14,7 @@ from runexp_plugins.formats.tagging import BARE, spans_of, spelling_of, tag_of
 # Attributes that give an element's label, as in <ENAMEX TYPE="PERSON">.
 LABEL_ATTRIBUTES = ("type", "label", "category", "class", "sem")
 # Elements whose name says nothing of the label, and where else they may have it.
-_ANY_ENTITY = frozenset({"entity", "ent", "ne", "ner", "span", "mention", "annotation", "mark"})
+ANY_ENTITY = frozenset({"entity", "ent", "ne", "ner", "span", "mention", "annotation", "mark"})
 _NAMING_ATTRIBUTES = ("tag", "kind", "cat", "entity", "name", "value")
 # Elements that hold a text or shape it, and name no entity.
 TEXT_ELEMENTS = frozenset(
@@ -35,6 +35,8 @@ _ATTRIBUTE = re.compile(r"""([\w-]+)\s*=\s*["']?([^"'\s]+)""")
 _SLASHED = re.compile(rf"(.+?)(?:/|\|(?:[^|]+\|)?|_(?=O$|[BIES]-))({_NAME})")
 # Where only the entities have a tag, it takes this to tell them from "and/or" and "TCP/IP".
 _SURELY_SLASHED = re.compile(r"[^/]*[^\W\dA-Z]/([BIES]-)?[A-Z]{3,}")
+_ASIDE = re.compile(r"\[[A-Z_]+ [^\[\]]+\]$|\[[^\[\]]+\][A-Z]+$")
+_USUAL_LABEL = re.compile(r"PER(S|SON)?|LOC(ATION)?|ORG(ANI[SZ]ATION)?|MISC|GPE")
 
 Marked = tuple[str, list[Span]]
 
@@ -52,7 +54,19 @@ def _flat(example: str, *patterns: str) -> Style:
     """A style whose marks do not nest. Each pattern has the groups `text` and `label`."""
     numbered = (re.sub(r"\?P<(\w+)>", rf"?P<\g<1>{n}>", p) for n, p in enumerate(patterns))
     pattern = re.compile("|".join(numbered))
-    return Style(example, pattern.search, partial(_strip_flat, pattern))
+    return Style(example, partial(_shows_flat, pattern), partial(_strip_flat, pattern))
+
+
+def _shows_flat(pattern: re.Pattern[str], marked: str) -> bool:
+    for match in pattern.finditer(marked):
+        found = {name[:-1]: value for name, value in match.groupdict().items() if value}
+        # Prose has "[BREAKING NEWS] ...", "[UPDATE 2] ..." and "... [CROWD CHEERS]".
+        is_aside = _ASIDE.match(match[0]) and (
+            match.start() == 0 or not re.search(r"[a-z]|[^ -~]", match[0])
+        )
+        if not is_aside or _USUAL_LABEL.fullmatch(found["label"]):
+            return True
+    return False
 
 
 def _strip_flat(pattern: re.Pattern[str], marked: str) -> Marked:
@@ -70,7 +84,7 @@ def label_of(name: str, attributes: Iterable[tuple[str, str]]) -> str | None:
     if name.lower() in LAYOUT_ELEMENTS and name.islower():
         return None
     values = {key.lower(): value.strip() for key, value in attributes}
-    keys = (*LABEL_ATTRIBUTES, *(_NAMING_ATTRIBUTES if name.lower() in _ANY_ENTITY else ()))
+    keys = (*LABEL_ATTRIBUTES, *(_NAMING_ATTRIBUTES if name.lower() in ANY_ENTITY else ()))
     return next(filter(None, map(values.get, keys)), name)
 
 

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import zip_longest
+from itertools import chain, count
 from typing import Any
 
 from runexp.api import InputError, Span
@@ -22,6 +22,11 @@ from runexp.api.formats import (
 
 # The scheme is named from this many records.
 SURVEY_RECORDS = 1000
+
+RETURNING = (
+    "sentences whose id was used before, read as new ones. If they are parts of the earlier ones, "
+    "sort the rows by sentence"
+)
 
 # A row of tags in one cell, which must not pass for one tag whose label has spaces.
 _ROW = re.compile(r" (O|[BIES][-_]\S+)( |$)")
@@ -123,7 +128,7 @@ def spans_of(
     kinds = set(tags)
     if any("|" in tag and _LEVEL.search(tag) for tag in kinds):
         note("records with several tags in one cell, read as nested entities", 0)
-        for level in zip_longest(*map(_LEVEL.split, tags), fillvalue="O"):
+        for level in _levels(tags):
             yield from spans_of(level, spelling, note, closes)
         return
     if not kinds.isdisjoint("IMEL"):
@@ -136,6 +141,23 @@ def spans_of(
         if span.label == BARE_LABEL and len(tags[span.start]) == 1:
             note(f'spans whose tags have no label, given the label "{BARE_LABEL}"', span.start)
         yield span
+
+
+def _levels(cells: Sequence[str]) -> list[list[str]]:
+    """A row of tags for each level. A tag that continues a span joins it, wherever it is listed."""
+    tokens: list[dict[int, str]] = [{}]
+    for cell in cells:
+        levels: dict[int, str] = {}
+        tags = sorted(enumerate(_LEVEL.split(cell)), key=lambda item: item[1][0] not in "IMEL")
+        for place, tag in tags:
+            continued = [
+                level
+                for level, before in sorted(tokens[-1].items(), key=lambda item: item[0] != place)
+                if tag[0] in "IMEL" and before[0] in "BIM" and before[1:] == tag[1:]
+            ]
+            levels[next(n for n in chain(continued, count(place)) if n not in levels)] = tag
+        tokens.append(levels)
+    return [[token.get(n, "O") for token in tokens[1:]] for n in sorted(set().union(*tokens))]
 
 
 def _with_labels(tags: Sequence[str]) -> Iterator[str]:

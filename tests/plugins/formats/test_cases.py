@@ -12,7 +12,7 @@ from runexp.data.files import read_examples
 CASES = Path(__file__).parents[2] / "cases"
 EXPECTED = {
     f"{folder}{name}": expected
-    for folder in ("", "misread/")
+    for folder in ("", "misread/", "irregular/")
     for name, expected in json.loads((CASES / folder / "expected.json").read_text("utf-8")).items()
 }
 
@@ -33,6 +33,8 @@ def test_a_case_is_read(name, tmp_path):
             record.get("spans"),
         )
         assert identity == record.get("id", identity)
+    if name.endswith(".ann"):
+        return
     (tmp_path / "packed").write_bytes(gzip.compress((CASES / name).read_bytes()))
     assert read_case(tmp_path / "packed") == found
 
@@ -74,6 +76,10 @@ def test_a_case_is_refused_or_flagged(name, cli):
         ("conll04/dev.json", 231, 893 + 343),
         ("conll04/test.json", 288, 1079 + 422),
         ("ncbi_disease/dev", 100, 787),
+        ("meddocan/train", 500, 11333),
+        ("meddocan/dev", 250, 5801),
+        ("meddocan/test", 250, 5661),
+        ("ncbi_linked/dev.jsonl", 100, 757),
         ("wnut17/wnut17train.conll", 3394, 1975),
         ("wnut17/emerging.dev.conll", 1009, 836),
         ("wnut17/emerging.test.annotated", 1287, 1079),

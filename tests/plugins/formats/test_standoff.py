@@ -46,6 +46,20 @@ def test_a_brat_text_that_windows_saved(tmp_path, read):
     assert example.text[example.spans[1].start : example.spans[1].end] == "Port\r\nElm"
 
 
+@pytest.mark.parametrize(
+    "ann",
+    [
+        "T1\tPER 1 4\tAda\nT2\tLOC 10 13\tElm\n",
+        "T1\tPER 0 4\t\ufeffAda\nT2\tLOC 10 13\tElm\n",
+        "T1\tPER 1 4\nT2\tLOC 10 13\n",
+        "T1\tPER\t0\t3\tAda\nT2 LOC 9 12 Elm\n",
+    ],
+)
+def test_brat_counts_a_byte_order_mark_unless_the_mentions_say_no(tmp_path, parse, ann):
+    save(tmp_path / "in", text="\ufeffAda left Elm", ann=ann)
+    assert parse() == [("Ada left Elm", [ADA, (9, 12, "LOC")])]
+
+
 def test_a_brat_text_is_not_read_alone_in_silence(tmp_path, read, warned):
     save(tmp_path)
     assert read(name="a.txt")[0].spans is None

@@ -23,11 +23,14 @@ from runexp.api import InputError
         "Calle 5 O\nCalle 7 E\nCalle 9 S\n",
         "Sector-B Phase-I\nSector-C Wing-B\n",
         "Take the U-turn\n",
+        "[BREAKING NEWS] Elmford floods\n[UPDATE 2] It rains\n[LIVE from Elm] Still wet\n",
+        "He left [CROWD CHEERS] and sat\n[Reuters]ELMFORD floods\n",
         "See [the map](https://example.org/map)\n[1] A note\n",
     ],
 )
-def test_each_line_is_an_unlabelled_record(parse, content):
+def test_each_line_is_an_unlabelled_record(parse, warned, content):
     assert parse(content) == [(line, None) for line in content.splitlines()]
+    assert not warned()
 
 
 @pytest.mark.parametrize(
@@ -94,6 +97,12 @@ def test_markup_is_pointed_out_with_the_option_that_reads_it(parse, caplog, line
     assert f"--markup {style}" in caplog.text
     for content in (line, json.dumps({"text": line})):
         assert parse(content, markup=style) == [("Go to Port Elm", [(6, 14, "LOC")])]
+
+
+@pytest.mark.parametrize("line", ["[PER Ada] sings", "In [ORG NATO]", "Take [DRUG salt] daily"])
+def test_brackets_that_prose_does_not_explain_are_markup(parse, line):
+    with pytest.raises(InputError, match="--markup brackets"):
+        parse(line)
 
 
 def test_only_the_examples_of_a_rasa_file_are_texts(parse):

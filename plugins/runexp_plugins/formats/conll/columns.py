@@ -1,19 +1,21 @@
 """Working out whether lines are a token file's, and what each of their columns holds."""
 
-import csv
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property, partial
+from functools import cache, cached_property
 from itertools import islice, pairwise
 
 from runexp.api.formats import Claim, ReadOptions, Source, Spacing, setting, show
-from runexp_plugins.formats.conll import conllu
+from runexp_plugins.formats.conll import conllu, webanno
+from runexp_plugins.formats.conll.lines import MARKER, SETTING, Row, fit, is_break, split_row
+from runexp_plugins.formats.records.fields import TEXT, TOKENS
 from runexp_plugins.formats.tagging import (
     BARE,
     USUAL,
     Spelling,
+    looks_like_tag,
     report_scheme,
     share,
     spelling_of,
@@ -27,7 +29,8 @@ SEPARATORS = "|,;"
 SURVEY_LINES = 20_000
 MAX_COLUMNS = 64
 
-HEADING = re.compile(r"(?i)((ner?|bio|iob|entity)[ _-]?)?(tags?|labels?|type)|ner|entity|标签")
+_TOKEN_HEADINGS = frozenset({*TOKENS, *TEXT, "char", "character", "form"})
+_HEADING = re.compile(r"(?i)((ner?|bio|iob|entity)[ _-]?)?(tags?|labels?|type)|ner|entity|标签")
 # What some corpora add to every token: WikiANN its language, and Weibo NER its place in its word.
 DECORATIONS = (re.compile(r"[a-z]{2,3}:(.+)"), re.compile(r"(.)\d{1,2}"))
 # Phrase types of the CoNLL-2000 and CoNLL-2003 chunk columns, English and German.
@@ -37,8 +40,6 @@ _CHUNKS = frozenset(
 )
 _PLAIN_TAG = re.compile(r"[BI]-[^\W\dA-Z]|.-[A-Z]{2}")
 _DIGIT = re.compile(r"\d")
-
-Row = list[str]
 
 
 @dataclass(frozen=True)
@@ -61,32 +62,36 @@ class Columns:
     spacing: Spacing
     # Matches each token, with the token itself as its group.
     decoration: re.Pattern[str] | None
+    # The line that names the columns.
+    header: str | None
+    # Whether a row with no token ends a sentence, in a file that has no blank lines.
+    breaks_at_empty: bool
 
 
-def is_break(line: str, separator: str | None = None) -> bool:
-    return not line.strip(" \t" if separator is None else f" \t{separator}")
+def _is_named(header: Row) -> bool:
+    return any(_HEADING.fullmatch(cell) or cell.lower() in _TOKEN_HEADINGS for cell in header)
 
 
-def split_row(line: str, separator: str | None = None) -> Row:
-    """Split at tabs if there are any, else at spaces. `str.split` would eat a U+3000 token."""
-    line = line.rstrip(" \t")
-    if separator is None and "\t" not in line:
-        fields = [field for field in line.split(" ") if field]
-        return [" ", *fields] if len(fields) == 1 and line[0] == " " else _unquoted(fields)
-    separator = separator or "\t"
-    fields = line.split(separator)
-    if separator != "\t" and line.startswith(separator * 2):
-        fields = [separator, *fields[2:]]
-    elif separator in ",;" and line.startswith('"') and line.count('"') > 1:
-        fields = next(csv.reader([line[: csv.field_size_limit()]], delimiter=separator))
-    return _unquoted([field.strip(" ") or field[:1] for field in fields])
+def _is_header(first: Row, rows: Sequence[Row]) -> bool:
+    """Whether the first row names the columns. A row with a mistyped tag must not pass for one."""
+    if "O" in first or any(map(looks_like_tag, first[1:])):
+        return False
+    if any(map(_HEADING.fullmatch, first)):
+        return True
+    labels = {cell[2:] for row in rows for cell in row[1:] if looks_like_tag(cell)} - {""}
+    if len(first) < 2 or not labels or any(label in first[-1] for label in labels):
+        return False
+    are_names = len(first[-1]) > 2 and first[0].isupper() == first[-1].isupper()
+    are_tagged = 10 * sum(any(map(looks_like_tag, row)) for row in rows) >= 8 * len(rows)
+    return (are_names or _is_named(first)) and are_tagged and not looks_like_tag(first[0])
 
 
-def _unquoted(fields: Row) -> Row:
-    """R and spreadsheets may quote every cell. A token can be in quotes by itself, a tag cannot."""
-    if len(fields) > 1 and all(len(field) > 1 and field[0] == field[-1] == '"' for field in fields):
-        return [field[1:-1].replace('""', '"') for field in fields]
-    return fields
+def _width(rows: Sequence[Row]) -> int:
+    """The commonest width. Entities' rows may be wider than the rest, so those with O decide."""
+    outside = [row for row in rows if "O" in row[1:]]
+    is_last = outside and 2 * sum(row[-1] == "O" for row in outside) > len(outside)
+    widths = Counter(map(len, outside if is_last and 10 * len(outside) > len(rows) else rows))
+    return max(widths, key=lambda width: (widths[width], width), default=1)
 
 
 class Sample:
@@ -94,27 +99,29 @@ class Sample:
 
     def __init__(self, lines: Iterable[str], separator: str | None, options: ReadOptions) -> None:
         self.separator, self._options = separator, options
-        split = cache(partial(split_row, separator=separator))
-        sentences: list[list[Row]] = [[]]
-        comments: list[Row] = []
-        self._has_tabs = False
         self._tallies: dict[int, Counter[str]] = {}
+        split = cache(lambda line: split_row(line, separator))
+        blocks: list[list[str]] = [[]]
+        comments: list[str] = []
         for line in lines:
-            if is_break(line, separator) or line.startswith(DOCSTART):
-                sentences.append([])
-            elif line.startswith("#") and not sentences[-1]:
-                comments.append(split(line))
+            if is_break(line, separator) or line.startswith(DOCSTART) or MARKER.fullmatch(line):
+                blocks.append([])
+            elif SETTING.match(line) or (line.startswith("#") and not blocks[-1]):
+                comments.append(line)
             else:
-                sentences[-1].append(split(line))
-                self._has_tabs = self._has_tabs or "\t" in line.strip(" ")
-        self.sentences = [sentence for sentence in sentences if sentence] or [comments]
-        first = self.sentences[0]
-        if len(first) > 1 and "O" not in first[0] and any(map(HEADING.fullmatch, first[0])):
-            del first[0]
+                blocks[-1].append(line)
+        blocks = [block for block in blocks if block] or [comments]
+        body = [line for block in blocks for line in block]
+        self._has_tabs = any("\t" in line.strip(" ") for line in body)
+        self.header = None
+        if len(body) > 1 and _is_header(split(body[0]), list(map(split, body[1:2000]))):
+            self.header = body.pop(0)
+            blocks = [block for block in (blocks[0][1:], *blocks[1:]) if block]
+        self.width = _width(list(map(split, body)))
+        fitted = cache(lambda line: fit(split(line), self.width, line)[0])
+        self.sentences = [list(map(fitted, block)) for block in blocks]
         self.rows = [row for sentence in self.sentences for row in sentence]
-        widths = Counter(map(len, self.rows))
-        self.width = max(widths, key=lambda width: (widths[width], width), default=1)
-        self.regularity = widths[self.width] / max(len(self.rows), 1)
+        self.regularity = sum(len(row) == self.width for row in self.rows) / max(len(body), 1)
         self.is_grouped = 1 < len(self.sentences) <= len(self.rows) / 2
         # Whether anything but its tags shows a token file.
         self._is_framed = self._has_tabs or self.is_grouped or bool(options.format)
@@ -168,7 +175,8 @@ class Sample:
         tags = {tag for value in values if (tag := spelling.read(value))}
         labelled = {tag for tag in tags if tag[1:]}
         tokens = self.column(int(number == 0))
-        if self.separator and any(" " in cell for row in self.rows for cell in row[1:] if number):
+        cells = (cell for row in self.rows for cell in row[1:] if number)
+        if self.separator and any(" " in cell and not USUAL.read(cell) for cell in cells):
             return False
         if spelling is BARE:
             # Words recur less than labels do, and "O" is a word in some languages.
@@ -213,13 +221,24 @@ class Sample:
 
     @cached_property
     def sentence(self) -> int | None:
-        """A column before the token whose values each fill one run of lines."""
-        for number in range(self.token if len(self.sentences) == 1 else 0):
-            values = self.column(number)
-            runs = 1 + sum(one != other for one, other in pairwise(values))
-            if number not in self.tags and 1 < runs == len(set(values)) <= len(values) / 2:
-                return number
-        return None
+        """Of the columns before the token whose values fill runs of lines, that with the most."""
+        runs = {
+            number: sum(one != other for one, other in pairwise(self.column(number))) + 1
+            for number in range(int(self.indexed), self.token if len(self.sentences) == 1 else 0)
+            if number not in self.tags
+        }
+        fitting = [number for number in runs if 1 < runs[number] <= len(self.rows) / 2]
+        return max(fitting, key=runs.__getitem__, default=None)
+
+    @cached_property
+    def breaks_at_empty(self) -> bool:
+        """In a few rows of an unspaced script, an empty token is more likely a lost space."""
+        tokens = self.column(self.token)
+        return (
+            len(self.sentences) == 1
+            and "" in tokens
+            and (not tokens[-1] or tokens.count("") > 1 or not Spacing([tokens]).unspaced)
+        )
 
 
 def sample_of(lines: Sequence[str], options: ReadOptions) -> Sample:
@@ -236,6 +255,8 @@ def sample_of(lines: Sequence[str], options: ReadOptions) -> Sample:
 
 
 def claim(source: Source) -> Claim | None:
+    if source.head[0].startswith(webanno.SIGNATURE):
+        return Claim.GRAMMAR
     sample = sample_of(source.head, source.options)
     # \x01 separates the fields of competition files, whose last field may be a row of tags.
     if not sample.rows or "\x01" in source.head[0]:
@@ -286,6 +307,8 @@ def survey(source: Source) -> Columns | None:
     elif not tags or token in tags or max(token, *tags) >= width:
         lines = (n for n, text in source.lines() if len(split_row(text, sample.separator)) == width)
         raise source.error(next(lines), _why_no_tags(sample, bool(tags)))
+    if tags:
+        source.findings["tag_columns"] = ",".join(str(number + 1) for number in tags)
     names = {str(number): name for number, name in enumerate(options.label_names)}
     closes = False
     for number, spelling in tags.items():
@@ -301,6 +324,12 @@ def survey(source: Source) -> Columns | None:
     if decoration := _decoration(sample.column(token)):
         source.note(f"tokens such as {show(words[0][0])} were read without the mark that all have")
         words = [[undecorated(decoration, word) for word in sentence] for sentence in words]
+    if sample.header and not _is_named(split_row(sample.header, sample.separator)):
+        source.note(
+            f"the line {show(sample.header)} was skipped as a header. If it is a token, give it a "
+            "tag such as O or B-city",
+            warn=True,
+        )
     indexed = sample.indexed and not options.token_column and 0 not in tags
     others = [c for c in range(indexed, width) if c not in (token, sample.sentence, *tags)]
     _note_columns(source, sample, others, len(tags))
@@ -315,6 +344,8 @@ def survey(source: Source) -> Columns | None:
         closes=closes,
         spacing=Spacing(words, options.joiner),
         decoration=decoration,
+        header=sample.header,
+        breaks_at_empty=sample.breaks_at_empty,
     )
 
 

@@ -7,31 +7,32 @@ from itertools import chain
 
 from runexp.api import Example, InputError, Span
 from runexp.api.formats import Source, setting, show
-from runexp_plugins.formats.conll import conllu
+from runexp_plugins.formats.conll import conllu, webanno
 from runexp_plugins.formats.conll.columns import (
     DOCSTART,
-    HEADING,
     PLACEHOLDERS,
     Columns,
-    is_break,
-    split_row,
     survey,
     undecorated,
 )
-from runexp_plugins.formats.records.fields import TEXT, TOKENS
-from runexp_plugins.formats.tagging import BARE, USUAL, spans_of, tag_of
+from runexp_plugins.formats.conll.lines import MARKER, SETTING, fit, is_break, split_row
+from runexp_plugins.formats.tagging import BARE, RETURNING, USUAL, spans_of, tag_of
 
 # "#" and "#tag" are also tokens, so a line that fits the columns is never a comment.
 _COMMENT = re.compile(r"#\S*[ \t]+\S|#\S+=|##+$")
 # Nor is one that only has a wrong tag, unless its token would be a "#" and more words.
 _SURE_COMMENT = re.compile(r"#+ +\S[^\t]*\t|##+ \S")
 _REPEATED = "spans that stand in two tag columns, read once"
+_RELABELLED = "stretches that two tag columns label differently, read as a span of each"
 
 # A line's token, the name of its sentence, and its tags.
 Cells = tuple[str, ...]
 
 
 def read(source: Source) -> Iterator[Example]:
+    if source.head and source.head[0].startswith(webanno.SIGNATURE):
+        yield from webanno.read(source)
+        return
     columns = survey(source)
     if columns is None:
         yield from conllu.read(source)
@@ -41,10 +42,11 @@ def read(source: Source) -> Iterator[Example]:
         example = _example(str(position), rows, document, line, columns, source)
         spans += len(example.spans or ())
         yield example
-    if source.notes[_REPEATED] > spans / 4:
+    if source.notes[_REPEATED] + source.notes[_RELABELLED] > spans / 4:
         source.note(
-            "the tag columns largely agree, and their spans were merged. If they are gold and "
-            f"predicted tags, choose one with {setting('tag_columns')}",
+            "the tag columns largely mark the same stretches, and their spans were merged. If they "
+            "are gold and predicted tags, or coarse and fine ones, choose one with "
+            f"{setting('tag_columns')}",
             warn=True,
         )
 
@@ -56,35 +58,31 @@ def _sentences(source: Source, columns: Columns) -> Iterator[tuple[int, str | No
     rows: list[Cells] = []
     documents = first = 0
     document = None
+    named: set[str] = set()
     for number, line in chain(source.lines(), [(0, "")]):
-        if not first and _is_header(line, columns):
-            source.note("header lines skipped", number)
-            continue
         try:
-            row, repair = parse(line)
+            row, repair = ((), "header lines skipped") if line == columns.header else parse(line)
         except InputError as error:
-            if rows or not _is_comment(line, columns):
+            is_sure = MARKER.fullmatch(line) or SETTING.match(line)
+            if not is_sure and (rows or not _is_comment(line, columns)):
                 raise source.error(number, str(error)) from error
-            source.note("comment lines skipped", number)
+            row, repair = (), "comment lines skipped"
+        if repair:
+            source.note(repair, number)
+        # HIPE's segments are printed lines, which an entity may cross.
+        if not row and line.startswith("# segment"):
             continue
         if rows and (not row or row[1] != rows[0][1]):
+            if rows[0][1] in named:
+                source.note(RETURNING, first, warn=True)
+            named.update(filter(None, [rows[0][1]]))
             yield first, document, rows
             rows = []
         if row:
             first = first if rows else number
             rows.append(row)
-            if repair:
-                source.note(repair, number)
         elif line.startswith(DOCSTART):
             document, documents = str(documents), documents + 1
-
-
-def _is_header(line: str, columns: Columns) -> bool:
-    fields = split_row(line, columns.separator)
-    names = [fields[column] for column in columns.tags if column < len(fields)]
-    # "entity" and "type" may be labels too.
-    has_token = any(field.lower() in (*TOKENS, *TEXT, "char", "form") for field in fields)
-    return any(map(HEADING.fullmatch, names)) and (has_token or BARE not in columns.tags.values())
 
 
 def _is_comment(line: str, columns: Columns) -> bool:
@@ -103,9 +101,17 @@ def _parse(columns: Columns, names: Sequence[str], line: str) -> tuple[Cells, st
         fields = [" ", *fields]
     if len(fields) == columns.token == columns.width - 1 and line[-1] == " ":
         fields = [*fields, " "]
+    repair = None
+    # A short line may have lost its token, unless that comes first.
+    if max(columns.tags, default=0) == columns.width - 1 and (
+        len(fields) > columns.width or not (columns.token or columns.width - 2 in columns.tags)
+    ):
+        fields, repair = fit(fields, columns.width, line)
     _check_shape(columns, line, fields)
     sentence = "" if columns.sentence is None else fields[columns.sentence]
-    row, repair = [undecorated(columns.decoration, fields[columns.token]), sentence], None
+    row = [undecorated(columns.decoration, fields[columns.token]), sentence]
+    if not row[0] and columns.breaks_at_empty and fields[max(columns.tags, default=0)] == "O":
+        return (), "rows with an empty token, read as the ends of sentences"
     if not row[0]:
         row[0], repair = " ", "empty tokens read as a space"
     for column, spelling in columns.tags.items():
@@ -162,10 +168,11 @@ def _example(
     text, offsets = columns.spacing.join(tokens)
     found: set[tuple[int, int, str]] = set()
     for tags, spelling in zip(levels, columns.tags.values(), strict=True):
+        outer = {key[:2] for key in found}
         for span in spans_of(tags, spelling, note, columns.closes):
             key = offsets[span.start][0], offsets[span.end - 1][1], span.label
-            if key in found:
-                note(_REPEATED, span.start)
+            if key[:2] in outer:
+                note(_REPEATED if key in found else _RELABELLED, span.start)
             found.add(key)
     spans = tuple(Span(*key) for key in sorted(found)) if levels else None
     return Example(name, text, spans, tokens=offsets, document=document, line=line)

@@ -61,13 +61,16 @@ EXACT = Dialect("inline")
 MENTIONS = Dialect("mentions", mentions=_MORE_MENTIONS)
 NATIVE = Dialect("runexp", ("start", "end"))
 # Tools that run in a browser may count UTF-16 units.
-DOCCANO = Dialect("doccano", ("start_offset", "end_offset"), offsets=None, crlf="one")
+DOCCANO = Dialect("doccano", ("start_offset", "end_offset"), offsets=None)
 LABEL_STUDIO = Dialect("label-studio", ("start", "end"), offsets=None, labels=("labels",))
 RASA = Dialect("rasa", ("start", "end"), labels=("entity",), mentions=("text",))
 CLUENER = Dialect("cluener", ends="inclusive")
+# A pipeline's "word" is the tokenizer's spelling, such as ##wick or [UNK], and so is no mention.
+PIPELINE = Dialect("transformers", ("start", "end"), labels=("entity_group", "entity"), mentions=())
 
 # Spans that are objects. The first whose keys and label are there reads it.
 OBJECTS = (
+    PIPELINE,
     LABEL_STUDIO,
     NATIVE,
     RASA,
@@ -94,6 +97,10 @@ BY_FIELD = {"label": DOCCANO, "labels": DOCCANO, "ner": Dialect("triples", ends=
 _TRIPLES = Dialect("spacy")
 
 _WHOLE = re.compile(r"\s*-?\d{1,12}(\.0*)?\s*")
+# A key such as tag_name, entityClass or ne_type, as `_bare` spells it.
+_ANY_LABEL = re.compile(r".*(label|tag|type|class|category)(name)?")
+# Letters and digits of the scripts below Hebrew, whose names have no particles attached.
+_LATIN_WORD = re.compile(r"[^\W_\u0590-\U0010ffff]{2,}")
 _OFFSET_KEYS = frozenset(key for dialect in OBJECTS for key in dialect.keys)
 
 
@@ -118,10 +125,17 @@ def shape_of(keys: tuple[str, ...]) -> Shape | None:
     def present(names: Sequence[str]) -> tuple[str, ...]:
         return tuple(spelled[name] for name in map(_bare, names) if name in spelled)
 
+    unusual = tuple(key for key in keys if _ANY_LABEL.fullmatch(_bare(key)))
     for dialect in OBJECTS:
         offsets, labels, mentions = map(present, (dialect.keys, dialect.labels, dialect.mentions))
-        # A pipeline of transformers gives each subword's tag as its "entity".
-        if dialect is RASA and "word" in keys:
+        if (
+            offsets
+            and dialect.labels is _MORE_LABELS
+            and len(unusual) == 1
+            and "entity" not in keys
+        ):
+            labels = labels or unusual
+        if dialect is PIPELINE and ("word" not in keys or {"label", "type", "tag"} & {*keys}):
             continue
         # "label" comes first, so an object that has both is not Label Studio's.
         if dialect is LABEL_STUDIO and "label" in keys:
@@ -173,6 +187,9 @@ def raw_spans(
             f"Or name the field of the spans with {setting('spans_field')}, or set that to none "
             "to read only the texts."
         )
+    if value and all(_is_piece(item) for item in value):
+        yield from _from_pieces(value, text, names)
+        return
     for item in value:
         if isinstance(item, RawSpan):
             yield item
@@ -183,6 +200,44 @@ def raw_spans(
             yield _from_list(item, dialect, text, names, note)
         else:
             raise _not_a_span(item)
+
+
+def _is_piece(item: Any) -> bool:
+    shape = shape_of(tuple(item)) if isinstance(item, dict) else None
+    return shape is not None and shape.dialect is PIPELINE
+
+
+def _from_pieces(pieces: list[dict[str, Any]], text: str, names: Sequence[str]) -> list[RawSpan]:
+    """Join the tagged tokens of a transformers pipeline. A word has its first piece's label."""
+    spans: list[RawSpan] = []
+    is_open = False
+    for item in pieces:
+        tag = item.get("entity_group", item.get("entity"))
+        if number := re.fullmatch(r"LABEL_(\d{1,9})", str(tag)):
+            tag = name_of(int(number[1]), names)
+        if tag == "O":
+            is_open = False
+            continue
+        piece = _raw(item, PIPELINE, item["start"], item["end"], tag, None)
+        # Only a token has an index. A group, or a span that a person wrote, continues nothing.
+        prefix = "I" if "index" in item else "B"
+        if re.match(r"[BIESLUM][-_].", piece.label):
+            prefix, piece = piece.label[0], piece._replace(label=piece.label[2:])
+        last = spans[-1] if spans and spans[-1].start <= piece.start else None
+        if last and (
+            _LATIN_WORD.fullmatch(text[last.end - 1 : piece.start + 1])
+            or (
+                last.label == piece.label
+                and not text[last.end : piece.start].strip()
+                and ((is_open and prefix in "IMEL") or str(item["word"]).startswith("##"))
+            )
+        ):
+            scores = [score for score in (last.score, piece.score) if type(score) is float]
+            spans[-1] = last._replace(end=piece.end, score=min(scores, default=None))
+        else:
+            spans.append(piece)
+        is_open = prefix in "BIM"
+    return spans
 
 
 def _advice(field: str, value: Any, text: str) -> str:

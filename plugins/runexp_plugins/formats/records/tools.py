@@ -1,9 +1,9 @@
 """The tools whose records are not flat, and how each becomes so."""
 
+import operator
 import re
 from collections.abc import Iterator
 from itertools import accumulate
-from typing import Any
 
 from runexp.api import InputError
 from runexp.api.formats import setting, show, suggest
@@ -19,12 +19,12 @@ from runexp_plugins.formats.records.dialects import (
 )
 from runexp_plugins.formats.records.fields import Classes, Record, find, plain, text_of
 from runexp_plugins.formats.records.layouts import Context, Layout
+from runexp_plugins.formats.records.mentions import mentions_in
 
 DYGIE = Dialect("dygie", ends="inclusive", offsets="tokens")
 
 _MENTION_COLUMNS = ("entity", "mention", "entity_text", "实体")
 _LABEL_COLUMNS = (*LABEL_KEYS, "entity_label", "category", "标签", "类型", "类别", "实体类型")
-_JOINER = re.compile(r"\s*[;|,，；、\n]\s*")
 
 
 def _uie(record: Record, context: Context, note: Note) -> Iterator[Record]:
@@ -167,7 +167,12 @@ def _dygie(document: Record, context: Context, note: Note) -> Iterator[Record]:
         record = {"id": name and f"{name}:{index}", "document": name, "tokens": tokens}
         if ner in document:
             record[ner] = [
-                RawSpan(DYGIE, span[0] - first, span[1] - first, span[2].strip())
+                RawSpan(
+                    DYGIE,
+                    operator.index(span[0]) - first,
+                    operator.index(span[1]) - first,
+                    span[2].strip(),
+                )
                 for span in document[ner][index]
             ]
         if relations := document.get("relations"):
@@ -238,7 +243,10 @@ def _mention_row(record: Record, context: Context, note: Note) -> Iterator[Recor
 def _mention_fields(context: Context) -> list[str]:
     """None of them, in a file that shares its options with one that has them."""
     keys = {key for record in context.sample for key in record}
-    found = {name: find(keys, [plain(name)]) for name in context.options.mention_fields}
+    found = {
+        name: name if name in keys else find(keys, [plain(name)])
+        for name in context.options.mention_fields
+    }
     for name in found if any(found.values()) else ():
         if found[name] is None:
             raise InputError(
@@ -256,15 +264,6 @@ def _label_columns(record: Record, context: Context, note: Note) -> Iterator[Rec
         for mention in mentions_in(row.pop(key, None), text)
     ]
     yield {**row, "spans": spans}
-
-
-def mentions_in(value: Any, text: str) -> list[str]:
-    """A cell's mentions: a list, one, or several with commas or the like between them."""
-    if isinstance(value, str) and value.strip() not in text:
-        value = unpack(value)
-        value = _JOINER.split(value) if isinstance(value, str) else value
-    items = value if isinstance(value, list) else [value]
-    return [str(item) for item in items if item is not None and str(item).strip()]
 
 
 # The first that fits a record flattens it.

@@ -2,19 +2,22 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import chain, islice, zip_longest
+from itertools import chain, islice, pairwise, zip_longest
 from typing import NamedTuple
 
 from runexp.api import Example
 from runexp.api.formats import Claim, ReadOptions, Source, setting, show, suggest
+from runexp_plugins.formats import tagging
 from runexp_plugins.formats.records import read_records
 from runexp_plugins.formats.records.dialects import OBJECTS
 from runexp_plugins.formats.records.fields import IDS, SPANS, TEXT, TOKENS, Record, find, plain
-from runexp_plugins.formats.tagging import looks_like_tag
+from runexp_plugins.formats.tagging import RETURNING, looks_like_tag
 
 # The header is sought among this many rows, and checked against this many.
 TITLE_ROWS = 20
 SURVEY_ROWS = 200
+# Where the sentences of a table of tokens end is settled on this many rows.
+SURVEY_TOKENS = 20_000
 # Excel's own limit. A damaged sheet may claim a row far past it.
 MAX_ROWS = 1_048_576
 
@@ -137,7 +140,8 @@ def _token_columns(
     if not (word and tag) or options.class_field:
         return None
     tags = [row.get(tag, "").strip() for row in rows]
-    if any(" " in value or "[" in value for value in tags):
+    # A label may have spaces, as in B-Town Name, but a cell must not be a row of tags.
+    if any("[" in value or (" " in value and not tagging.USUAL.read(value)) for value in tags):
         return None
     numbered = plain(word) in TOKENS and all(map(str.isdecimal, tags))
     if not (numbered or "O" in tags or sum(map(looks_like_tag, tags)) > len(tags) / 2):
@@ -155,26 +159,52 @@ def _token_columns(
 
 def _sentences(source: Source, rows: Records, word: str, tag: str, sentence: str | None) -> Records:
     """Gather rows of one token each. A sentence ends at a new name, or else at an empty row."""
+    head = list(islice(rows, SURVEY_TOKENS))
+    for other in sorted(head[0][1].keys() - {word, tag, sentence}):
+        source.note(f'the column "{other}" was skipped')
+    rows = chain(head, rows)
+    if sentence and _are_interleaved([row for _, row in head if row], tag, sentence):
+        source.note("the rows of some sentences lie apart, and were gathered by their ids")
+        order: dict[str, int] = {}
+        rows = iter(
+            sorted(rows, key=lambda r: order.setdefault(r[1].get(sentence, ""), len(order)))
+        )
+    breaks_at_empty = not sentence and all(row for _, row in head[:-1])
     tokens: list[str] = []
     tags: list[str] = []
-    first, current = 0, None
+    first, current, named = 0, None, set[str | None]()
     # Under the names that the options give, if they do.
     keys = source.options.text_field or "tokens", source.options.spans_field or "tags"
     for line, row in rows:
+        if breaks_at_empty and row and not row[word] and row[tag].strip() == "O":
+            source.note("rows with an empty token, read as the ends of sentences", line)
+            row = {}
         name = row.get(sentence or "") or current
         if tokens and (name != current if sentence else not row):
             yield first, dict(zip(keys, (tokens, tags), strict=True))
             tokens, tags = [], []
-        if not row:
-            continue
-        if not first:
-            for other in sorted(row.keys() - {word, tag, sentence}):
-                source.note(f'the column "{other}" was skipped')
-        first, current = first if tokens else line, name
-        tokens.append(row[word])
-        tags.append(row[tag].strip())
+            if sentence and name in named:
+                source.note(RETURNING, line, warn=True)
+        if row:
+            first, current = first if tokens else line, name
+            named.add(name)
+            tokens.append(row[word])
+            tags.append(row[tag].strip())
     if tokens:
         yield first, dict(zip(keys, (tokens, tags), strict=True))
+
+
+def _are_interleaved(rows: Sequence[Record], tag: str, sentence: str) -> bool:
+    """Whether a sentence's id comes back in the middle of an entity, and so is not just reused."""
+    last: dict[str, str] = {}
+    for before, row in pairwise([{}, *rows]):
+        name, now = row.get(sentence), row[tag]
+        if not name:
+            return False
+        if name != before.get(sentence) and now[:2] == "I-" and last.get(name) == f"B{now[1:]}":
+            return True
+        last[name] = now
+    return False
 
 
 def _by_name(source: Source, names: Cells | None, rows: Rows, advice: str) -> Records:
@@ -182,7 +212,9 @@ def _by_name(source: Source, names: Cells | None, rows: Rows, advice: str) -> Re
     top = None
     if names is not None:
         line, top = next(rows, (0, None))
-        for name, times in Counter(plain(name) for name in names if name).items():
+        # Labels may differ only in case, and each may have a column.
+        spellings = Counter(plain(n) if plain(n) in USUAL else n for n in names if n)
+        for name, times in spellings.items():
             if times > 1:
                 raise source.error(line, f'the header has the column "{name}" twice. Rename one.')
     for line, row in rows:
