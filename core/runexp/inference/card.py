@@ -10,8 +10,6 @@ from runexp.api.registry import Registry
 from runexp.atomic import write_text
 from runexp.evaluation.layout import escape_markdown
 from runexp.inference.folder import (
-    CARD,
-    DESCRIPTION,
     RuleModel,
     SingleModel,
     VotedModel,
@@ -20,6 +18,7 @@ from runexp.inference.folder import (
     read_description,
     traits,
 )
+from runexp.inference.integrity import CARD, DESCRIPTION
 from runexp.text.windows import OVERLAP, PROMPT
 
 USAGE = """It needs no torch. In a clone of runexp:

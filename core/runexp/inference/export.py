@@ -75,9 +75,9 @@ def export_model(
 def _convert(source: Path, target: Path, registry: Registry, int8: bool) -> None:
     description = read_description(source, registry)
     if isinstance(description, VotedModel):
-        write_description(target, description)
         for index in range(len(description.weights)):
             _convert(member_folder(source, index), member_folder(target, index), registry, int8)
+        write_description(target, description)
     elif isinstance(description, SingleModel):
         from runexp.inference.graph import convert
 

@@ -24,10 +24,13 @@ def find_model(model: str | Path, registry: Registry, *, whole: bool = True) -> 
     if (folder / hub.CONFIG).is_file():
         describe_published(folder, registry)
         return hub.checkpoint(hub.name_of(folder) or folder, "all" if whole else "config")
-    cause = f"it has no {DESCRIPTION} or {hub.CONFIG}" if folder.exists() else "it does not exist"
+    fault = "is not a model: it does not exist"
+    if folder.exists():
+        fault = f"is not a model, or is damaged or incomplete: it has no {DESCRIPTION}"
     raise InputError(
-        f"{model} is not a model: {cause}. Give a step's folder, such as results/EXPERIMENT/STEP, "
-        "or a name on the Hugging Face hub, such as dslim/bert-base-NER."
+        f"{model} {fault}. Give a step's folder, such as results/EXPERIMENT/STEP, or a Hugging "
+        f"Face token classifier: a folder with its {hub.CONFIG}, or a name such as "
+        "dslim/bert-base-NER."
     )
 
 

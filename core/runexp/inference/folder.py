@@ -1,7 +1,5 @@
 """The description in a model folder, `runexp.json`: all that is not weights or vocabulary."""
 
-import json
-import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal
@@ -17,19 +15,19 @@ from runexp.data.normalising import Normalisation
 from runexp.data.positions import PositionRule
 from runexp.data.records import Task
 from runexp.data.relabelling import Relabelling
-from runexp.digests import changed_files, digest_files
 from runexp.ensemble.voting import Vote
-from runexp.errors import InputError, unreadable
-from runexp.evaluation.results import read_declaration
+from runexp.errors import InputError
 from runexp.inference.calibration import Calibration
+from runexp.inference.integrity import (
+    DESCRIPTION,
+    FORMAT,
+    copy_files,
+    digest_model,
+    read_verified,
+    saved_files,
+)
 from runexp.text.decoders import Decoder
 from runexp.text.windows import TextRule
-
-FORMAT = 2
-DESCRIPTION = "runexp.json"
-CARD = "README.md"
-
-_REMEDY = "Copy the model again, or run its manifest again."
 
 
 class _Described(Options):
@@ -130,15 +128,14 @@ def member_folder(folder: Path, index: int) -> Path:
 
 
 def write_description(folder: Path, model: Description) -> None:
-    """Call this last: it records a digest of each of the model's files."""
+    """Call this last: it records a digest of each of the model's files, and of its members'."""
     used = [value.plugin for _, value in walk(model) if isinstance(value, Component)]
     plugins = [
         {"kind": plugin.spec.kind, "name": plugin.spec.name, "package": Path(plugin.package).name}
         for plugin in used
     ]
-    files = digest_files(folder, but=(DESCRIPTION, CARD, "members/"))
     content = {"format": FORMAT, **model.model_dump(mode="json"), "plugins": plugins}
-    write_json(folder / DESCRIPTION, content | {"files": files})
+    write_json(folder / DESCRIPTION, content | {"files": digest_model(folder)})
 
 
 def describe_published(folder: Path, registry: Registry) -> SingleModel:
@@ -149,7 +146,8 @@ def describe_published(folder: Path, registry: Registry) -> SingleModel:
             return validate(SingleModel, {"task": "spans", "published": True} | table, registry)
     raise InputError(
         f"the model {str(source).partition('@')[0]} is not a token classifier, so it finds no "
-        "spans. To train on it, give it as a run's `encoder`."
+        "spans. To train on it, give it as a run's `encoder`. If runexp saved it, it is damaged or "
+        f"incomplete: {DESCRIPTION} is missing."
     )
 
 
@@ -158,22 +156,9 @@ def read_description(folder: Path, registry: Registry) -> Description:
     file = folder / DESCRIPTION
     if not file.exists() and (folder / hub.CONFIG).is_file():
         return describe_published(folder, registry)
-    try:
-        content = json.loads(file.read_bytes())
-        version, plugins = content.pop("format"), content.pop("plugins")
-        files = dict(content.pop("files")) if version == FORMAT else None
-    except OSError as error:
-        raise InputError(unreadable(file, error)) from error
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise InputError(f"{file} is damaged ({error!r}). {_REMEDY}") from error
-    if version not in range(1, FORMAT + 1):
-        raise InputError(f"{file} has format {version}; this runexp reads {FORMAT}. Upgrade it.")
-    if changed := changed_files(folder, _digests_of_step(folder) if files is None else files):
-        raise InputError(
-            f"{folder} is damaged: {', '.join(changed)} changed or went missing after the model "
-            f"was saved. {_REMEDY}"
-        )
-    for plugin in plugins:
+    content = read_verified(folder)
+    del content["format"], content["files"]
+    for plugin in content.pop("plugins"):
         _require(plugin, folder, registry)
     try:
         model = _RUNTIMES.get(str(content.get("runtime")), SingleModel)
@@ -228,24 +213,11 @@ def require_predictor(model: Description, folder: Path) -> SingleModel | VotedMo
 
 def copy_model(source: Path, target: Path, registry: Registry) -> None:
     """The copy has today's format, and no card, whose scores would be those of other data."""
-    model, others = read_description(source, registry), (".*", CARD, "members")
-    ignore = shutil.ignore_patterns(*others)
-    shutil.copytree(source, target, ignore=ignore, copy_function=shutil.copyfile)
+    model = read_description(source, registry)
+    copy_files(source, target, saved_files(source))
     for index in range(len(model.weights)) if isinstance(model, VotedModel) else ():
         copy_model(member_folder(source, index), member_folder(target, index), registry)
     write_description(target, model)
-
-
-def _digests_of_step(folder: Path) -> dict[str, str]:
-    """Format 1 has no digests, but the step around it may. Any other is only checked for access."""
-    published = read_declaration(folder.absolute() / DESCRIPTION, "model").files
-    inside = {
-        name.removeprefix("model/"): published[name]
-        for name in published
-        if name.startswith("model/")
-    }
-    inside.pop(CARD, None)
-    return inside or digest_files(folder)
 
 
 def _require(plugin: dict[str, Any], folder: Path, registry: Registry) -> None:

@@ -1,10 +1,10 @@
 """A network as an ONNX graph that gives its scores. Decoding stays outside the graph."""
 
 import logging
-import shutil
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from fnmatch import fnmatch
 from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ from runexp.api.nn import Batch, Scores
 from runexp.data.records import Example
 from runexp.errors import RunError, count
 from runexp.inference.folder import SingleModel, write_description
+from runexp.inference.integrity import copy_files, saved_files
 from runexp.inference.network import Network, read_network
 from runexp.inference.onnx_runtime import GRAPH, MASK, OUTPUTS, open_exported
 from runexp.inference.predictor import Scorer
@@ -43,8 +44,7 @@ def convert(description: SingleModel, source: Path, target: Path, int8: bool) ->
         for file in list(target.glob(weights)):
             file.unlink()
     else:
-        ignore = shutil.ignore_patterns(weights)
-        shutil.copytree(source, target, ignore=ignore, copy_function=shutil.copyfile)
+        copy_files(source, target, (n for n in saved_files(source) if not fnmatch(n, weights)))
     unrounded = probe(network) if int8 else []
     if int8:
         freeze_int8(network.encoder)

@@ -1,7 +1,7 @@
 """An encoder with a head, as one torch module that can be saved and loaded."""
 
-from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ from runexp.api.nn import NO_TAP, Batch, Encoder, Head, Scores, Tap
 from runexp.atomic import apply_umask
 from runexp.errors import InputError
 from runexp.inference.folder import SingleModel, write_description
+from runexp.inference.integrity import damaged
 from runexp.inference.predictor import BATCH_POSITIONS, Predictor
 from runexp.text.windows import PROMPT, Window, Windower
 
@@ -47,7 +48,8 @@ class Network(nn.Module):
         if description.is_published(folder):
             network.head.adopt(network.encoder)
         else:
-            load_model(network.head, folder / HEAD_WEIGHTS)
+            with _reporting_damage(folder):
+                load_model(network.head, folder / HEAD_WEIGHTS)
         return network.eval()
 
     def save(self, folder: Path) -> None:
@@ -95,8 +97,18 @@ def _array(tensor: Tensor) -> NDArray[Any]:
     return tensor.detach().float().cpu().numpy()
 
 
+@contextmanager
+def _reporting_damage(folder: Path) -> Iterator[None]:
+    """For the models that have no digests: those of format 1, and published ones."""
+    try:
+        yield
+    except (OSError, SafetensorError) as error:
+        raise damaged(folder, error) from error
+
+
 def load_encoder(description: SingleModel, folder: Path) -> Encoder:
-    return description.encoder.factory.load(description.encoder.options, folder)
+    with _reporting_damage(folder):
+        return description.encoder.factory.load(description.encoder.options, folder)
 
 
 def save_encoder(description: SingleModel, encoder: Encoder, folder: Path) -> None:
@@ -111,10 +123,7 @@ def read_network(description: SingleModel, folder: Path) -> Network:
     """`Network.load`, for a folder that the user named."""
     if description.runtime != "torch":
         raise InputError(f"{folder} is already an export. Give the step that it was made from.")
-    try:
-        return Network.load(description, folder)
-    except (OSError, SafetensorError) as error:
-        raise InputError(f"{folder} is damaged or incomplete: {error}. Copy it again.") from error
+    return Network.load(description, folder)
 
 
 def open_predictor(

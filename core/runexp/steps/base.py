@@ -15,6 +15,7 @@ from runexp.data.records import Example, Splits
 from runexp.ensemble.members import Member
 from runexp.evaluation.results import METRICS, SPLITS, Result, read_json
 from runexp.execution.job import Worker, Workspace
+from runexp.inference.integrity import DESCRIPTION, read_verified
 from runexp.manifest.steps import DeclaredStep
 from runexp.steps.datasets import Dataset, Datasets, Split
 
@@ -133,8 +134,13 @@ class Step(DeclaredStep, ABC):
 
     def prepare(self, datasets: Datasets) -> None:
         """Download what it needs, before any step is computed."""
-        for part in (part for part in self.to_prepare() if part.spec.prepare):
-            resolve(part.spec.prepare)(part.options)
+        for part in self.to_prepare():
+            # One of our own models can be given as a Hugging Face folder.
+            for value in dict(part.options).values():
+                if isinstance(value, Path) and (value / DESCRIPTION).is_file():
+                    read_verified(value)
+            if part.spec.prepare:
+                resolve(part.spec.prepare)(part.options)
 
     def check(self, datasets: Datasets) -> None:
         """Raise InputError, or warn, about what its data shows before any step runs."""

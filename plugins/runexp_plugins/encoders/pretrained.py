@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 import transformers
+from safetensors import SafetensorError
 from torch import nn
 
 from runexp.api import InputError
@@ -50,13 +51,16 @@ def read_model(
     for key, value in config.to_dict().items():
         if dropout is not None and "dropout" in key and type(value) in (int, float):
             setattr(config, key, dropout)
-    model, report = kind.from_pretrained(
-        folder,
-        config=config,
-        dtype=torch.float32,
-        output_loading_info=True,
-        trust_remote_code=False,
-    )
+    try:
+        model, report = kind.from_pretrained(
+            folder,
+            config=config,
+            dtype=torch.float32,
+            output_loading_info=True,
+            trust_remote_code=False,
+        )
+    except SafetensorError as error:
+        raise InputError(f"{folder} is damaged or incomplete: {error}. Copy it again.") from error
     if getattr(model, "pooler", None) is not None:
         model.pooler = None
     return model, sorted(key for key in report["missing_keys"] if "pooler" not in key)
