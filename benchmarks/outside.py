@@ -19,9 +19,11 @@ from time import perf_counter
 from typing import Any
 
 import runexp
-from runexp import Span
+from runexp import Example, Span
 from runexp.api.registry import installed
 from runexp.data.files import read_examples
+from runexp.data.tags import tags_to_spans
+from runexp.data.tokens import tokens_of
 from runexp.evaluation.scoring import score
 
 
@@ -31,6 +33,7 @@ def timed(work: Callable[[], Any]) -> tuple[Any, float]:
 
 
 def tagger(name: str, file: str, *pairs: str) -> Iterator[dict[str, Any]]:
+    import torch
     import transformers
 
     names = dict(pair.split("=") for pair in pairs)
@@ -44,18 +47,34 @@ def tagger(name: str, file: str, *pairs: str) -> Iterator[dict[str, Any]]:
         transformers.pipeline("ner", name),
     )
 
-    def ours() -> list[list[Any]]:
-        return [[span.key for span in e.spans or ()] for e in model.predict(texts)]
+    def ours(examples: list[Example]) -> list[list[Any]]:
+        return [[span.key for span in e.spans or ()] for e in model.stream(examples)]
+
+    def first_pieces(example: Example) -> list[Any]:
+        """The usual way to score a tagger: by the first piece of each of the file's tokens."""
+        tokens = tokens_of(example)
+        words = [example.text[start:end] for start, end in tokens]
+        inputs = pipeline.tokenizer(words, is_split_into_words=True, return_tensors="pt")
+        with torch.no_grad():
+            best = pipeline.model(**inputs).logits[0].argmax(-1).tolist()
+        first = dict(reversed(list(zip(inputs.word_ids(), best, strict=True))))
+        tags = [pipeline.model.config.id2label.get(first.get(at), "O") for at in range(len(words))]
+        return [(tokens[s.start][0], tokens[s.end - 1][1], s.label) for s in tags_to_spans(tags)]
 
     def theirs(strategy: str, batch_size: int) -> list[list[Any]]:
         found = pipeline(texts, aggregation_strategy=strategy, batch_size=batch_size)
         return [[(s["start"], s["end"], s["entity_group"]) for s in spans] for spans in found]
 
     sizes = {"simple": 1, "first": 4, "average": 8, "max": 32}
-    sides = {f"pipeline, {s}, batch {size}": partial(theirs, s, size) for s, size in sizes.items()}
     model.predict(texts[:8])
     pipeline(texts[:8])
-    for side, work in {"runexp": ours, **sides}.items():
+    sides = {
+        "runexp": partial(ours, gold),
+        "runexp, raw text": partial(ours, [Example(e.id, e.text) for e in gold]),
+        "first pieces": lambda: list(map(first_pieces, gold)),
+        **{f"pipeline, {s}, batch {size}": partial(theirs, s, size) for s, size in sizes.items()},
+    }
+    for side, work in sides.items():
         found, seconds = timed(work)
         predicted = [
             replace(

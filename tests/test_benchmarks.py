@@ -38,7 +38,7 @@ def test_the_scaling_benchmark_times_each_shape_and_plan():
 def test_the_outside_benchmark_scores_each_side_and_each_size(tiny_tagger, tmp_path):
     script = runpy.run_path(str(FOLDER / "outside.py"))
     file = tiny.write_lines(tmp_path / "test.jsonl", tiny.records(9))
-    assert [row["f1"] for row in script["tagger"](str(tiny_tagger), file, "PER=PER")] == [100] * 5
+    assert [row["f1"] for row in script["tagger"](str(tiny_tagger), file, "PER=PER")] == [100] * 7
     assert [row["entries"] for row in script["lexicon"]("1000")] == [1, 1000]
 
 

@@ -87,6 +87,48 @@ def test_positions_that_share_a_token_share_its_span():
     assert [guess[:2] for guess in decoder.decode(logits, None)] == [(1, 3), (3, 4)]
 
 
+@pytest.mark.usefixtures("no_dry_run")
+def test_a_files_tokens_hold_in_a_step_and_in_its_export(project, tiny_tagger):
+    tags = ["B-PER", "O", "B-LOC"]
+    records = [{"tokens": [name, "saw", "Oakby."], "tags": tags} for name in ("Bo", "Dee")]
+    for split in ("train", "dev", "test"):
+        file = tiny.write_lines(project.corpus / f"{split}.jsonl", records)
+    assert mentions(runexp.load(tiny_tagger), "Bo saw Oakby.") == [("Bo", "PER"), ("Oakby", "LOC")]
+    assert runexp.evaluate(tiny_tagger, file).f1 == 1
+    # With a padding tag, its head has one more layer to store and export.
+    names = ["X", "B-PER", "I-PER", "B-LOC", "I-LOC", "O"]
+    with_config(tiny_tagger, project.root / "theirs", id2label=dict(enumerate(names)))
+    project.write('[models.a]\nfrom = "theirs"\n[exports.b]\nmodel = "a"')
+    assert project.run().test_f1.tolist() == [1, 1]
+    assert runexp.evaluate(project.step("b"), file).f1 == 1
+
+
+def test_only_a_step_with_a_published_tagger_has_a_new_version(project, tiny_tagger, released):
+    sources = {"a": tiny_tagger, "b": released / "tags"}
+    steps = {name: f"from = {json.dumps(str(folder))}" for name, folder in sources.items()}
+    project.write(f'[models.a]\n{steps["a"]}\ndrop = "MISC"\n[models.b]\n{steps["b"]}').run()
+    versions = [project.read("run.json", step)["ingredients"]["core"]["model"] for step in "ab"]
+    assert versions == [2, 1]
+
+
+@pytest.mark.parametrize(
+    ("outside", "unused"),
+    [("0", "[PAD]"), ("O", "X"), ("X", "O"), ("[PAD]", "<unk>"), ("_", "0"), ("OUT", "-100")],
+)
+def test_outside_and_padding_tags_are_no_entity(tiny_tagger, tmp_path, outside, unused):
+    names = [outside, "B-PER", "I-PER", "B-LOC", "I-LOC", unused]
+    model = runexp.load(with_config(tiny_tagger, tmp_path / "a", id2label=dict(enumerate(names))))
+    assert list(model.labels) == ["LOC", "PER"] and mentions(model) == FOUND
+
+
+def test_a_run_starts_from_the_outside_tag_and_not_from_padding(project, tiny_tagger):
+    names = ["0", "B-PER", "I-PER", "B-LOC", "I-LOC", "[PAD]"]
+    with_config(tiny_tagger, project.root / "theirs", id2label=dict(enumerate(names)))
+    project.write('[models.a]\nfrom = "theirs"\n[runs.b]\ninit = "a"\nsteps = 0').run()
+    found = mentions(runexp.load(project.step("b")), "Bo saw Oakby")
+    assert found == [("Bo", "PER"), ("Oakby", "LOC")]
+
+
 def test_a_long_text_is_read_whole_in_windows(tiny_tagger):
     text = "\u200b😀  " + "Bo saw Oakby . " * 200
     found = mentions(runexp.load(tiny_tagger, max_length=8), text)

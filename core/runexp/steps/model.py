@@ -34,6 +34,7 @@ from runexp.inference.folder import (
     traits,
     write_description,
 )
+from runexp.inference.integrity import DESCRIPTION, read_verified
 from runexp.inference.loading import open_model
 from runexp.inference.rules import compile_pattern, save_rules
 from runexp.manifest.inheritance import Layer, Problem, flatten
@@ -136,6 +137,15 @@ class GivenModel(Step):
     @property
     def _source(self) -> str | Path | None:
         return getattr(self.settings, "from")
+
+    @property
+    def version(self) -> int:  # type: ignore[override]
+        """Version 2 reads the words of a published tagger otherwise, and changes nothing else."""
+        if not (source := self._source):
+            return 1
+        folder = source if isinstance(source, Path) else self._folder(Registry(), whole=False)
+        models = [read_verified(file.parent) for file in folder.rglob(DESCRIPTION)]
+        return 1 if models and not any(model.get("published") for model in models) else 2
 
     @cached_property
     def _change(self) -> Relabelling:

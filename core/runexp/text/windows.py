@@ -56,6 +56,8 @@ class Window:
     targets: Sequence[Target] | None = None
     # How many of the first pieces are a prompt, and not the record's text.
     prompt: int = 0
+    # The (start, end) of each token of the whole record, if its file gave tokens.
+    tokens: Sequence[tuple[int, int]] | None = None
 
 
 class Tokenizer(Protocol):
@@ -133,7 +135,8 @@ class Windower:
         while start < len(pieces):
             end = max(start + 1, bisect_right(spent, spent[start] + limit) - 1)
             part = [*lead, *pieces[start:end]] if lead else pieces[start:end]
-            windows.append(Window(example.id, part, offsets[start:end], prompt=len(lead)))
+            places = offsets[start:end]
+            windows.append(Window(example.id, part, places, None, len(lead), example.tokens))
             if end == len(pieces):
                 break
             start = max(start + 1, bisect_left(spent, spent[end] - limit * OVERLAP))

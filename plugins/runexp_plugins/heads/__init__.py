@@ -16,8 +16,8 @@ class HeadOptions(Options):
 class SoftmaxOptions(HeadOptions):
     former_values: ClassVar[Mapping[str, Any]] = {"tags": ()}
 
-    tags: tuple[Annotated[str, Field(pattern="^(O|[BIES]-.+)$")], ...] = ()
-    """Those of a published model, in its order. It is then decoded as conlleval reads tags."""
+    tags: tuple[Annotated[str, Field(pattern="^([OX]|[BIES]-.+)$")], ...] = ()
+    """Those of a published model, in its order, with X for padding. It is decoded leniently."""
 
 
 class SpanOptions(HeadOptions):

@@ -12,6 +12,9 @@ from runexp_plugins.encoders.configs import read_config, refuse_own_code
 from runexp_plugins.heads import SoftmaxOptions
 
 _TAG = regex.compile(r"(?i)(?<part>[BIESLUM])(?:[-_](?<label>.+))?|(?<label>.+)-(?<part>[BIES])")
+# Names of the outside tag, and of the tags that mark padding, special tokens and later pieces.
+_OUTSIDE = regex.compile(r"(?i)[O0]|out(?:side)?|none|null|no[-_ ]?(?:entity|tag|label)")
+_FILLER = regex.compile(r"(?i)X|[-_]*(?:pad(?:ding)?|unk|ign(?:ore)?|100)?[-_]*|\[.*\]|<.*>")
 _PARTS = {"L": "E", "U": "S", "M": "I"}
 
 
@@ -27,6 +30,8 @@ def describe(model: str | Path) -> dict[str, Any] | None:
             '`id2label` give each number its tag, such as "O" or "B-PER".'
         )
     tags = [_as_bioes(names[number]) for number in sorted(names, key=int)]
+    if "O" not in tags and "X" in tags:
+        tags[tags.index("X")] = "O"
     return {
         "encoder": {"name": "transformer", "model": model, "own_pieces": True, "tagger": True},
         "head": {"name": "softmax", "tags": tags},
@@ -37,8 +42,10 @@ def describe(model: str | Path) -> dict[str, Any] | None:
 
 def _as_bioes(name: str) -> str:
     """A bare label has no edges, so its neighbours join, as they do under `I-`."""
-    if name in ("O", "o"):
+    if _OUTSIDE.fullmatch(name):
         return "O"
+    if _FILLER.fullmatch(name):
+        return "X"
     if tag := _TAG.fullmatch(name):
         part = tag["part"].upper()
         return f"{_PARTS.get(part, part)}-{tag['label'] or BARE_LABEL}"

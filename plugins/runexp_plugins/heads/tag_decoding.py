@@ -1,15 +1,16 @@
 """From tag scores to spans: Viterbi over legal sequences, and each span's probability."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from runexp.api import NEAR_MISS, Decoder, Guess, Target
+from runexp.api import NEAR_MISS, Decoder, Guess, Target, Window
 from runexp.api.formats import tags_to_spans
 from runexp_plugins.heads import bioes
 from runexp_plugins.heads.bioes import BEGIN, END, INSIDE, SINGLE
+from runexp_plugins.heads.compounds import inside_tokens, later_parts
 from runexp_plugins.heads.selection import most_of
 
 Array = NDArray[Any]
@@ -97,9 +98,33 @@ class SoftmaxDecoder(TagDecoder):
     def decode(self, logits: Array, transitions: Array | None) -> list[Guess]:
         if not self.options.tags:
             return super().decode(logits, transitions)
+        return self._decode_words(logits, set())
+
+    def read_window(self, logits: Array, transitions: Array | None) -> Any:
+        # A published model's words depend on the text, which only `merge_windows` is given.
+        return logits if self.options.tags else self.decode(logits, transitions)
+
+    def merge_windows(
+        self, text: str, windows: Sequence[Window], readings: Sequence[Any]
+    ) -> Iterable[Guess]:
+        if self.options.tags:
+            pairs = zip(windows, readings, strict=True)
+            readings = [self._decode_text(text, window, logits) for window, logits in pairs]
+        return super().merge_windows(text, windows, readings)
+
+    def _decode_text(self, text: str, window: Window, logits: Array) -> list[Guess]:
+        if window.tokens is not None:
+            return self._decode_words(logits, inside_tokens(window.offsets, window.tokens))
+        tags = [self._names[tag] for tag in (logits + self._lacking).argmax(1)]
+        later = later_parts(text, window.offsets, tags, is_conll="MISC" in self.labels)
+        return self._decode_words(logits, later)
+
+    def _decode_words(self, logits: Array, later: set[int]) -> list[Guess]:
+        """Each word has the tag of its first position. `later` has its other positions."""
         # Positions that lie in one token have its scores, and that token has one tag.
         is_new = np.abs(np.diff(logits, axis=0)).max(1) > SAME_SCORES
-        edges = [0, *(1 + np.flatnonzero(is_new)).tolist(), len(logits)]
+        starts = {0, *(1 + np.flatnonzero(is_new)).tolist(), *(at + 1 for at in later)} - later
+        edges = sorted({*starts, len(logits)})
         marginals = _softmax(logits[edges[:-1]] + self._lacking)
         spans = tags_to_spans([self._names[tag] for tag in marginals.argmax(1)])
         chosen = {(span.start, self.labels.index(span.label)): span.end for span in spans}

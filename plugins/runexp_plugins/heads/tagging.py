@@ -23,9 +23,20 @@ class Softmax(Head):
         self.classes = bioes.names(labels)
         self.dropout = nn.Dropout(options.dropout)
         self.emit = nn.Linear(size, len(self.classes))
+        # A published model's further tags for no entity. Their probability is added to that of O.
+        tags = getattr(options, "tags", ())
+        self._outside_rows = [at for at, tag in enumerate(tags) if tag in ("O", "X")]
+        if "O" in tags:
+            self._outside_rows.remove(tags.index("O"))
+        self.outside = nn.Linear(size, len(self._outside_rows)) if self._outside_rows else None
 
     def forward(self, vectors: Tensor, mask: Tensor) -> Scores:
-        return Scores("tags", self.emit(self.dropout(vectors)), mask)
+        vectors = self.dropout(vectors)
+        logits = self.emit(vectors)
+        if self.outside is not None:
+            outside = torch.cat([logits[..., :1], self.outside(vectors)], -1)
+            logits = torch.cat([outside.logsumexp(-1, keepdim=True), logits[..., 1:]], -1)
+        return Scores("tags", logits, mask)
 
     def targets(self, spans: Sequence[Sequence[Target]], scores: Scores) -> Tensor:
         tags = [bioes.to_tags(own, scores.mask.shape[1]) for own in spans]
@@ -39,7 +50,9 @@ class Softmax(Head):
             for name in self.classes
         ]
         weights = {"bias": torch.zeros(len(tags))} | encoder.classifier
-        self.emit.load_state_dict({name: values[rows] for name, values in weights.items()})
+        for layer, own in ((self.emit, rows), (self.outside, self._outside_rows)):
+            if layer is not None:
+                layer.load_state_dict({name: values[own] for name, values in weights.items()})
 
 
 class Crf(Softmax):
