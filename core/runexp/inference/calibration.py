@@ -3,14 +3,19 @@
 The map is beta calibration: Kull, Silva Filho and Flach, AISTATS 2017.
 """
 
+import logging
 import math
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import replace
 
 from runexp.api.specs import Options
 from runexp.data.records import Example, Span, SpanKey
+from runexp.errors import InputError
 from runexp.evaluation.scoring import score
+from runexp.inference.columns import check_score
 from runexp.text.merging import NEAR_MISS, in_reading_order, resolve_conflicts
+
+log = logging.getLogger("runexp")
 
 # (a, b, c): a score p becomes the sigmoid of a ln p - b ln(1 - p) + c.
 Curve = tuple[float, float, float]
@@ -28,6 +33,12 @@ class Calibration(Options):
     relations: Curve = IDENTITY
     # The mapped score from which spans are kept. None keeps those that the decoder chose.
     threshold: float | None = None
+
+    @property
+    def floor(self) -> float:
+        """The mapped score of the least likely span that a decoder reports."""
+        span = Span(0, 1, "any", NEAR_MISS)
+        return max(self._mapped(own).score or 0 for own in (span, replace(span, subject=span)))
 
     def apply(self, example: Example, nested: bool) -> Example:
         spans, near = (
@@ -47,6 +58,19 @@ class Calibration(Options):
 def _features(span: Span) -> tuple[float, float]:
     p = min(max(span.score or 0, _EDGE), 1 - _EDGE)
     return math.log(p), -math.log1p(-p)
+
+
+def check_threshold(threshold: float | None, floor: float = NEAR_MISS) -> None:
+    """`floor` is the score under which this model may have left spans out."""
+    check_score("the threshold", threshold)
+    if threshold is not None and threshold < NEAR_MISS:
+        raise InputError(
+            f"the threshold is {threshold:g}, but models leave out the spans that score under "
+            f"{NEAR_MISS}, so it would find no more than {NEAR_MISS} does. Give that or more."
+        )
+    if threshold is not None and threshold < floor:
+        note = "this model leaves out spans that score under %.3g, so a threshold of %g adds none"
+        log.warning(note, floor, threshold)
 
 
 def at_threshold(example: Example, threshold: float, nested: bool) -> Example:

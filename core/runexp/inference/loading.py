@@ -11,7 +11,7 @@ from runexp.data.relabelling import Relabelling
 from runexp.ensemble.members import Member
 from runexp.ensemble.voting import Vote
 from runexp.errors import InputError, packages_named, suggest
-from runexp.inference.columns import check_score
+from runexp.inference.calibration import check_threshold
 from runexp.inference.finding import find_model
 from runexp.inference.folder import (
     RuleModel,
@@ -94,15 +94,17 @@ def load(
 
     A pickle of the model holds its weights, so it works where the folder is not.
     """
-    check_score("the threshold", threshold)
+    check_threshold(threshold)
     if precision not in PRECISIONS:
         raise InputError(f"the precision is {precision!r}. {suggest(str(precision), PRECISIONS)}")
     if max_length is not None and (type(max_length) is not int or max_length < SHORTEST_WINDOW):
         raise InputError(f"max_length is {max_length!r}. Give {SHORTEST_WINDOW} tokens or more.")
     asked, registry = None if schema is None else parse_schema(schema), Registry(map(Path, plugins))
-    opened = open_model(find_model(model, registry), registry, device, max_length, precision)
+    folder = find_model(model, registry)
+    opened = open_model(folder, registry, device, max_length, precision)
     opened = opened if asked is None else opened._asking(asked)
     opened._threshold, opened._plugin_files = threshold, registry.files
+    opened.path, opened._max_length, opened._schema = folder.resolve(), max_length, schema
     return opened
 
 
