@@ -10,6 +10,7 @@ from runexp.api.registry import Registry
 from runexp.atomic import sibling
 from runexp.data.corpus import load_corpus
 from runexp.data.files import read_examples
+from runexp.data.memory import Arguments
 from runexp.data.native import read_native
 from runexp.data.options import ReadOptions
 from runexp.data.records import Example, is_labelled, labels_of
@@ -20,9 +21,11 @@ from runexp.errors import InputError
 from runexp.evaluation.alignment import require_labelled
 from runexp.evaluation.results import RECORD, read_record
 from runexp.evaluation.scoring import score
+from runexp.inference.arguments import model_path
 from runexp.inference.card import write_card
 from runexp.inference.export import export_model
 from runexp.inference.finding import find_model
+from runexp.inference.predictor import Model
 from runexp.logs import show_notes
 
 log = logging.getLogger("runexp")
@@ -31,19 +34,24 @@ MAX_F1_LOSS = 0.5
 
 
 def export(
-    model: str | Path,
+    model: str | Path | Model,
     output: str | Path,
     *,
     int8: bool = False,
-    check: str | Path | None = None,
+    check: Any = None,
     max_f1_loss: float = MAX_F1_LOSS,
     plugins: Iterable[str | Path] = (),
 ) -> dict[str, Any]:
     """Write a run or an ensemble as a verified ONNX folder, and return how the two compare.
 
-    They are compared on the file `check`, or else on the dev split of the model's step.
+    They are compared on `check`, a file, DataFrame or list of records, or else on the dev split of
+    the model's step.
     """
-    return export_reading(model, output, int8, check, max_f1_loss, plugins, None)
+    if isinstance(model, Model):
+        plugins = [*plugins, *(file.path for file in model._plugin_files)]
+    with Arguments() as arguments:
+        check = None if check is None else arguments.file(check, "check")
+        return export_reading(model_path(model), output, int8, check, max_f1_loss, plugins, None)
 
 
 def export_reading(
