@@ -157,7 +157,7 @@ def test_a_dataframe_and_a_dict_of_splits_are_read_as_files_are(auto, project):
     rows = [{"text": r["text"], **span} for r in tiny.records(60) for span in r["spans"]]
     result = auto({"train": pd.DataFrame(rows), "test": project.corpus / "test.jsonl"})
     assert result.table.test_f1.max() > 0.9
-    with pytest.raises(runexp.InputError, match=r"train.jsonl:2: .*outside its text"):
+    with pytest.raises(runexp.InputError, match=r"^data, row 1: .*outside its text"):
         auto([{"text": "Bo", "spans": []}, {"text": "Bo", "spans": [[0, 9, "PER"]]}], name="b")
 
 
@@ -178,10 +178,10 @@ def test_run_takes_a_dict_and_records(project):
     [
         ({"text": ["a"]}, 'the key "text", which is no split'),
         ([], "has no records"),
-        (7, "the train split is int"),
+        (7, "data is int"),
         ({"dev": [{"text": "a", "spans": []}]}, "has only dev"),
         (["no labels", "at all"], "not labelled"),
-        ([{"text": "a", "spans": object()}], "record 0 of train"),
+        ([{"text": "a", "spans": object()}], "data, row 0"),
         ("nowhere", "no such file or folder"),
     ],
 )
@@ -311,6 +311,59 @@ def test_other_data_starts_the_search_again(project, auto, launches):
     tiny.write_lines(project.corpus / "dev.jsonl", tiny.records(9, seed=5))
     auto(steps=3)
     assert launches == ["lstm", "bert"] * 2
+
+
+class Stopping(InProcess):
+    """As if Ctrl-C came while `bert` trained."""
+
+    def launch(self, workspace, placement, stop):
+        if workspace.read_job().step == "bert" and not workspace.read_job().quiet:
+            raise KeyboardInterrupt
+        return super().launch(workspace, placement, stop)
+
+
+@pytest.mark.parametrize("split", ["train", "dev"])
+def test_a_finished_best_stays_until_it_is_beaten_or_the_search_ends(project, auto, split):
+    record = auto().path / "run.json"
+    finished = record.read_bytes()
+    tiny.write_lines(project.corpus / f"{split}.jsonl", tiny.records(41, seed=5))
+    with use_executor(Stopping()), pytest.raises(KeyboardInterrupt):
+        auto(steps=2)
+    assert record.read_bytes() == finished
+    auto(steps=2)
+    assert json.loads(record.read_bytes())["splits"] != json.loads(finished)["splits"]
+
+
+def test_a_better_model_replaces_best_before_the_search_ends(project, auto):
+    best = auto(steps=2, model="nobody/bert").path
+    before = runexp.results(best.parent).set_index("step").dev_f1["best"]
+    tiny.write_lines(project.corpus / "train.jsonl", tiny.records(81, seed=5))
+    with use_executor(Stopping()), pytest.raises(KeyboardInterrupt):
+        auto()
+    assert runexp.results(best.parent).set_index("step").dev_f1["best"] > before
+
+
+def test_waiting_for_another_search_costs_no_budget(auto, monkeypatch, launches):
+    from runexp.automl import search
+    from runexp.pipeline.store import Store
+
+    lock, now, waited = Store.lock, search.monotonic, [0]
+
+    def slow_lock(store, key, step="", stop=None):
+        waited[0] += 3600 * (step == "auto")
+        return lock(store, key, step, stop)
+
+    monkeypatch.setattr(Store, "lock", slow_lock)
+    monkeypatch.setattr(search, "monotonic", lambda: now() + waited[0])
+    auto(steps=3)
+    assert waited == [3600] and launches == ["lstm", "bert"]
+
+
+def test_a_loaded_model_can_be_given(project, portfolio, auto):
+    first = auto(model="nobody/bert")
+    options = {"portfolio": portfolio(2, model="nobody/bert"), "results": project.results}
+    table = runexp.auto(project.corpus, models=[first.model], name="next", **options).table
+    assert table.set_index("step").dev_f1["given_best"] == first.table.dev_f1.max()
 
 
 @pytest.mark.skipif(os.name != "posix", reason="it sends POSIX signals")

@@ -20,10 +20,11 @@ from runexp.automl.portfolio import Option, Portfolio, load_portfolio
 from runexp.automl.survey import Survey, limits, locate_data, survey
 from runexp.automl.timing import Estimate, Estimator, time_machine, time_run
 from runexp.automl.workbench import Workbench
-from runexp.data.memory import is_in_memory, save_splits
+from runexp.data.memory import Arguments
 from runexp.data.options import ReadOptions
 from runexp.digests import digest
 from runexp.errors import InputError, RunError
+from runexp.evaluation.results import Damaged, read_result
 from runexp.execution.interruption import Interrupted, Interruption, deferred_signals
 from runexp.execution.job import Placement
 from runexp.execution.local import local_executor
@@ -75,17 +76,16 @@ def auto(
     portfolio: str | Path | None = None,
     options: ReadOptions | Mapping[str, Any] | None = None,
     models: Given = (),
-    corrections: Iterable[str | Path] = (),
+    corrections: Any = (),
 ) -> AutoResult:
     """Train the best model that fits in `budget`: "90s", "10m", "1h30m" or a number of seconds.
 
     `data` is a file, a folder, a known corpus, a DataFrame, a list of records, or a dict of
     splits. `options` has the keys of [data] that say how it is read, such as `text_field`.
     `models` lists those that you already have, or is a dict like a manifest's [models].
-    `corrections` lists files of labels to lay over the data, as those of `audit` and `select` are.
+    `corrections` lists files or frames of labels to lay over the data, such as a reviewed sheet.
     """
     show_notes()
-    corrections = [corrections] if isinstance(corrections, str | Path) else corrections
     clock, seconds = _Clock(), parse_budget(budget)
     candidates = load_portfolio(None if portfolio is None else Path(portfolio))
     bench = Workbench(Store(Path(results)), name)
@@ -95,11 +95,13 @@ def auto(
     with ExitStack() as stack:
         # It imports torch while the corpus is read.
         executor = stack.enter_context(local_executor(bench.store.root, at_once=True))
-        source = save_splits(data, bench.store.root) if is_in_memory(data) else data
-        corpus, reading = _read(source, options, corrections, candidates, bench)
+        arguments = stack.enter_context(Arguments(bench.store.root))
+        source, files = arguments.splits(data), arguments.files(corrections, "corrections")
+        corpus, reading = _read(source, options, files, candidates, bench)
         stop = stack.enter_context(deferred_signals())
         stack.enter_context(bench.store.in_use())
-        stack.enter_context(bench.store.lock(digest(["auto", name]), name, stop))
+        with clock.stopped():
+            stack.enter_context(bench.store.lock(digest(["auto", name]), name, stop))
         resources = Resources(executor, Placement(nproc=1), stop)
         search = _Search(bench, Journal.open(bench.folder), corpus, reading, clock, resources)
         search.spend(candidates, given, seconds)
@@ -201,9 +203,11 @@ class _Search:
                     "further models, give a larger --budget, or another --name to start again."
                 )
         finally:
-            if journal.members:
-                self._keep_best()
+            if journal.members and self._keep_best(has_ended=journal.finished >= budget):
                 log.info("The best model so far is %s.", self._bench.folder / BEST)
+            elif journal.members:
+                note = "This search has not ended, so %s is still the model of the last one."
+                log.info(note, self._bench.folder / BEST)
 
     def _planner(self, portfolio: Portfolio, budget: float) -> Planner:
         run = {"encoder": next(portfolio.options(portfolio.stages[0])).encoder}
@@ -331,7 +335,7 @@ class _Search:
         log.info("[%s] %s has %.2f on dev.", self._progress(planner.budget), entry.name, f1)
         # Later members are large, and the choice among them is made once, at the end.
         if len(journal.members) == 1:
-            self._keep_best()
+            self._keep_best(has_ended=False)
         return True
 
     def _cut_short(self, entry: Entry) -> bool:
@@ -357,13 +361,28 @@ class _Search:
             f"{s // 60}:{s % 60:02}" for s in map(round, (self._clock.spent, budget))
         )
 
-    def _keep_best(self) -> None:
-        self._best = self._bench.best(self._journal.members, self._given, self._survey.corpus)
+    def _keep_best(self, has_ended: bool) -> bool:
+        """Whether `best` was replaced. Until the search ends, that takes a model as good."""
+        best, f1 = self._bench.best(self._journal.members, self._given, self._survey.corpus)
+        if not (has_ended or self._matches_best(f1)):
+            self._write()
+            return False
+        self._best = best
         self._write()
         # This takes seconds, and is what an interruption is to leave.
         self._bench.run(BEST, replace(self._resources, stop=Interruption()))
         mark_dropped(self._bench.experiment)
         self._write()
+        return True
+
+    def _matches_best(self, f1: float) -> bool:
+        """Scores on different dev splits cannot be compared, so the old model then stays."""
+        try:
+            old = read_result(self._bench.folder / BEST)
+        except Damaged:
+            return True
+        own = self._bench.experiment.results[self._journal.members[0].name]
+        return old.run.splits.get("dev") == own.run.splits["dev"] and f1 >= old.scores["dev"].f1
 
     def _write(self, *more: Entry) -> None:
         journal, survey = self._journal, self._survey

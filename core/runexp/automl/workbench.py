@@ -115,8 +115,10 @@ class Workbench:
         assert self._experiment is not None
         return self._experiment
 
-    def best(self, own: Sequence[Entry], given: Sequence[Entry], corpus: Corpus) -> Entry:
-        """A vote of these members if that gains on dev, and otherwise the best of them."""
+    def best(
+        self, own: Sequence[Entry], given: Sequence[Entry], corpus: Corpus
+    ) -> tuple[Entry, float]:
+        """A vote of these members if that gains on dev, and otherwise the best, with its F1."""
         results, entries = self.experiment.results, [*own, *given]
         first = max(entries, key=lambda entry: results[entry.name].scores["dev"].f1)
         f1 = results[first.name].scores["dev"].f1
@@ -136,11 +138,11 @@ class Workbench:
                     f"{100 * voted:.2f} there, and {first.name} alone {100 * f1:.2f}."
                 )
                 tables = {f"ensembles.{BEST}": table | {"fit_on": "dev"}}
-                return Entry(name=BEST, comment=comment, tables=tables)
+                return Entry(name=BEST, comment=comment, tables=tables), voted
             comment += " No vote gained on it."
         section = "models" if first in given else "runs"
         tables = {f"{section}.{BEST}": {"extends": first.name}}
-        return Entry(name=BEST, comment=comment, tables=tables)
+        return Entry(name=BEST, comment=comment, tables=tables), f1
 
     def _member(self, name: str) -> Member:
         return self.experiment.stored[name].member(name, "dev")

@@ -22,6 +22,10 @@ from runexp.paths import locate
 
 # As the name of a field, this says that the file has none.
 NO_FIELD = "none"
+# Matches what `setting` writes, for callers whose options are spelled another way.
+SETTING = re.compile(
+    r"--[a-z-]+(?: (')?(?P<value>(?(1)[^']*|\S+))'?)? \(data\.(?P<key>\w+) in a manifest\)"
+)
 
 
 class ReadOptions(BaseModel):
@@ -123,9 +127,8 @@ class InputFile(ReadOptions):
         try:
             yield
         except InputError as error:
-            flag = r"--[a-z-]+( \S+)? \(data\.(\w+) in a manifest\)"
-            advice = re.sub(
-                flag, lambda m: f'{{ file = "...", {m[2]} = "{(m[1] or " ...")[1:]}" }}', str(error)
+            advice = SETTING.sub(
+                lambda m: f'{{ file = "...", {m["key"]} = "{m["value"] or "..."}" }}', str(error)
             )
             raise InputError(advice) from error
 

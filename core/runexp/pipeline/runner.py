@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from runexp.data.memory import is_in_memory, save_splits
+from runexp.data.memory import Arguments
 from runexp.data.settings import CORPUS_NAMES
 from runexp.errors import InputError, RunError, packages_named
 from runexp.evaluation.results import Result
@@ -48,8 +48,6 @@ def open_experiments(
     paths = [manifests] if isinstance(manifests, str | Path | Mapping) else list(manifests)
     if not all(isinstance(path, str | Path | Mapping) for path in paths):
         raise InputError("a manifest is a path or a dict. Records go in `data`.")
-    if is_in_memory(data):
-        data = save_splits(data, Path(results))
     overrides = overrides if isinstance(overrides, Mapping) else list(overrides)
     loaded = [load_manifest(path, overrides, data) for path in paths]
     named = {manifest.name: manifest for manifest in loaded}
@@ -93,6 +91,7 @@ def run(
     store = Store(Path(results))
     with ExitStack() as stack:
         machines = stack.enter_context(Machines(store, placement))
+        data = stack.enter_context(Arguments(store.root)).splits(data)
         experiments = open_experiments(manifest, data, overrides, only, limit, results)
         submitting = {e: _submitting(e, placement) for e in experiments}
         pending = check_steps(experiments)
