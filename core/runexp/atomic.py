@@ -16,6 +16,17 @@ def sibling(path: Path) -> Path:
 
 
 @contextmanager
+def naming_errors(path: Path) -> Iterator[None]:
+    """A failed write, such as "File too large", names no file. Make it name this one."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno:
+            error.filename = error.filename or str(path)
+        raise
+
+
+@contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a path to write. It takes the place of `path` only if the block succeeds."""
     # A link stays a link, and the file behind it is the one replaced.
@@ -23,9 +34,10 @@ def replacing(path: Path) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = sibling(path)
     try:
-        yield draft
-        with draft.open("rb+") as written:
-            os.fsync(written.fileno())
+        with naming_errors(path):
+            yield draft
+            with draft.open("rb+") as written:
+                os.fsync(written.fileno())
         if path.is_file():
             shutil.copymode(path, draft)
         draft.replace(path)
@@ -35,7 +47,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 def destination(path: Path) -> AbstractContextManager[Path]:
     """As `replacing`, but a pipe or a device is written in place. Open it to append."""
-    return nullcontext(path) if _is_stream(path) else replacing(path)
+    return nullcontext(path) if is_stream(path) else replacing(path)
 
 
 def write_text(path: Path, chunks: Iterable[str]) -> None:
@@ -44,7 +56,7 @@ def write_text(path: Path, chunks: Iterable[str]) -> None:
         out.writelines(chunks)
 
 
-def _is_stream(path: Path) -> bool:
+def is_stream(path: Path) -> bool:
     """Whether it is a pipe, a device or a name like /dev/stdout, which a rename would destroy."""
     if not path.is_file():
         return path.exists()

@@ -1,6 +1,13 @@
-"""Relative paths, which mean different things in a manifest, its parent and a `--set`."""
+"""Where files are: the cache, and what a relative path in a manifest or a `--set` means."""
 
+import os
 from pathlib import Path
+
+
+def cache_folder() -> Path:
+    from platformdirs import user_cache_dir
+
+    return Path(os.environ.get("RUNEXP_CACHE") or user_cache_dir("runexp")).expanduser()
 
 
 class Written(str):

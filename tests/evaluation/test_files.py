@@ -66,7 +66,7 @@ def test_a_refusal_writes_nothing(tmp_path, options, message):
 def test_the_output_cannot_be_a_member_or_a_folder(tmp_path, monkeypatch):
     a, b = write(tmp_path / "a.jsonl"), write(tmp_path / "b.jsonl")
     monkeypatch.chdir(tmp_path)
-    with pytest.raises(InputError, match="would overwrite"):
+    with pytest.raises(InputError, match="would be lost"):
         vote_files([a, b], "b.jsonl")
     with pytest.raises(InputError, match="is a folder"):
         vote_files([a, b], tmp_path)

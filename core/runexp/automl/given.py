@@ -7,10 +7,12 @@ from typing import Any
 
 from runexp.automl.journal import Entry
 from runexp.errors import InputError
+from runexp.inference.arguments import model_path
+from runexp.inference.predictor import Model
 from runexp.manifest.layers import Table, read_manifest
 from runexp.steps import load_manifest
 
-Given = Iterable[str | Path] | Mapping[str, Mapping[str, Any]]
+Given = Iterable[str | Path | Model] | Mapping[str, Mapping[str, Any]]
 
 
 def given_models(models: Given, taken: Collection[str], folder: Path) -> list[Entry]:
@@ -22,7 +24,7 @@ def given_models(models: Given, taken: Collection[str], folder: Path) -> list[En
         tables = dict(models)
     else:
         tables = {}
-        for model in [models] if isinstance(models, str | Path) else models:
+        for model in [models] if isinstance(models, str | Path | Model) else models:
             for name, table in _tables(model).items():
                 while name in tables:
                     name += "_"
@@ -47,7 +49,10 @@ def _lies_in(folder: Path, model: str | None) -> bool:
     return bool(model) and folder.resolve() in (p.resolve() for p in Path(str(model)).parents)
 
 
-def _tables(model: str | Path) -> Table:
+def _tables(model: str | Path | Model) -> Table:
+    if isinstance(model, Model):
+        folder = Path(model_path(model))
+        model = folder.parent if folder.name == "model" else folder
     if Path(model).suffix != ".toml":
         name = re.sub(r"\W+", "_", Path(model).name.partition("@")[0]).strip("_") or "model"
         return {name: {"from": str(model)}}

@@ -2,8 +2,11 @@
 
 import io
 import os
+import signal
 import sys
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -70,6 +73,18 @@ def _with_command(arguments: list[str]) -> list[str]:
     return ["run", *arguments]
 
 
+@contextmanager
+def _exiting_on_signals() -> Iterator[None]:
+    """By default, SIGTERM and SIGHUP kill Python before it can remove its temporary files."""
+    is_main = threading.current_thread() is threading.main_thread()
+    with ExitStack() as restore:
+        for number in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
+            if is_main and signal.getsignal(number) == signal.SIG_DFL:
+                signal.signal(number, lambda number, _: sys.exit(128 + number))
+                restore.callback(signal.signal, number, signal.SIG_DFL)
+        yield
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
     for stream in (sys.stdout, sys.stderr):
         # A pipe on Windows, or a C locale, cannot otherwise take Chinese.
@@ -77,7 +92,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     show_notes()
     try:
-        with packages_named():
+        with packages_named(), _exiting_on_signals():
             given = list(sys.argv[1:] if arguments is None else arguments)
             app(_with_command(given), prog_name="runexp")
     except (InputError, RunError) as error:

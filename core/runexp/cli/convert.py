@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from runexp.cli.files import Scheme, To, reading_flags
+from runexp.cli.files import Overwrite, Scheme, To, reading_flags
 from runexp.errors import count
 
 if TYPE_CHECKING:
@@ -21,14 +21,16 @@ def convert(
     ],
     to: To = None,
     scheme: Scheme = "iob2",
+    overwrite: Overwrite = False,
     *,
     options: "ReadOptions",
 ) -> None:
     """Write a file's records in another format."""
     from runexp.api.registry import installed
-    from runexp.data.files import read_examples, refuse_overwrite, write_examples
+    from runexp.data.files import read_examples, write_examples
+    from runexp.outputs import guard_output
 
-    refuse_overwrite(file, output)
     formats = installed().formats()
-    written = write_examples(read_examples(file, formats, options), output, formats, to, scheme)
+    with guard_output(output, "convert", [file], overwrite=overwrite):
+        written = write_examples(read_examples(file, formats, options), output, formats, to, scheme)
     print(f"Wrote {count(written, 'record')} to {output}.", file=sys.stderr)

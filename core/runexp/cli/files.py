@@ -17,6 +17,9 @@ To = Annotated[
         "or doccano. Default: that of a table's extension, or else jsonl.",
     ),
 ]
+Overwrite = Annotated[
+    bool, typer.Option("--overwrite", help="Replace the output, even if it may hold your work.")
+]
 Scheme = Annotated[
     str, typer.Option(help="The tags of a token file: iob1, iob2, bioes, bilou or bmes.")
 ]

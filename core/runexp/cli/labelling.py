@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from runexp.cli.files import To, reading_flags
+from runexp.cli.files import Overwrite, To, reading_flags
 from runexp.cli.models import AnyModel, Device
 from runexp.cli.plugins import PluginFiles
 from runexp.errors import count
@@ -23,11 +23,12 @@ def audit(
     output: Output,
     n: Number = 100,
     to: To = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Write the records whose labels are most likely wrong, missing or badly cut."""
     import runexp
 
-    _report(len(runexp.audit(step, output, n=n, to=to)), output)
+    _report(len(runexp.audit(step, output, n=n, to=to, overwrite=overwrite)), output)
 
 
 @reading_flags
@@ -43,6 +44,7 @@ def select(
     ] = None,
     device: Device = None,
     plugins: PluginFiles = None,
+    overwrite: Overwrite = False,
     *,
     options: "ReadOptions",
 ) -> None:
@@ -57,6 +59,7 @@ def select(
         device=device,
         plugins=plugins or (),
         options=options,
+        overwrite=overwrite,
     )
     _report(len(tasks), output)
 

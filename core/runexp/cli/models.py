@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from runexp.cli.files import Scheme, To, reading_flags
+from runexp.cli.files import Overwrite, Scheme, To, reading_flags
 from runexp.cli.plugins import PluginFiles
 from runexp.cli.predictions import AsJson, Drop, Rename, parse_renames
 from runexp.errors import InputError, count
@@ -71,6 +71,7 @@ def predict(
         bool, typer.Option("--long", help="In a table, write a row for each span.")
     ] = False,
     precision: Precision = "fp32",
+    overwrite: Overwrite = False,
     *,
     options: "ReadOptions",
 ) -> None:
@@ -115,6 +116,7 @@ def predict(
         long=long,
         plugins=plugins or (),
         options=options,
+        overwrite=overwrite,
     )
     if output != "-":
         print(f"Wrote {count(written, 'record')} to {output}.", file=sys.stderr)

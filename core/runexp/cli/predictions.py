@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from runexp.cli.files import reading_flags
+from runexp.cli.files import Overwrite, reading_flags
 from runexp.errors import InputError, count
 
 if TYPE_CHECKING:
@@ -37,8 +37,9 @@ def parse_renames(pairs: list[str] | None) -> dict[str, str]:
 def score(
     gold: Annotated[Path, typer.Argument(metavar="GOLD", help="The file with the true spans.")],
     predictions: Annotated[
-        Path, typer.Argument(metavar="PREDICTIONS", help="The same records, as predicted.")
-    ],
+        Path | None,
+        typer.Argument(metavar="[PREDICTIONS]", help="The same records, as predicted."),
+    ] = None,
     as_json: AsJson = False,
     align_by_position: Annotated[
         bool,
@@ -57,8 +58,9 @@ def score(
 ) -> None:
     """Score predictions against gold spans: exact-match precision, recall and F1.
 
-    The flags from --format on say how to read GOLD. --label-names and --class-separator also
-    hold for the predictions.
+    One file alone is read as conlleval reads it: its last two columns are the gold and the
+    predicted tags. The flags from --format on say how to read GOLD. --label-names and
+    --class-separator also hold for the predictions.
     """
     from runexp.evaluation.files import compare_files, score_files
     from runexp.evaluation.scoring import describe
@@ -119,6 +121,7 @@ def vote(
             "The output has the first file's texts.",
         ),
     ] = False,
+    overwrite: Overwrite = False,
     *,
     options: "ReadOptions",
 ) -> None:
@@ -136,6 +139,7 @@ def vote(
         nested=nested,
         align_by_position=align_by_position,
         options=options,
+        overwrite=overwrite,
     )
     spans = sum(len(example.spans or ()) for example in voted)
     print(

@@ -6,6 +6,8 @@ from typing import Annotated, Literal
 
 import typer
 
+from runexp.cli.files import Overwrite
+
 Folder = Annotated[
     Path, typer.Argument(metavar="RESULTS", help="A results folder, or one experiment's.")
 ]
@@ -42,9 +44,10 @@ def report(
         Path, typer.Option("--output", "-o", metavar="FILE", help="The page to write.")
     ] = Path("report.html"),
     baseline: Baseline = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Write one HTML page: the table, learning curves, and the models' mistakes."""
     import runexp
 
-    runexp.report(folder, output, baseline=baseline)
+    runexp.report(folder, output, baseline=baseline, overwrite=overwrite)
     print(f"Wrote {output}.", file=sys.stderr)

@@ -123,7 +123,7 @@ def load_corpus(
     splits = relabel(splits, settings.rename, settings.drop)
     task = task_of(next((splits[split] for split in SPLITS if split in splits), ()))
     _hold_out(name, splits, settings, task)
-    for path in settings.corrections if "train" in splits else ():
+    for path in settings.corrections:
         correct(splits, path, formats, settings)
     for split, most in {"dev": settings.max_dev, "unlabelled": settings.max_unlabelled}.items():
         if most and split not in splits:

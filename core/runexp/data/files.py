@@ -10,7 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from runexp.atomic import destination, replacing, write_text
+from runexp.atomic import destination, is_stream, replacing, write_text
 from runexp.data.formats import Format, TableWriter, Writer, detect_format
 from runexp.data.options import ReadOptions
 from runexp.data.records import Example
@@ -18,6 +18,7 @@ from runexp.data.source import Source
 from runexp.data.tables import Columns, Table, table_of
 from runexp.data.tags import scheme_named
 from runexp.errors import InputError, count, suggest
+from runexp.outputs import guard_output
 
 log = logging.getLogger("runexp")
 
@@ -111,8 +112,10 @@ def write_examples(
         write_table(table_of(lambda: records), Columns({}, [[()]] * len(records)), path, writer)
         return len(records)
     written = left_out = 0
-    if configure := getattr(writer, "write_config", None):
-        examples = list(examples)
+    config_file, config = None, ""
+    if (configure := getattr(writer, "write_config", None)) and not is_stream(path):
+        suffix, config = configure(examples := list(examples), like)
+        config_file = path.with_suffix(suffix)
 
     def counted() -> Iterator[Example]:
         nonlocal written, left_out
@@ -125,12 +128,11 @@ def write_examples(
             yield example
 
     write = _write_gzip if path.suffix == ".gz" else write_text
-    with _writing(path):
+    with guard_output(config_file, "config", overwrite=None), _writing(path):
         write(path, writer.write(counted(), scheme))
-    if configure and path.is_file() and not path.is_symlink():
-        suffix, config = configure(examples, like)
-        write_text(beside := path.with_suffix(suffix), [config])
-        log.info("The labelling config is in %s.", beside)
+        if config_file:
+            write_text(config_file, [config])
+            log.info("The labelling config is in %s.", config_file)
     if left_out:
         lost = count(left_out, "relation")
         log.warning("%s lacks %s, which %s cannot hold. JSON lines can.", path, lost, to)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from runexp.atomic import apply_umask
 from runexp.errors import RunError
+from runexp.paths import cache_folder
 
 HOST = "https://raw.githubusercontent.com"
 TIMEOUT_SECONDS = 30
@@ -74,8 +75,7 @@ def fetch(name: str, split: str) -> Path:
     file, digest = corpus.files[split]
     host = os.environ.get("RUNEXP_CORPUS_MIRROR") or HOST
     url = f"{host.rstrip('/')}/{corpus.location}/{file}"
-    cache = Path(os.environ.get("RUNEXP_CACHE") or pooch.os_cache("runexp")).expanduser()
-    folder = cache / "corpora" / name
+    folder = cache_folder() / "corpora" / name
     downloader = pooch.HTTPDownloader(timeout=TIMEOUT_SECONDS)
     try:
         return pooch.retrieve(url, f"sha256:{digest}", file, folder, _fetched, downloader)

@@ -1,13 +1,15 @@
 """Voting on files from any tool."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from runexp.api.registry import installed
-from runexp.data.files import read_examples, write_examples
-from runexp.data.options import ReadOptions
+from runexp.data.files import write_examples
+from runexp.data.memory import Arguments
+from runexp.data.options import ReadOptions, read_options
 from runexp.data.records import Example, labels_of, task_of
 from runexp.ensemble.members import (
     Member,
@@ -19,50 +21,61 @@ from runexp.ensemble.members import (
 from runexp.ensemble.voting import settle_vote
 from runexp.errors import InputError
 from runexp.evaluation.alignment import align, place
+from runexp.evaluation.conlleval import GOLD, PREDICTED, read_side
 from runexp.evaluation.results import read_declaration
 from runexp.evaluation.scoring import score
+from runexp.outputs import guard_output
 
 log = logging.getLogger("runexp")
 
 
 def vote_files(
-    predictions: Sequence[str | Path],
+    predictions: Sequence[Any],
     output: str | Path,
     *,
     weights: Sequence[float] | None = None,
     threshold: float | None = None,
-    fit: str | Path | None = None,
+    fit: Any = None,
     hard: bool = False,
     nested: bool | None = None,
     trim: bool = False,
     align_by_position: bool = False,
-    options: ReadOptions | None = None,
+    options: ReadOptions | Mapping[str, Any] | None = None,
+    overwrite: bool = False,
 ) -> list[Example]:
     """Write the files' vote to `output` as JSON lines, and return it. A refusal writes nothing.
 
     `fit` is the gold file of the same records, on which to choose whichever of `weights` and
     `threshold` is not given. Without it, they are equal and 0.5.
     """
-    paths, output = [Path(path) for path in predictions], Path(output)
-    # Wrong weights are refused before any time goes on reading.
-    shares_of(weights, [str(path) for path in paths])
-    if output.is_dir():
-        raise InputError(f"{output} is a folder. Name a file for the output.")
     if fit is not None and weights is not None and threshold is not None:
         raise InputError("there is nothing to fit. Leave out the weights, the threshold or both.")
-    for path in (*paths, *([] if fit is None else [Path(fit)])):
-        if output.exists() and path.exists() and output.samefile(path):
-            raise InputError(
-                f"the output {output} would overwrite the input {path}. Name another file."
-            )
-    members = check_members([read_member(p, options) for p in paths], by_position=align_by_position)
-    if trim:
+    with Arguments() as arguments:
+        paths, reading = arguments.files(predictions, "predictions"), read_options(options)
+        gold_files = [] if fit is None else [arguments.file(fit, "fit")]
+        # Wrong weights are refused before any time goes on reading.
+        shares_of(weights, [str(path) for path in paths])
+        with guard_output(Path(output), "vote", [*paths, *gold_files], overwrite=overwrite):
+            gold = [example for file in gold_files for example in read_side(file, GOLD, reading)]
+            read = [read_member(path, reading, gold) for path in paths]
+            members = check_members(read, by_position=align_by_position)
+            if gold:
+                pair = [(members[0].name, members[0].examples), ("gold", gold)]
+                gold = align(pair, by_position=align_by_position)[1]
+            voted = _vote(members, gold, weights, threshold, hard=hard, nested=nested, trim=trim)
+            write_examples(voted, Path(output), installed().formats())
+    return voted
+
+
+def _vote(
+    members: Sequence[Member],
+    gold: Sequence[Example],
+    weights: Sequence[float] | None,
+    threshold: float | None,
+    **rules: Any,
+) -> list[Example]:
+    if rules["trim"]:
         refuse_trimming(task_of(members[0].examples))
-    gold: list[Example] = []
-    if fit is not None:
-        truth = list(read_examples(Path(fit), installed().formats(), options))
-        pair = [(members[0].name, members[0].examples), ("gold", truth)]
-        gold = align(pair, by_position=align_by_position)[1]
     # With no corpus to say which labels there are, the gold does, or else the widest member.
     declared = [member for member in members if member.labels is not None]
     if widest := max(declared, key=lambda member: len(member.labels or ()), default=None):
@@ -74,31 +87,28 @@ def vote_files(
         "fit" if gold and weights is None else weights,
         "fit" if gold and threshold is None else threshold,
         gold=gold,
-        hard=hard,
-        nested=nested,
-        trim=trim,
+        **rules,
     )
     voted = vote.combine(members, is_fitted=bool(gold) and threshold is None)
     if gold:
         log.info(
-            "Fitted on %s: --weights %s --threshold %g. F1 there is %.2f, which is optimistic; "
-            "give these flags in place of --fit to vote on other records.",
-            *(fit, ",".join(f"{weight:g}" for weight in vote.weights), vote.threshold),
+            "Fitted on the gold: --weights %s --threshold %g. F1 there is %.2f, which is "
+            "optimistic; give these flags in place of --fit to vote on other records.",
+            ",".join(f"{weight:g}" for weight in vote.weights),
+            vote.threshold,
             100 * score(gold, voted).f1,
         )
     if declared:
         labels = {*labels_of(voted), *(label for m in declared for label in m.labels or ())}
         voted = [replace(e, extra={**e.extra, "labels": sorted(labels)}) for e in voted]
-    write_examples(voted, output, installed().formats())
     return voted
 
 
-def read_member(path: Path, options: ReadOptions | None = None) -> Member:
+def read_member(
+    path: Path, options: ReadOptions | None = None, gold: Sequence[Example] = ()
+) -> Member:
     """A prediction file, with what its records or its step's run.json declare."""
-    examples, step = (
-        list(read_examples(path, installed().formats(), options)),
-        read_declaration(path),
-    )
+    examples, step = read_side(path, PREDICTED, options, gold), read_declaration(path)
     labels = _labels_on_records(str(path), examples)
     labels = step.labels if labels is None else labels
     return Member(str(path), examples, labels, step.nested, step.single_label)

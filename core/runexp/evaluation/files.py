@@ -1,15 +1,15 @@
 """Scoring files from any tool."""
 
 from collections.abc import Collection, Mapping, Sequence
-from pathlib import Path
+from typing import Any
 
-from runexp.api.registry import installed
-from runexp.data.files import read_examples
-from runexp.data.options import ReadOptions
+from runexp.data.memory import Arguments
+from runexp.data.options import ReadOptions, read_options
 from runexp.data.records import Example, labels_of
 from runexp.data.relabelling import Relabelling
 from runexp.ensemble.files import vote_files
 from runexp.evaluation.alignment import align, require_labelled, warn_of_foreign_labels
+from runexp.evaluation.conlleval import GOLD, PREDICTED, read_side
 from runexp.evaluation.scoring import Score, score
 
 # `vote_files` was released under this module's name.
@@ -20,30 +20,30 @@ SPELLING_OF_LABELS = {"label_names", "class_separator"}
 
 
 def score_files(
-    gold: str | Path,
-    predictions: str | Path,
+    gold: Any,
+    predictions: Any = None,
     *,
     align_by_position: bool = False,
-    gold_options: ReadOptions | None = None,
+    gold_options: ReadOptions | Mapping[str, Any] | None = None,
     rename: Mapping[str, str] | None = None,
     drop: Collection[str] = (),
 ) -> Score:
-    """Score a file against another that holds the same records. Their formats may differ.
+    """Score a file, a DataFrame or a list against another that holds the same records.
 
-    `rename` and `drop` apply to both.
+    One file alone is in conlleval's layout: its last two columns are gold and predicted tags.
+    `rename` and `drop` apply to both sides.
     """
-    change = Relabelling.of(rename, drop)
-    truth, predicted = _aligned(gold, [predictions], align_by_position, gold_options, change)
-    return score(truth, predicted)
+    change, systems = Relabelling.of(rename, drop), {"predictions": predictions}
+    return score(*_aligned(gold, systems, align_by_position, gold_options, change))
 
 
 def compare_files(
-    gold: str | Path,
-    predictions: str | Path,
-    baseline: str | Path,
+    gold: Any,
+    predictions: Any,
+    baseline: Any,
     *,
     align_by_position: bool = False,
-    gold_options: ReadOptions | None = None,
+    gold_options: ReadOptions | Mapping[str, Any] | None = None,
     rename: Mapping[str, str] | None = None,
     drop: Collection[str] = (),
 ) -> tuple[Score, float, float]:
@@ -51,32 +51,40 @@ def compare_files(
     # It needs NumPy, which plain scoring should not wait for.
     from runexp.evaluation.significance import paired_test, record_counts
 
-    change, files = Relabelling.of(rename, drop), [predictions, baseline]
-    truth, *systems = _aligned(gold, files, align_by_position, gold_options, change)
+    change, given = Relabelling.of(rename, drop), {"predictions": predictions, "baseline": baseline}
+    truth, *systems = _aligned(gold, given, align_by_position, gold_options, change)
     gain, p = paired_test(*(record_counts(truth, system) for system in systems))
     return score(truth, systems[0]), gain, p
 
 
 def _aligned(
-    gold: str | Path,
-    systems: Sequence[str | Path],
+    gold: Any,
+    systems: Mapping[str, Any],
     by_position: bool,
-    options: ReadOptions | None,
+    gold_options: ReadOptions | Mapping[str, Any] | None,
     change: Relabelling,
 ) -> list[Sequence[Example]]:
-    shared = options and ReadOptions(**options.model_dump(include=SPELLING_OF_LABELS))
-    named = [(str(gold), _read(Path(gold), options))]
-    named += [(str(system), _read(Path(system), shared)) for system in systems]
-    for name, examples in named:
-        require_labelled(name, examples)
-    sides = align(named, by_position=by_position)
-    change.check(labels_of(example for side in sides for example in side), prefix="--")
-    kept = change.kept(sides[0])
-    truth, *predicted = ([change.apply(side[at]) for at in kept] for side in sides)
-    for system, examples in zip(systems, predicted, strict=True):
-        warn_of_foreign_labels([(str(system), examples), (str(gold), truth)])
+    """The gold records, and then those of each system in the same order."""
+    options, is_alone = read_options(gold_options), systems["predictions"] is None
+    shared = ReadOptions(**options.model_dump(include=SPELLING_OF_LABELS))
+    with Arguments() as arguments:
+        gold_file = arguments.file(gold, "gold")
+        truth = read_side(gold_file, GOLD, options, is_conlleval=is_alone)
+        named = [(str(gold_file), truth)]
+        for argument, system in systems.items():
+            if system is None:
+                file, own = gold_file, options
+            else:
+                file, own = arguments.file(system, argument), shared
+            # A file of nested levels is its own gold, even where its last level is empty.
+            known = () if file == gold_file and not options.tag_columns else truth
+            named.append((str(file), read_side(file, PREDICTED, own, known, system is None)))
+        for name, examples in named:
+            require_labelled(name, examples)
+        sides = align(named, by_position=by_position)
+        change.check(labels_of(example for side in sides for example in side), prefix="--")
+        kept = change.kept(sides[0])
+        truth, *predicted = ([change.apply(side[at]) for at in kept] for side in sides)
+        for (name, _), examples in zip(named[1:], predicted, strict=True):
+            warn_of_foreign_labels([(name, examples), (str(gold_file), truth)])
     return [truth, *predicted]
-
-
-def _read(path: Path, options: ReadOptions | None = None) -> list[Example]:
-    return list(read_examples(path, installed().formats(), options))

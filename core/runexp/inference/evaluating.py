@@ -8,20 +8,22 @@ from typing import Any
 
 from runexp.api.registry import Registry
 from runexp.data.files import read_examples
+from runexp.data.memory import Arguments
 from runexp.data.options import ReadOptions, read_options
 from runexp.data.records import has_classes, labels_of
 from runexp.data.relabelling import Relabelling
 from runexp.evaluation.alignment import require_labelled
 from runexp.evaluation.scoring import Score, score
-from runexp.inference.loading import load
+from runexp.inference.arguments import as_model
+from runexp.inference.predictor import Model
 from runexp.logs import show_notes
 
 log = logging.getLogger("runexp")
 
 
 def evaluate(
-    model: str | Path,
-    file: str | Path,
+    model: str | Path | Model,
+    file: Any,
     *,
     rename: Mapping[str, str] | None = None,
     drop: Collection[str] = (),
@@ -30,7 +32,7 @@ def evaluate(
     plugins: Iterable[str | Path] = (),
     options: ReadOptions | Mapping[str, Any] | None = None,
 ) -> Score:
-    """Score any model on a labelled file. The result's `f1_interval` is the 95% interval.
+    """Score any model on a labelled file, DataFrame or list. `f1_interval` is the 95% interval.
 
     `rename` and `drop` apply to the gold and to the predictions. `options` has the keys of [data]
     that say how the file is read.
@@ -39,21 +41,24 @@ def evaluate(
 
     show_notes()
     change, files = Relabelling.of(rename, drop), list(map(Path, plugins))
-    gold = list(read_examples(Path(file), Registry(files).formats(), read_options(options)))
-    require_labelled(str(file), gold)
-    loaded = load(model, device=device, plugins=files, max_length=max_length)
+    with Arguments() as arguments:
+        path = arguments.file(file, "file")
+        gold = list(read_examples(path, Registry(files).formats(), read_options(options)))
+        require_labelled(str(path), gold)
+    name = file if isinstance(file, str | Path) else "the gold"
+    loaded = as_model(model, files, device=device, max_length=max_length)
     change.check({*loaded.labels, *labels_of(gold)}, prefix="--")
     kept = change.kept(gold)
     gold = [change.apply(gold[at]) for at in kept]
     given, wanted = set(change.labels(loaded.labels)), set(labels_of(gold))
     for labels, fault, fate in (
         (wanted - given, "the model cannot give", "missed"),
-        (given - wanted, f"{file} never has", "wrong"),
+        (given - wanted, f"{name} never has", "wrong"),
     ):
         if labels:
             note = "%s %s, so such spans count as %s. See --rename and --drop."
             log.warning(note, fault, ", ".join(sorted(labels)), fate)
     predicted = list(map(change.apply, loaded.stream(gold)))
     if has_classes(gold) and labels_of(predicted) and not has_classes(predicted):
-        log.warning("%s has classes of whole texts, but the model finds spans inside them.", file)
+        log.warning("%s has classes of whole texts, but the model finds spans inside them.", name)
     return replace(score(gold, predicted), f1_interval=f1_interval(record_counts(gold, predicted)))

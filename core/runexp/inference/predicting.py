@@ -10,26 +10,22 @@ from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
 from runexp.api.registry import Registry
-from runexp.data.files import (
-    output_format,
-    read_source,
-    refuse_overwrite,
-    write_examples,
-    write_table,
-)
+from runexp.data.files import output_format, read_source, write_examples, write_table
 from runexp.data.formats import Format, TableWriter, detect_format
+from runexp.data.memory import Arguments
 from runexp.data.native import KEYS
 from runexp.data.options import NO_FIELD, ReadOptions, read_options
 from runexp.data.records import Example
 from runexp.data.source import Source
 from runexp.data.tables import Table, table_of
 from runexp.errors import InputError, packages_named
+from runexp.inference.arguments import as_model, training_files
 from runexp.inference.columns import Layout
-from runexp.inference.loading import load
 from runexp.inference.predictor import Model
 from runexp.logs import show_notes
+from runexp.outputs import guard_output
 
-STANDARD = "-"
+STANDARD = Path("-")
 
 _T = TypeVar("_T")
 
@@ -37,7 +33,7 @@ _T = TypeVar("_T")
 @packages_named()
 def predict(
     model: str | Path | Model,
-    file: str | Path,
+    file: Any,
     output: str | Path,
     *,
     to: str | None = None,
@@ -48,12 +44,14 @@ def predict(
     long: bool = False,
     plugins: Iterable[str | Path] = (),
     options: ReadOptions | Mapping[str, Any] | None = None,
+    overwrite: bool = False,
 ) -> int:
     """Predict a file's texts, write `output`, and return the number of texts.
 
     An output named .csv, .tsv, .xlsx or .parquet is the input's table with columns added: see
     `Model.predict_frame`. Any other is JSON lines. `to` names a format in place of that rule.
     "-" is standard input or output. `options` has the keys of [data] that say how `file` is read.
+    `file` may also be a DataFrame or a list.
     """
     show_notes()
     files = list(map(Path, plugins))
@@ -65,9 +63,14 @@ def predict(
             f"scores, review and long are columns of a table, and {output} would be {name}. "
             "Name it .csv, .xlsx or .parquet, or leave them out."
         )
-    loaded = model if isinstance(model, Model) else load(model, plugins=files)
-    with _files(str(file), str(output)) as (path, target):
-        refuse_overwrite(path, target)
+    loaded = as_model(model, files)
+    trained_on = training_files(loaded.path.parent) if loaded.path else []
+    kept = None if Path(output) == STANDARD else Path(output)
+    with (
+        Arguments() as arguments,
+        _files(arguments.file(file, "file"), Path(output)) as (path, target),
+        guard_output(kept, "predict", [path, *trained_on], overwrite=overwrite),
+    ):
         source = Source(path, read_options(options))
         if is_table:
             layout = Layout(loaded.labels, loaded._finds, scores, review, long)
@@ -101,10 +104,10 @@ def _read_table(source: Source, formats: Mapping[str, Format]) -> Table:
 
 
 @contextmanager
-def _files(file: str, output: str) -> Iterator[tuple[Path, Path]]:
+def _files(file: Path, output: Path) -> Iterator[tuple[Path, Path]]:
     """Standard input and output pass through files, as telling a format takes several readings."""
     with ExitStack() as stack:
-        path, target = Path(file), Path(output)
+        path, target = file, output
         if STANDARD in (file, output):
             folder = Path(stack.enter_context(TemporaryDirectory()))
             path = folder / "standard input" if file == STANDARD else path

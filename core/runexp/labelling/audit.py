@@ -11,8 +11,12 @@ from runexp.data.records import Example, Span, is_class
 from runexp.errors import InputError, count, packages_named
 from runexp.evaluation.disputes import Dispute, disputes
 from runexp.evaluation.results import RECORD, read_result
-from runexp.labelling.tasks import check_request, write_tasks
+from runexp.inference.arguments import model_path, training_files
+from runexp.inference.predictor import Model
+from runexp.labelling.selection import check_request
+from runexp.labelling.tasks import write_tasks
 from runexp.logs import show_notes
+from runexp.outputs import guard_output
 
 log = logging.getLogger("runexp")
 
@@ -23,7 +27,12 @@ FOR_TRAIN = "To audit train, run its manifest with --set runs.NAME.folds=5, and 
 
 @packages_named()
 def audit(
-    step: str | Path, output: str | Path | None = None, *, n: int = 100, to: str | None = None
+    step: str | Path | Model,
+    output: str | Path | None = None,
+    *,
+    n: int = 100,
+    to: str | None = None,
+    overwrite: bool = False,
 ) -> list[Example]:
     """The `n` records whose labels a step most disputes, the most suspect first.
 
@@ -31,7 +40,17 @@ def audit(
     and in `extra` its `suspicion`, a `note` in words, and its `disputes`.
     """
     show_notes()
-    check_request(n, output, to, folder := Path(step))
+    folder = Path(model_path(step)).parent if isinstance(step, Model) else Path(step)
+    path = check_request(n, output, to)
+    with guard_output(path, "audit", training_files(folder), overwrite=overwrite):
+        tasks, gold = _most_disputed(folder, n)
+        if path and tasks:
+            write_tasks(tasks, path, to, gold)
+    return tasks
+
+
+def _most_disputed(folder: Path, n: int) -> tuple[list[Example], list[Example]]:
+    """The tasks, and all the gold records of the split that they come from."""
     if not (folder / RECORD).is_file():
         raise InputError(
             f"{folder} is no step's folder. Give one such as results/EXPERIMENT/STEP, whose "
@@ -53,9 +72,7 @@ def audit(
         "The model disputes %s of the %s in %s. -n keeps the %s most suspect.",
         *(f"{len(by_record):,}", count(len(gold), "record"), split.replace("oof", "train"), n),
     )
-    if output is not None and tasks:
-        write_tasks(tasks, Path(output), to, gold)
-    return tasks
+    return tasks, gold
 
 
 def _task(name: str, guess: Example, found: list[Dispute]) -> Example:

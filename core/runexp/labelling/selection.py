@@ -10,10 +10,11 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from runexp.api.registry import Registry
+from runexp.api.registry import Registry, installed
 from runexp.data.corpus import load_corpus
 from runexp.data.corrections import fitting_options
-from runexp.data.files import read_examples, refuse_overwrite
+from runexp.data.files import output_format, read_examples
+from runexp.data.memory import Arguments
 from runexp.data.normalising import identity, normalise
 from runexp.data.options import ReadOptions, read_options
 from runexp.data.positions import find_positions
@@ -21,10 +22,11 @@ from runexp.data.records import Example
 from runexp.data.settings import DataSettings
 from runexp.errors import InputError, count, packages_named
 from runexp.evaluation.results import RECORD, read_record
-from runexp.inference.finding import find_model
-from runexp.inference.loading import load
-from runexp.labelling.tasks import check_request, write_tasks
+from runexp.inference.arguments import as_model, training_files
+from runexp.inference.predictor import Model
+from runexp.labelling.tasks import write_tasks
 from runexp.logs import quiet, show_notes
+from runexp.outputs import guard_output
 
 log = logging.getLogger("runexp")
 
@@ -34,33 +36,58 @@ NOVELTY_WEIGHT = 0.5
 
 @packages_named()
 def select(
-    model: str | Path,
-    file: str | Path,
+    model: str | Path | Model,
+    file: Any,
     output: str | Path | None = None,
     *,
     n: int = 100,
     to: str | None = None,
-    exclude: Iterable[str | Path] = (),
+    exclude: Any = (),
     device: str | None = None,
     plugins: Iterable[str | Path] = (),
     options: ReadOptions | Mapping[str, Any] | None = None,
+    overwrite: bool = False,
 ) -> list[Example]:
     """The `n` texts of `file` to label next, best first, with the model's spans and its `doubt`.
 
     Texts in the corpus of the model's step are left out, as are those in the files `exclude`.
+    A DataFrame or a list will do for any file.
     """
     show_notes()
-    files, others, reading = (
-        list(map(Path, plugins)),
-        list(map(Path, exclude)),
-        read_options(options),
-    )
-    registry = Registry(files)
-    step, formats = find_model(model, registry).resolve().parent, registry.formats()
-    check_request(n, output, to, step)
-    for source in (Path(file), *others) if output is not None else ():
-        refuse_overwrite(source, Path(output or ""))
-    pool = list(read_examples(Path(file), formats, reading))
+    path, reading = check_request(n, output, to), read_options(options)
+    registry = Registry(files := list(map(Path, plugins)))
+    loaded = as_model(model, files, device=device)
+    step = (loaded.path or Path()).parent
+    with Arguments() as arguments:
+        pool, others = arguments.file(file, "file"), arguments.files(exclude, "exclude")
+        inputs = [pool, *others, *training_files(step)]
+        with guard_output(path, "select", inputs, overwrite=overwrite):
+            fresh, known = _candidates(step, pool, others, registry, reading)
+            predicted = list(loaded.stream(fresh))
+            tasks = choose(predicted, known, n)
+            if path:
+                write_tasks(tasks, path, to, [*known, *predicted, *loaded._samples()])
+    return tasks
+
+
+def check_request(n: int, output: str | Path | None, to: str | None) -> Path | None:
+    """Check the arguments that `audit` and `select` share, and return the output's path."""
+    if type(n) is not int or n < 1:
+        raise InputError(f"n is {n!r}. Give a number of records, 1 or more.")
+    if output is None and to is not None:
+        raise InputError("`to` is the format of `output`. Give both, or neither.")
+    if output is None:
+        return None
+    output_format(Path(output), installed().formats(), to)
+    return Path(output)
+
+
+def _candidates(
+    step: Path, file: Path, others: Sequence[Path], registry: Registry, reading: ReadOptions
+) -> tuple[list[Example], list[Example]]:
+    """The texts of `file` that are still to label, and the records of train and of `others`."""
+    formats = registry.formats()
+    pool = list(read_examples(file, formats, reading))
     corpus = _corpus(step, registry, bool(others))
     excluded = [
         e
@@ -74,14 +101,7 @@ def select(
         log.info("Left out, as blank, repeated or labelled already: %s.", left_out)
     if not fresh:
         raise InputError(f"{file} has no text that is not labelled already. Give other texts.")
-    loaded = load(model, device=device, plugins=files)
-    predicted = list(loaded.stream(fresh))
-    tasks = choose(predicted, [*corpus.get("train", ()), *excluded], n)
-    if output is not None:
-        write_tasks(
-            tasks, Path(output), to, [*corpus.get("train", ()), *predicted, *loaded._samples()]
-        )
-    return tasks
+    return fresh, [*corpus.get("train", ()), *excluded]
 
 
 def _corpus(step: Path, registry: Registry, is_given: bool) -> dict[str, list[Example]]:

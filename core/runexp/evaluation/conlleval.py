@@ -1,0 +1,58 @@
+"""Token files in conlleval's layout, whose last two columns are gold and predicted tags."""
+
+import logging
+from collections.abc import Hashable, Sequence
+from pathlib import Path
+
+from runexp.api.registry import installed
+from runexp.data.files import read_examples, read_source
+from runexp.data.options import ReadOptions
+from runexp.data.records import Example
+from runexp.data.source import Source
+from runexp.errors import InputError
+from runexp.logs import quiet
+
+log = logging.getLogger("runexp")
+
+GOLD, PREDICTED = -2, -1
+
+
+def read_side(
+    path: Path,
+    side: int,
+    options: ReadOptions | None,
+    gold: Sequence[Example] = (),
+    is_conlleval: bool = False,
+) -> list[Example]:
+    """A file's records. In conlleval's layout, only its GOLD or its PREDICTED column is read.
+
+    Several tag columns are otherwise levels of nested entities, which seldom repeat each other.
+    So the layout is conlleval's if its two columns largely agree, or the first of them is `gold`.
+    """
+    source, formats = Source(path, options), installed().formats()
+    examples = list(read_source(source, formats))
+    columns = source.findings.get("tag_columns", "").split(",")
+    if is_conlleval and len(columns) < 2:
+        raise InputError(
+            f"{path}: a file that is scored alone needs a token, a gold tag and a predicted tag on "
+            "each line, as for conlleval. Otherwise give two files: the gold, and the predictions."
+        )
+    if len(columns) > 1 and (is_conlleval or not source.options.tag_columns):
+        alone = (source.options.model_copy(update={"tag_columns": (int(c),)}) for c in columns[-2:])
+        with quiet():
+            pair = [list(read_examples(path, formats, options)) for options in alone]
+        first, last = map(_spans, pair)
+        if (
+            is_conlleval
+            or (gold and first == _spans(gold))
+            or 2 * len(first & last) >= len(last) > 0
+        ):
+            role = "gold" if side == GOLD else "predicted"
+            log.info("%s: column %s holds the %s tags.", path, columns[side], role)
+            return pair[side]
+    source.log_notes()
+    return examples
+
+
+def _spans(examples: Sequence[Example]) -> set[tuple[int, Hashable]]:
+    return {(at, span.key) for at, example in enumerate(examples) for span in example.spans or ()}
