@@ -1,18 +1,20 @@
 """Excel workbooks. A message's line is the row's number."""
 
 import datetime
+import re
 import warnings
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from functools import cache, partial
-from itertools import chain, dropwhile, islice
+from itertools import dropwhile, islice
 from pathlib import Path
 from typing import Any
 
 from runexp.api import Example, InputError
 from runexp.api.formats import Claim, Columns, Source, Table, setting, show, suggest
+from runexp_plugins.formats.table.number_formats import as_shown
 from runexp_plugins.formats.table.rows import (
     MAX_ROWS,
     SURVEY_ROWS,
@@ -83,7 +85,14 @@ def read_table(source: Source) -> Table | None:
                 _require_results(source, number, row[text : text + 1], results[text : text + 1])
                 values.append([*map(_value, results), *padding][:width])
                 shown.append(_text(results[text]) if text < len(results) else "")
-    return Sheet(names, text, values.__iter__, source, part, first, has_header, shown)
+
+    def rows() -> Iterator[Sequence[Any]]:
+        """Only another kind of file needs these. The workbook's own copy keeps its formulas."""
+        for (number, row), (_, results) in zip(stored, computed, strict=False):
+            _require_results(source, number, row if number >= top else (), results)
+        return iter(values)
+
+    return Sheet(names, text, rows, source, part, first, has_header, shown)
 
 
 def write_table(table: Table, columns: Columns, path: Path, suffix: str) -> None:
@@ -98,12 +107,11 @@ def write_table(table: Table, columns: Columns, path: Path, suffix: str) -> None
         return
     if has_macros and suffix == ".xlsx":
         raise InputError("the workbook keeps its macros, so Excel needs it to be named .xlsm.")
-    rows = ((number, new) for number, [new] in enumerate(columns.cells, table.first))
-    header = [(table.first - 1, list(columns.types))] * table.has_header
-    width = len(table.names)
+    numbers = range(table.first, table.first + len(table.shown))
     with table.source.open() as book:
-        added = range(width + 1, width + 1 + len(columns.types))
-        workbook_writer.add_columns(book, table.part, path, added, chain(header, rows))
+        workbook_writer.add_columns(
+            book, table.part, path, len(table.names), numbers, columns, table.has_header
+        )
 
 
 @contextmanager
@@ -228,9 +236,9 @@ def _cells(source: Source, sheet: Any) -> Iterator[tuple[int, Any]]:
 
 
 def _value(cell: Any) -> Any:
-    """A number that is shown with leading zeros, such as a postcode, goes elsewhere as text."""
-    is_padded = type(cell.value) is int and _text(cell) != str(cell.value)
-    return _text(cell) if is_padded or isinstance(cell.value, str) else cell.value
+    """A number that is shown as a code, such as a postcode, goes elsewhere as text."""
+    is_code = type(cell.value) is int and _text(cell) != str(cell.value)
+    return _text(cell) if is_code or isinstance(cell.value, str) else cell.value
 
 
 def _text(cell: Any) -> str:
@@ -240,12 +248,11 @@ def _text(cell: Any) -> str:
     value = cell.value
     if value is None or isinstance(value, str):
         # Excel stores a carriage return as _x000D_.
-        return unescape(value) if value and "_x00" in value else value or ""
+        return unescape(value) if value and re.search("_x(00|FFF)", value) else value or ""
     if isinstance(value, datetime.datetime) and value.time() == datetime.time():
         return value.date().isoformat()
     if isinstance(value, bool):
         return str(value).upper()
     if isinstance(value, int) or (isinstance(value, float) and value.is_integer()):
-        digits = cell.number_format or ""
-        return str(int(value)).zfill(len(digits) if set(digits) == {"0"} else 0)
+        return as_shown(int(value), cell.number_format or "")
     return str(value)
