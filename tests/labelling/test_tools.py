@@ -3,6 +3,7 @@
 import json
 from xml.etree import ElementTree
 
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -73,3 +74,31 @@ def test_a_models_spans_are_predictions_which_never_pass_for_labels(tmp_path):
     write_examples([Example("1", TEXT, (Span(2, 5, "PER", 0.9),))], file, formats, "label-studio")
     assert json.loads(file.read_bytes())[0]["predictions"][0]["result"][0]["score"] == 0.9
     assert [example.spans for example in read_examples(file, formats)] == [None]
+
+
+@pytest.mark.parametrize(
+    "offsets", [[(11, 22), (24, 29)], [(10, 21), (22, 27)]], ids=["default", "grapheme mode"]
+)
+def test_doccano_gets_crlf_as_two_and_is_read_by_the_evidence(offsets, tmp_path):
+    text, spans = "Ada Quill\r\n12 Elm Road\r\nOakby", (Span(11, 22, "x"), Span(24, 29, "x"))
+    record = json.loads(round_trip([Example("1", text, spans)], "doccano", tmp_path).read_bytes())
+    assert record["label"] == [[11, 22, "x"], [24, 29, "x"]]
+    file = round_trip([Example("1", text, ())], "doccano", tmp_path)
+    labelled = json.loads(file.read_bytes()) | {"label": [[*place, "x"] for place in offsets]}
+    file.write_text(json.dumps(labelled))
+    assert [example.spans for example in read_examples(file, installed().formats())] == [spans]
+
+
+def test_fields_survive_doccanos_table_and_its_own_names(tmp_path):
+    formats, file = installed().formats(), tmp_path / "tasks.jsonl"
+    examples = [
+        Example("1", TEXT, (ADA,), document="d", extra={"n": 3, "data": "mine", "label": "old"}),
+        Example("2", "Rain", (), extra={"n": None, "remark": ""}),
+    ]
+    write_examples(examples, file, formats, "doccano")
+    # doccano imports through one DataFrame, and exports the text as "data", under the fields.
+    rows = pd.DataFrame(map(json.loads, file.read_text("utf-8").splitlines())).to_dict("records")
+    rows = [{"id": 9, "data": row.pop("text"), **row} for row in rows]
+    lines = (json.dumps({"text": row.pop("data"), **row}, allow_nan=False) for row in rows)
+    file.write_text("\n".join(lines))
+    assert list(read_examples(file, formats)) == examples

@@ -2,6 +2,7 @@
 
 from runexp.data.formats import Claim, Format, Writer
 from runexp.data.json_text import check_json, json_lines, json_values, parse_json, show
+from runexp.data.mentions import cuts_word, place_mentions, split_cell
 from runexp.data.native import from_record, native_lines
 from runexp.data.options import NO_FIELD, ReadOptions, setting
 from runexp.data.positions import find_positions, is_unspaced
@@ -35,6 +36,7 @@ __all__ = [
     "cell_text",
     "check_json",
     "choose_joiner",
+    "cuts_word",
     "find_positions",
     "from_record",
     "is_closed",
@@ -46,10 +48,12 @@ __all__ = [
     "native_lines",
     "opens_astray",
     "parse_json",
+    "place_mentions",
     "scheme_of",
     "setting",
     "show",
     "spans_to_tags",
+    "split_cell",
     "split_text",
     "suggest",
     "tags_to_spans",

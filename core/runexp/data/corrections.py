@@ -2,20 +2,23 @@
 
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from runexp.data.files import read_examples, read_source
 from runexp.data.formats import Format
+from runexp.data.mentions import place_mentions, split_cell
 from runexp.data.normalising import identity
 from runexp.data.options import NO_FIELD, ReadOptions
-from runexp.data.records import Example, has_classes, is_single_label, labels_of
+from runexp.data.records import Example, Span, has_classes, is_single_label, labels_of
 from runexp.data.relabelling import Relabelling
 from runexp.data.settings import DataSettings
 from runexp.data.source import Source
-from runexp.data.tables import CLASS
+from runexp.data.tables import CLASS, cell_text
 from runexp.data.tags import BARE_LABEL
 from runexp.errors import InputError
 
@@ -23,7 +26,11 @@ log = logging.getLogger("runexp")
 
 # In a sheet of tasks: the column that a person fills in.
 REVIEWED = "reviewed"
+# What audit and select say of a record.
+FINDINGS = ("note", "suspicion", "doubt")
 _NO = ("", "0", "no", "n", "false", "none")
+
+_TEXTS_ONLY = {"spans_field": NO_FIELD, "class_field": NO_FIELD}
 
 _IN_TEST = "left out, since test has that text"
 _UNLABELLED = "left out, since nobody labelled or reviewed them"
@@ -40,25 +47,95 @@ def fitting_options(path: Path, formats: Mapping[str, Format], usual: ReadOption
 
 
 def _fields(path: Path, formats: Mapping[str, Format], options: ReadOptions) -> Collection[str]:
-    unread = options.model_copy(update=dict.fromkeys(["spans_field", "class_field"], NO_FIELD))
-    return next(read_source(Source(path, unread), formats)).extra.keys()
+    source = Source(path, options.model_copy(update=_TEXTS_ONLY))
+    return next(read_source(source, formats)).extra.keys()
+
+
+def spans_in_cells(
+    text: str, cells: Mapping[str, str], warn: Callable[[str], None] = lambda kind: None
+) -> tuple[Span, ...]:
+    """The spans of one row of a review sheet, from its cell for each label."""
+    mentions = [(name, label) for label in cells for name in split_cell(cells[label], text)]
+    placed = zip(mentions, place_mentions(text, mentions, "review", warn) or (), strict=True)
+    keys = {(*place, label) for (_, label), places in placed for place in places}
+    return tuple(Span(start, end, label) for start, end, label in sorted(keys))
+
+
+def _is_reviewed(row: Example) -> bool:
+    return str(row.extra.get(REVIEWED)).strip().lower() not in _NO
+
+
+def _unguarded(row: Example, texts: Collection[str]) -> Example:
+    """A CSV sheet that is saved as a workbook keeps the apostrophes that guarded its formulas."""
+
+    def bare(cell: Any, is_known: Callable[[str], bool]) -> Any:
+        is_guarded = isinstance(cell, str) and cell[:1] == "'" and not is_known(cell)
+        return cell[1:] if is_guarded and is_known(cell[1:]) else cell
+
+    text = bare(row.text, texts.__contains__)
+
+    def fits(cell: str) -> bool:
+        return any(name.partition(" (")[0] in text for name in split_cell(cell, text)[:1])
+
+    return replace(row, text=text, extra={key: bare(v, fits) for key, v in row.extra.items()})
+
+
+def _read_review(
+    path: Path, formats: Mapping[str, Format], columns: Collection[str], corpus: Sequence[Example]
+) -> Iterator[Example]:
+    """A sheet with a column for each label. Only the reviewed rows' cells need make sense."""
+    labels, texts = labels_of(corpus), {example.text for example in corpus}
+    unread = Source(path, ReadOptions().model_copy(update=_TEXTS_ONLY))
+    rows = [_unguarded(row, texts) for row in read_source(unread, formats)]
+    # The reader's own notes would say that the labels' columns were not read.
+    source = Source(path)
+
+    def cell(row: Example, column: str) -> str:
+        return cell_text(row.extra.get(column))
+
+    def holds_mentions(column: str) -> bool:
+        filled = [row for row in rows if _is_reviewed(row) and cell(row, column).strip()]
+        try:
+            for row in filled:
+                spans_in_cells(row.text, {column: cell(row, column)})
+        except InputError:
+            source.note(f'"{column}" is no label of train, and was not read', row.line, warn=True)
+            return False
+        return True
+
+    # A model may know a label that train lacks, and a reviewer may add one, or a column of remarks.
+    read = [column for column in columns if column in labels or holds_mentions(column)]
+    for row in rows:
+        cells = {column: cell(row, column) for column in read}
+        warn = partial(source.note, line=row.line, warn=True)
+        try:
+            spans = spans_in_cells(row.text, cells, warn) if _is_reviewed(row) else None
+        except InputError as error:
+            raise source.error(row.line, str(error)) from error
+        yield replace(row, spans=spans, extra={k: v for k, v in row.extra.items() if k not in read})
+    source.log_notes()
 
 
 def _read(
-    path: Path, formats: Mapping[str, Format], settings: DataSettings, labels: Collection[str]
+    path: Path, formats: Mapping[str, Format], settings: DataSettings, corpus: Sequence[Example]
 ) -> Iterator[Example]:
-    options = fitting_options(path, formats, settings)
-    fields = () if options.text_field else _fields(path, formats, options)
+    labels, options = labels_of(corpus), fitting_options(path, formats, settings)
+    fields = [] if options.text_field else list(_fields(path, formats, options))
+    columns = [name for name in fields if name not in (REVIEWED, *FINDINGS)]
     if REVIEWED in fields and CLASS in fields:
-        options = ReadOptions(class_field=CLASS, class_separator="|")
-    elif REVIEWED in fields:
-        columns = tuple(label for label in labels if label in fields)
-        options = ReadOptions(mention_fields=columns, occurrences=settings.occurrences or "skip")
+        examples = read_examples(path, formats, ReadOptions(class_field=CLASS, class_separator="|"))
+    elif REVIEWED in fields and any(name in labels for name in columns):
+        # What stands after `reviewed` is about the record, unless it is named for a label.
+        last = fields.index(REVIEWED)
+        columns = [name for name in columns if name in labels or fields.index(name) < last]
+        examples = _read_review(path, formats, columns, corpus)
+    else:
+        examples = read_examples(path, formats, options)
     # Tasks have the model's labels, and the user's own files the names that they had before.
     rename = {old: new for old, new in settings.rename.items() if old not in labels}
     change = Relabelling(rename, tuple(label for label in settings.drop if label not in labels))
-    for example in map(change.apply, read_examples(path, formats, options)):
-        if REVIEWED in fields and str(example.extra.get(REVIEWED)).strip().lower() in _NO:
+    for example in map(change.apply, examples):
+        if REVIEWED in fields and not _is_reviewed(example):
             yield replace(example, spans=None)
         else:
             yield example if BARE_LABEL in labels else _without_stand_ins(example)
@@ -76,9 +153,11 @@ def _without_stand_ins(example: Example) -> Example:
 def _checked(path: Path, records: list[Example], train: list[Example]) -> list[Example]:
     if has_classes(train) and any(e.spans for e in records) and not has_classes(records):
         raise InputError(f"{path} has spans, and the corpus has classes. Give a file of classes.")
-    if has_classes(records) and not has_classes(train):
+    new = sorted(set(labels_of(records)) - set(labels_of(train)))
+    # An entity may be the whole of a short text.
+    if new and has_classes(records) and not has_classes(train):
         raise InputError(f"{path} has classes, and the corpus has spans. Give a file of spans.")
-    if new := sorted(set(labels_of(records)) - set(labels_of(train))):
+    if new:
         log.warning("%s has labels that train lacks, which are added: %s.", path, ", ".join(new))
     if guessed := sum(any(s.score is not None for s in e.spans or ()) for e in records):
         note = "%s: records that still have a model's scores, and are learnt as they are: %s."
@@ -97,15 +176,20 @@ def correct(
 
     An id alone is not enough: where files give none, each file's records are numbered from 0.
     """
-    train = splits["train"]
-    labels = labels_of([*train, *splits.get("dev", ())])
-    records = _checked(path, list(_read(path, formats, settings, labels)), train)
+    labelled = [*splits.get("train", ()), *splits.get("dev", ())]
+    if not labelled:
+        raise InputError(
+            f"{path}: corrections change train and dev, and the data has neither. "
+            "Give the file as data.train, or leave data.corrections out."
+        )
+    records = list(_read(path, formats, settings, labelled))
+    records = _checked(path, records, splits.get("train", labelled))
     places: dict[str, list[tuple[str, int]]] = defaultdict(list)
     for split in ("train", "dev"):
         for at, example in enumerate(splits.get(split, ())):
             places[identity(example.text, ())].append((split, at))
     tested = {identity(e.text, ()) for e in splits.get("test", ()) if e.spans is not None}
-    ids, fates = {example.id for example in splits["train"]}, Counter[str]()
+    ids, fates = {example.id for example in splits.get("train", ())}, Counter[str]()
     for new in records:
         alike = places[text := identity(new.text, ())]
         # A tool may have given it an id of its own.
@@ -120,6 +204,11 @@ def correct(
                 old, text=new.text, spans=new.spans, tokens=tokens, absent_labels=new.absent_labels
             )
             fates[f"replaced in {split}"] += 1
+        if not replaced and "train" not in splits:
+            raise InputError(
+                f"{path}:{new.line}: dev lacks this text, and there is no train for it to join. "
+                "Remove the record, or give data.train."
+            )
         if not replaced:
             fates[_OTHER_TEXT if new.id in ids else "added to train"] += 1
             name = new.id

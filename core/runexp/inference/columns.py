@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
+from runexp.data.mentions import join_cell
 from runexp.data.records import Example, Span
 from runexp.data.tables import CLASS, Columns, Row, unused_names
 from runexp.errors import InputError, count, suggest
@@ -18,7 +19,6 @@ if TYPE_CHECKING:
 log = logging.getLogger("runexp")
 
 Finds = Literal["entities", "relations", "classes"]
-BETWEEN_MENTIONS = " | "
 _DTYPES = {str: "string", int: "int64", float: "float64", bool: "bool"}
 
 
@@ -95,7 +95,7 @@ class Layout:
             grouped[CLASS if self.finds == "classes" else span.label].append(span)
         cells: list[Any] = []
         for members in map(grouped.get, self._groups):
-            cells.append(members and BETWEEN_MENTIONS.join(map(self._shown, members)))
+            cells.append(members and join_cell(list(map(self._shown, members))))
             if self.scores:
                 cells.append(members and min(span.score or 0.0 for span in members))
         return cells

@@ -1,37 +1,23 @@
 """Writing the records that people are to label."""
 
+import json
+import logging
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from runexp.api.registry import installed
-from runexp.data.corrections import REVIEWED
-from runexp.data.files import output_format, refuse_overwrite, write_examples
+from runexp.data.corrections import FINDINGS, REVIEWED, spans_in_cells
+from runexp.data.files import output_format, write_examples
 from runexp.data.formats import TableWriter
+from runexp.data.mentions import join_cell, name_place
 from runexp.data.native import KEYS
-from runexp.data.records import Example, has_classes, labels_of
-from runexp.data.settings import SPLITS
+from runexp.data.records import Example, Span, has_classes, labels_of
 from runexp.data.tables import CLASS
 from runexp.errors import InputError
-from runexp.evaluation.results import RECORD, read_record
-from runexp.inference.columns import BETWEEN_MENTIONS
 
-# What audit and select say of a record.
-FINDINGS = ("note", "suspicion", "doubt")
-
-
-def check_request(n: int, output: str | Path | None, to: str | None, step: Path) -> None:
-    if type(n) is not int or n < 1:
-        raise InputError(f"n is {n!r}. Give a number of records, 1 or more.")
-    if output is None:
-        if to is not None:
-            raise InputError("`to` is the format of `output`. Give both, or neither.")
-        return
-    output_format(Path(output), installed().formats(), to)
-    data = read_record(step).get("data", {}) if (step / RECORD).is_file() else {}
-    files = (file for key in (*SPLITS, "corrections") for file in data.get(key, ()))
-    for source in filter(None, (data.get("corpus"), *files)):
-        refuse_overwrite(Path(source), Path(output))
+log = logging.getLogger("runexp")
 
 
 def write_tasks(
@@ -45,21 +31,41 @@ def write_tasks(
 
 
 def _as_sheet(tasks: Sequence[Example], like: Sequence[Example]) -> list[Example]:
-    """With a column for each label, where such columns can hold them."""
-    is_classes, labels = has_classes(like), labels_of(like)
+    """With a column for each label, or with offsets where such columns cannot hold the spans."""
+    labels = labels_of(like)
     has_relations = any(span.subject for example in like for span in example.spans or ())
-    taken = {*KEYS, *FINDINGS, REVIEWED, CLASS}
-    needs_offsets = has_relations or (not is_classes and taken & {*map(str.lower, labels)})
+    is_taken = {*KEYS, *FINDINGS, REVIEWED, CLASS} & {label.lower() for label in labels}
+    rows: Sequence[dict[str, str] | None] = [None] * len(tasks)
+    if has_classes(like):
+        rows = [{CLASS: _class_cell([span.label for span in t.spans or ()])} for t in tasks]
+    elif not (has_relations or is_taken):
+        rows = [_mention_cells(task, labels) for task in tasks]
+    if needs_offsets := None in rows:
+        log.info("A column for each label cannot hold these spans, so the sheet has them as JSON.")
 
-    def row(task: Example) -> Example:
-        cells: dict[str, list[str]] = {name: [] for name in ([CLASS] if is_classes else labels)}
-        for span in task.spans or ():
-            shown = span.label if is_classes else task.text[span.start : span.end]
-            cells[CLASS if is_classes else span.label].append(shown)
-        columns = {} if needs_offsets else {k: BETWEEN_MENTIONS.join(v) for k, v in cells.items()}
-        findings = {key: task.extra[key] for key in FINDINGS if key in task.extra}
-        bare = [replace(span, score=None) for span in task.spans or ()]
-        spans = tuple(bare) if needs_offsets else None
-        return Example(task.id, task.text, spans, extra={**columns, REVIEWED: "", **findings})
+    def row(task: Example, cells: dict[str, str] | None) -> Example:
+        extra = {REVIEWED: "", **{key: task.extra[key] for key in FINDINGS if key in task.extra}}
+        if needs_offsets:
+            spans = tuple(replace(span, score=None) for span in task.spans or ())
+            return Example(task.id, task.text, spans, extra=extra)
+        return Example(task.id, task.text, extra={**(cells or {}), **extra})
 
-    return list(map(row, tasks))
+    return list(map(row, tasks, rows))
+
+
+def _class_cell(names: list[str]) -> str:
+    is_plain = not any("|" in name or name[0] in "[{" for name in names)
+    return join_cell(names) if is_plain else json.dumps(names, ensure_ascii=False)
+
+
+def _mention_cells(task: Example, labels: Sequence[str]) -> dict[str, str] | None:
+    """The cell of each label, or None if they would not read back as the task's spans."""
+    spans = sorted(task.spans or (), key=lambda span: span.key)
+    cells = {
+        label: join_cell([name_place(task.text, s.key[:2]) for s in spans if s.label == label])
+        for label in labels
+    }
+    with suppress(InputError):
+        if spans_in_cells(task.text, cells) == tuple(Span(*span.key) for span in spans):
+            return cells
+    return None

@@ -7,15 +7,20 @@ from itertools import accumulate
 from typing import Any
 from xml.etree import ElementTree
 
-from runexp.api import Example, InputError, Span, has_classes
+from runexp.api import Example, Span, has_classes
 from runexp.api.formats import BARE_LABEL, Source
 from runexp_plugins.formats import json_document, jsonl
-from runexp_plugins.formats.records.fields import OWN_ID
+from runexp_plugins.formats.records.fields import OWN_FIELDS, OWN_ID
 
 log = logging.getLogger("runexp")
 
 # A subject's and an object's index among the entities, and the relation's own span.
 Link = tuple[int, int, Span]
+
+# Names that doccano takes for itself, on import or on export.
+_DOCCANO_FIELDS = frozenset(
+    {"data", "label", "entities", "relations", "Comments", "filename", "upload_name"}
+)
 
 
 def _linked(example: Example) -> tuple[list[Span], list[Link]]:
@@ -135,7 +140,7 @@ def _regions(text: str, entities: list[Span], links: list[Link]) -> Iterator[dic
 
 
 class Doccano(_Tool):
-    """JSON lines. Offsets count UTF-16 units, and CRLF as one, as its editor does."""
+    """JSON lines. Offsets count UTF-16 units, as its editor does."""
 
     read = staticmethod(jsonl.read)
 
@@ -143,16 +148,23 @@ class Doccano(_Tool):
         records = list(examples)
         is_classes, linked = has_classes(records), _all_linked(records)
         has_relations = any(links for _, links in linked)
-        # doccano reads them into one table, and cannot store the gaps in that.
-        blank = dict.fromkeys((key for example in records for key in _data(example)), "")
-        if taken := blank.keys() & {"label", "entities", "relations"}:
-            raise InputError(
-                f'the records carry a field "{min(taken)}", a name that doccano uses for labels. '
-                "Rename the field."
-            )
-        for example, (entities, links) in zip(records, linked, strict=True):
-            record, units = blank | _data(example), _units(example.text)
+        # doccano reads them into one table, and cannot store the NaN that a gap or null becomes.
+        fields = list(map(_data, records))
+        blank = {key: "" for given in fields for key in given if key not in _DOCCANO_FIELDS}
+        is_packed = any(
+            given.keys() != blank.keys() or None in given.values() or "\r\n" in given["text"]
+            for given in fields
+        )
+        for example, given, (entities, links) in zip(records, fields, linked, strict=True):
+            units = _units(example.text)
             placed = [(units[span.start], units[span.end], span.label) for span in entities]
+            kept = {k: v for k, v in given.items() if k in blank and v not in (None, "")}
+            record: dict[str, Any] = blank | kept
+            if is_packed:
+                packed = {key: value for key, value in given.items() if key not in {"text", *kept}}
+                if "\r\n" in example.text:
+                    packed["spans"] = [span[:2] for span in placed]
+                record[OWN_FIELDS] = _json(packed)
             if example.spans is not None and has_relations:
                 keys = ("id", "start_offset", "end_offset", "label")
                 rows = ((at, *span) for at, span in enumerate(placed))
@@ -168,11 +180,7 @@ class Doccano(_Tool):
 
 def _units(text: str) -> list[int]:
     """doccano's offset for each of ours."""
-    sizes = (
-        0 if text.startswith("\r\n", at) else 1 + (character > "\uffff")
-        for at, character in enumerate(text)
-    )
-    return list(accumulate(sizes, initial=0))
+    return list(accumulate((1 + (character > "\uffff") for character in text), initial=0))
 
 
 LABEL_STUDIO, DOCCANO = LabelStudio(), Doccano()

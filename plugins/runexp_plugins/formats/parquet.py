@@ -111,7 +111,8 @@ def _typed(table: Table) -> Arrow:
             kinds.add(str if type(value) is int and abs(value) >= 2**53 else type(value))
     found = [kinds - {type(None)} - ({int} if float in kinds else set()) for kinds in found]
     chosen = [kinds.pop() if len(kinds) == 1 and kinds <= _TYPES.keys() else str for kinds in found]
-    names = unused_names((name or str(at) for at, name in enumerate(table.names, 1)), ())
+    names = [name or str(at) for at, name in enumerate(table.names, 1)]
+    names = names if len(set(names)) == len(names) else unused_names(names, ())
     schema = pyarrow.schema(zip(names, map(_TYPES.get, chosen), strict=True))
 
     def batches() -> Iterator[Any]:

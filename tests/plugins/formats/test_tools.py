@@ -143,8 +143,8 @@ def test_doccano_line_ends_are_counted_as_the_spans_show(parse, warned):
     ]
     assert not warned()
     unclear = lines({"text": "去\r\n青川市看雪", "label": [[3, 5, "x"]]})
-    assert parse(unclear)[0][1] == [(4, 6, "x")] and "--crlf" in warned()
-    assert parse(unclear, crlf="two")[0][1] == [(3, 5, "x")]
+    assert parse(unclear)[0][1] == [(3, 5, "x")]
+    assert parse(unclear, crlf="one")[0][1] == [(4, 6, "x")]
 
 
 @pytest.mark.parametrize(

@@ -25,6 +25,9 @@ SPANS = (
 )
 # A record's id, in the tasks that runexp writes for tools that number their own.
 OWN_ID = "runexp_id"
+# In those for doccano, a JSON string of the fields that it would change. Under "spans" are the
+# offsets as they were written, if a text has CRLF.
+OWN_FIELDS = "runexp_fields"
 IDS = ("id",)
 RELATIONS = ("relations", "relation_mentions", "rels")
 # Rows of tags that are not about entities.

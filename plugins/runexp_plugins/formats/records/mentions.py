@@ -1,69 +1,44 @@
 """Finding the spans that a file gives as mentions, with no offsets."""
 
-import re
-from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any
 
 from runexp.api import InputError
-from runexp.api.formats import setting, show
+from runexp.api.formats import place_mentions, split_cell
+from runexp_plugins.formats.records.cells import unpack
 from runexp_plugins.formats.records.dialects import EXACT, MENTIONS, Note, RawSpan
-from runexp_plugins.formats.records.offsets import Place, cuts_word
 
 
 class Skipped(Exception):
     """The record is to be left out, as the user asked."""
 
 
+def mentions_in(value: Any, text: str) -> list[str]:
+    """A field's mentions: a list, one, or several with bars or the like between them."""
+    if isinstance(value, str) and value.strip() not in text:
+        # A cell that starts with a bracket and is no list may be mentions, as in `[1] | Elm`.
+        with suppress(InputError):
+            value = unpack(value)
+    if isinstance(value, str):
+        return split_cell(value, text)
+    items = value if isinstance(value, list) else [value]
+    return [str(item) for item in items if item is not None and str(item).strip()]
+
+
 def locate(
     text: str, spans: Sequence[RawSpan], occurrences: str | None, note: Note
 ) -> Iterator[RawSpan]:
     """The spans, with offsets for the mentions. One that could be in several places is refused."""
-    listed = Counter(_key(span) for span in spans if span.dialect is MENTIONS and span.label)
-    found = _places(text, {mention for mention, _ in listed})
-    labels = Counter(mention for mention, _ in listed)
-    taken: Counter[tuple[str, str]] = Counter()
-    for span in spans:
-        if span.dialect is not MENTIONS or not span.label:
+    sought = {at: span for at, span in enumerate(spans) if span.dialect is MENTIONS and span.label}
+    mentions = [(span.mention or "", span.label) for span in sought.values()]
+    placed = place_mentions(text, mentions, occurrences, partial(note, warn=True))
+    if placed is None:
+        raise Skipped
+    places = dict(zip(sought, placed, strict=True))
+    for at, span in enumerate(spans):
+        if at in places:
+            yield from (span._replace(dialect=EXACT, start=s, end=e) for s, e in places[at])
+        else:
             yield span
-            continue
-        key = mention, _ = _key(span)
-        places = found[mention]
-        if not places:
-            raise InputError(
-                f"the mention {show(mention)} ({span.label}) is not in its text. Spell it as the "
-                "text does, or give its start and end."
-            )
-        if len(places) == listed[key] and labels[mention] == 1:
-            places = [places[taken[key]]]
-        elif len(places) > 1 and occurrences == "skip":
-            raise Skipped
-        elif len(places) > 1 and occurrences is None:
-            raise InputError(
-                f"the mention {show(mention)} ({span.label}) stands {len(places):,} times in its "
-                f"text, and has no offsets. Give them, or set "
-                f"{setting('occurrences', 'all|first|skip')}."
-            )
-        taken[key] += 1
-        if mention.isascii() and cuts_word(text, places[0]):
-            note("mentions found only inside a word, as 2809 is in 02809", warn=True)
-        for start, end in places[:1] if occurrences == "first" else places:
-            yield span._replace(dialect=EXACT, start=start, end=end)
-
-
-def _key(span: RawSpan) -> tuple[str, str]:
-    return (span.mention or "").strip(), span.label
-
-
-def _places(text: str, mentions: set[str]) -> dict[str, list[Place]]:
-    """A mention is in a word, or in a longer mention, only if it is nowhere else."""
-    found: dict[str, list[Place]] = {}
-    # For each character, the farthest end of a longer mention that covers it.
-    reach: dict[int, int] = defaultdict(int)
-    for mention in sorted(mentions, key=len, reverse=True):
-        pattern = r"\s+".join(map(re.escape, mention.split()))
-        places = [match.span() for match in re.finditer(pattern, text)]
-        places = [place for place in places if not cuts_word(text, place)] or places
-        found[mention] = [(start, end) for start, end in places if reach[start] < end] or places
-        for start, end in found[mention]:
-            reach.update((at, max(reach[at], end)) for at in range(start, end))
-    return found

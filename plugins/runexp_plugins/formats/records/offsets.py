@@ -6,7 +6,7 @@ from itertools import islice, product
 from typing import TYPE_CHECKING, NamedTuple
 
 from runexp.api import InputError
-from runexp.api.formats import Source, setting, show
+from runexp.api.formats import Source, cuts_word, setting, show
 from runexp_plugins.formats.records.dialects import DOCCANO, EXACT, NATIVE, Dialect, RawSpan
 
 if TYPE_CHECKING:
@@ -26,9 +26,6 @@ _WORDING = {
     "one": "offsets count CRLF as one character",
     "two": "offsets count CRLF as two characters",
 }
-
-# From here on, the scripts put no spaces between words.
-_UNSPACED = "\u2e80"
 
 Place = tuple[int, int]
 Choices = tuple[str, ...]
@@ -68,8 +65,12 @@ class OffsetResolver:
         """For each question, the answers that would place the span differently."""
         options = self._source.options
         if record.is_own:
-            unit, line_end = ("utf16", "one") if span.dialect is DOCCANO else ("characters", "two")
-            return (options.offsets or unit,), (options.crlf or line_end,), ("exclusive",)
+            # doccano's grapheme mode, and tasks that older releases wrote, count CRLF as one.
+            is_doccano = span.dialect is DOCCANO
+            unit = options.offsets or ("utf16" if is_doccano else "characters")
+            is_open = is_doccano and record.first_crlf < span.end and not options.crlf
+            is_open = is_open and [span.start, span.end] not in record.written
+            return (unit,), ("two", "one") if is_open else (options.crlf or "two",), ("exclusive",)
         last = span.end + (span.dialect.ends != "exclusive")
         units: Choices = ("characters",)
         if options.offsets or span.dialect.offsets == "tokens":
@@ -129,13 +130,6 @@ class OffsetResolver:
             note(
                 f"read as if {_WORDING[usual]}, but the spans fit their texts better if "
                 f"{_WORDING[hinted]}. If so, set {setting(question, hinted)}",
-                warn=True,
-            )
-        elif question == "crlf" and usual == "one":
-            usual = hinted or usual
-            note(
-                f"read as if {_WORDING[usual]}, which the spans do not confirm. doccano counts "
-                f"one, and most scripts two. Set {setting('crlf', 'one|two')}",
                 warn=True,
             )
         elif span.dialect is not NATIVE or counts_tokens:
@@ -234,8 +228,3 @@ def _is_neat(record: "RawRecord", place: Place) -> bool:
     if record.countable:
         return start in record.edges[0] and end in record.edges[1]
     return not (cuts_word(text, place) or text[start].isspace() or text[end - 1].isspace())
-
-
-def cuts_word(text: str, place: Place) -> bool:
-    pairs = (text[at - 1 : at + 1] for at in place if 0 < at < len(text))
-    return any(pair.isalnum() and max(pair) < _UNSPACED for pair in pairs)

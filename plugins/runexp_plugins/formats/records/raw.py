@@ -18,6 +18,7 @@ from runexp_plugins.formats.records.classes import ClassReader, class_field
 from runexp_plugins.formats.records.dialects import EXACT, RawSpan, raw_spans
 from runexp_plugins.formats.records.fields import (
     IDS,
+    OWN_FIELDS,
     OWN_ID,
     RELATIONS,
     TEXT,
@@ -75,6 +76,8 @@ class RawRecord:
     key: str | None = None
     # Whether runexp wrote it for an annotation tool.
     is_own: bool = False
+    # The offsets that runexp wrote for doccano, whose meaning is not in doubt.
+    written: Sequence[Any] = ()
     _characters: dict[tuple[bool, bool], dict[int, int]] = field(default_factory=dict)
 
     @cached_property
@@ -135,6 +138,8 @@ class RawRecords:
                     record.key = self._class_field
                 elif record.spans is None:
                     self._take_labels(source, record)
+                if OWN_FIELDS in record.rest:
+                    _restore_fields(record)
             except InputError as error:
                 raise source.error(line, f"{prefix}{error}") from error
             yield record
@@ -238,6 +243,15 @@ class RawRecords:
             if not relations or holds_relations(relations):
                 record.relations = [*record.relations, *raw_relations(relations or ())]
                 del fields[name]
+
+
+def _restore_fields(record: RawRecord) -> None:
+    """Undo the writer's packing. An empty string only filled a gap in doccano's table."""
+    packed = unpack(record.rest.pop(OWN_FIELDS))
+    if not (isinstance(packed, dict) and isinstance(written := packed.pop("spans", []), list)):
+        raise InputError(f'"{OWN_FIELDS}" is not as runexp wrote it. Remove the field.')
+    record.rest = {key: value for key, value in record.rest.items() if value != ""} | packed
+    record.written = written
 
 
 def _survey_labels(sample: Sequence[Record], source: Source) -> tuple[str | None, Spelling]:

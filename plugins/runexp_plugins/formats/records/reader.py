@@ -6,11 +6,11 @@ from functools import partial
 from operator import itemgetter
 
 from runexp.api import Example, InputError, Span
-from runexp.api.formats import Source, from_record, setting, show
+from runexp.api.formats import Source, cuts_word, from_record, setting, show
 from runexp_plugins.formats.records.dialects import EXACT, MENTIONS, NATIVE, RawSpan
 from runexp_plugins.formats.records.fields import Record
 from runexp_plugins.formats.records.mentions import Skipped, locate
-from runexp_plugins.formats.records.offsets import SURVEY_SPANS, OffsetResolver, cuts_word
+from runexp_plugins.formats.records.offsets import SURVEY_SPANS, OffsetResolver
 from runexp_plugins.formats.records.raw import RawRecord, RawRecords, Values
 from runexp_plugins.formats.records.relations import from_prompts, link
 from runexp_plugins.formats.records.unread import UnreadFields

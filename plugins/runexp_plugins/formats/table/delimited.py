@@ -1,8 +1,9 @@
 """CSV and TSV, as spreadsheets and scripts save them."""
 
+import codecs
 import csv
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from copy import copy
 from functools import partial
 from itertools import dropwhile, islice
@@ -10,8 +11,8 @@ from typing import NamedTuple
 
 from runexp.api import Example
 from runexp.api.formats import MAX_LINE_CHARACTERS, Claim, Source, Table, setting
-from runexp_plugins.formats.records.fields import find
-from runexp_plugins.formats.table.delimited_writer import FORMULA, Delimited, is_own_header
+from runexp_plugins.formats.records.fields import SPANS, find, plain
+from runexp_plugins.formats.table.delimited_writer import FORMULA, Delimited
 from runexp_plugins.formats.table.delimited_writer import write_table as write_table
 from runexp_plugins.formats.table.rows import (
     SURVEY_ROWS,
@@ -59,8 +60,10 @@ def detect(source: Source) -> float:
 
 def read(source: Source) -> Iterator[Example]:
     table, rows = _open(source)
-    if is_own_header(table.header.names):
-        rows = partial(_unguarded, rows)
+    if guarded := _guarded_columns(source, table.header.names or []):
+        rows = partial(_unguarded, rows, guarded)
+        names = _unguard(table.header.names or [], guarded)
+        table = table._replace(header=table.header._replace(names=names))
     return read_rows(source, table.header, rows, _advice(table))
 
 
@@ -86,9 +89,32 @@ def _advice(table: Shape) -> str:
     )
 
 
-def _unguarded(rows: Callable[[Source], Rows], source: Source) -> Rows:
+def _guarded_columns(source: Source, names: Cells) -> Collection[int]:
+    """The columns that runexp wrote, where an apostrophe before a formula is no part of the cell.
+
+    In other people's columns it may be, and their offsets would count it.
+    """
+    with source.open() as file:
+        has_mark = file.read(3) == codecs.BOM_UTF8
+    # Labelled records, a review sheet, and as runexp saves them, bare texts or predictions.
+    is_own = names[2:3] == ["spans"] or "reviewed" in names
+    is_own |= has_mark and ("mention" in names or not find(names, SPANS))
+    if is_own and names[:2] == ["id", "text"]:
+        return range(len(names))
+    mentions = {*map(plain, source.options.mention_fields), "mention"}
+    return [at for at, name in enumerate(names) if plain(name) in mentions]
+
+
+def _unguard(row: Cells, columns: Collection[int]) -> Cells:
+    return [
+        cell[1:] if cell[:1] == "'" and at in columns and FORMULA.match(cell) else cell
+        for at, cell in enumerate(row)
+    ]
+
+
+def _unguarded(rows: Callable[[Source], Rows], columns: Collection[int], source: Source) -> Rows:
     for line, row in rows(source):
-        cells = [cell[1:] if cell[:1] == "'" and FORMULA.match(cell) else cell for cell in row]
+        cells = _unguard(row, columns)
         if cells != row:
             source.note("apostrophes dropped, which kept a cell from being a formula", line)
         yield line, cells

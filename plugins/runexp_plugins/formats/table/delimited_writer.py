@@ -5,6 +5,7 @@ import logging
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -26,11 +27,6 @@ class Delimited(Table):
     has_header: bool
 
 
-def is_own_header(names: Sequence[str] | None) -> bool:
-    """Whether it is that of labelled records, as `runexp convert` writes them."""
-    return list(names or ())[:3] == ["id", "text", "spans"]
-
-
 def write_table(table: Table, columns: Columns, path: Path, suffix: str) -> None:
     own, guarded = table if isinstance(table, Delimited) else None, 0
 
@@ -39,6 +35,9 @@ def write_table(table: Table, columns: Columns, path: Path, suffix: str) -> None
         if isinstance(value, str) and FORMULA.match(value):
             guarded += 1
             return f"'{value}"
+        if isinstance(value, datetime):
+            # A workbook's dates come with a time.
+            return str(value).removesuffix(" 00:00:00")
         return str(value).upper() if isinstance(value, bool) else cell_text(value)
 
     separator, titles = (own.separator, own.titles) if own else (",", ())
