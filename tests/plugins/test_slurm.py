@@ -10,6 +10,7 @@ import pytest
 import runexp
 from project import LSTM, PLUGINS, wait_until
 from runexp.execution.job import Workspace
+from runexp_plugins.executors import SlurmOptions, slurm
 
 IS_REAL = bool(os.environ.get("RUNEXP_SLURM"))
 EXECUTOR = f'executor = {{ name = "slurm", cpus = 1, jobs = 2, local = {json.dumps(not IS_REAL)} }}'
@@ -91,3 +92,56 @@ def test_the_options_reach_sbatch_and_its_refusal_is_shown(project, monkeypatch,
         project.run(f"executor={{ {table} }}")
     flags = ("partition=gpu", "gpus-per-node=2", "time=30", "cpus-per-task=4", "qos=low")
     assert all(f"#SBATCH --{flag}" in str(refusal.value) for flag in flags)
+
+
+@pytest.fixture
+def commands(tmp_path, monkeypatch):
+    """Stand-ins for Slurm's commands. Each prints NAME.out, and writes NAME.args and NAME.env."""
+    folder = tmp_path / "bin"
+    folder.mkdir()
+    for name in ("sbatch", "srun", "squeue", "scancel"):
+        (folder / name).write_text('#!/bin/sh\necho "$@" >"$0.args"\nenv >"$0.env"\ncat "$0.out"\n')
+        (folder / name).chmod(0o755)
+        (folder / f"{name}.out").write_text("Submitted batch job 7\n" * (name == "sbatch"))
+    monkeypatch.setenv("PATH", f"{folder}:{os.environ['PATH']}")
+    monkeypatch.setattr(slurm, "QUEUE_SECONDS", 0)
+    monkeypatch.setattr(slurm, "RESULT_SECONDS", 0)
+    return folder
+
+
+def submit(folder, **options):
+    return slurm.Slurm(SlurmOptions(**options)).submit(["true"], "a", folder / "jobs")
+
+
+def test_a_whole_node_runs_one_task(commands):
+    submit(commands, memory_gb=8, sbatch={"exclusive": True})
+    lines = (commands / "jobs/7_submission.sh").read_text().splitlines()
+    [srun] = [line.split() for line in lines if line.startswith("srun")]
+    assert {"--ntasks=1", "--cpus-per-task=4"} <= set(srun)
+    assert {"#SBATCH --ntasks-per-node=1", "#SBATCH --mem=8GB"} <= set(lines)
+
+
+def test_a_job_is_followed_and_cancelled_on_the_cluster_that_took_it(commands):
+    (commands / "sbatch.out").write_text("Submitted batch job 7 on cluster west\n")
+    job = submit(commands, sbatch={"clusters": "east,west"})
+    (commands / "squeue.out").write_text("CLUSTER: west\n7\n")
+    assert job.poll() is None
+    (commands / "squeue.out").write_text("CLUSTER: west\n")
+    assert job.poll() == -signal.SIGKILL
+    job.cancel()
+    for name in ("squeue", "scancel"):
+        assert "--clusters=west" in (commands / f"{name}.args").read_text().split()
+
+
+def test_an_enclosing_job_and_default_filters_do_not_reach_slurm(commands, monkeypatch):
+    hidden = {"SLURM_JOB_ID", "SLURM_MEM_PER_CPU", "SRUN_CPUS_PER_TASK", "SQUEUE_PARTITION"}
+    kept = {"SLURM_CONF", "SBATCH_ACCOUNT"}
+    for name in hidden | kept:
+        monkeypatch.setenv(name, "1")
+    job = submit(commands)
+    job.poll()
+    job.cancel()
+    for name in ("sbatch", "squeue", "scancel"):
+        lines = (commands / f"{name}.env").read_text().splitlines()
+        assert {line.partition("=")[0] for line in lines} & (hidden | kept) == kept
+    assert hidden <= set(os.environ)

@@ -1,9 +1,11 @@
 """The `slurm` executor."""
 
+import os
 import re
 import shutil
 import signal
 import subprocess
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from time import monotonic
@@ -21,6 +23,11 @@ QUEUE_SECONDS = 15
 RESULT_SECONDS = 20
 # The time that a job has to write a checkpoint, before its limit.
 WARNING_SECONDS = 120
+# Variables that Slurm's commands must not inherit. Those of an enclosing job would size the new
+# one, and a user's default filters would hide it from squeue and scancel.
+HIDDEN_PREFIXES = ("SLURM_", "SLURMD_", "SRUN_", "SUBMITIT_", "SQUEUE_", "SCANCEL_")
+# These say how to reach the cluster.
+KEPT_VARIABLES = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_CLUSTERS", "SLURM_JWT")
 
 
 def run(command: Sequence[str]) -> int:
@@ -33,9 +40,31 @@ def run(command: Sequence[str]) -> int:
         return process.wait()
 
 
+def _with_clean_environment(command: Sequence[str]) -> list[str]:
+    """submitit's `clean_env` edits this process's environment, which other threads share."""
+    hidden = (n for n in os.environ if n.startswith(HIDDEN_PREFIXES) and n not in KEPT_VARIABLES)
+    return ["env", *(word for name in hidden for word in ("-u", name)), *command]
+
+
+class _Sbatch(submitit.SlurmExecutor):
+    """Submits in a clean environment, and notes which cluster took the job."""
+
+    cluster_name: str | None = None
+
+    def _make_submission_command(self, submission_file_path: Path) -> list[str]:
+        return _with_clean_environment(super()._make_submission_command(submission_file_path))
+
+    def _get_job_id_from_submission_command(self, string: str) -> str:  # type: ignore[override]
+        if named := re.search(r"job \d+ on cluster (\S+)", string):
+            self.cluster_name = named[1]
+        return super()._get_job_id_from_submission_command(string)
+
+
 class _Job(Submission):
-    def __init__(self, job: Any, is_local: bool) -> None:
+    def __init__(self, job: Any, is_local: bool, cluster: str | None = None) -> None:
         self._job, self._is_local, self._asked = job, is_local, monotonic()
+        # Each cluster numbers its own jobs.
+        self._cluster = [f"--clusters={cluster}"] if cluster else []
         self._left: float | None = None
         self.name, self.log = f"job {job.job_id}", job.paths.stdout
 
@@ -61,13 +90,22 @@ class _Job(Submission):
         if monotonic() < self._asked + QUEUE_SECONDS:
             return False
         self._asked = monotonic()
-        line = ["squeue", "--noheader", f"--jobs={self._job.job_id}"]
-        queue = subprocess.run(line, capture_output=True, text=True, check=False)
-        # Any other failure is the controller's, and says nothing of the job.
-        return "Invalid job id" in queue.stderr if queue.returncode else not queue.stdout.strip()
+        queue = self._call("squeue", "--noheader", "--format=%i", f"--jobs={self._job.job_id}")
+        if queue.returncode:
+            # Any other failure is the controller's, and says nothing of the job.
+            return "Invalid job id" in queue.stderr
+        # With --clusters, the output may also have a line that names the cluster.
+        return self._job.job_id not in queue.stdout.split()
 
     def cancel(self) -> None:
-        self._job.cancel(check=False)
+        if self._is_local:
+            self._job.cancel(check=False)
+        else:
+            sys.stderr.write(self._call("scancel", self._job.job_id).stderr)
+
+    def _call(self, program: str, *arguments: str) -> subprocess.CompletedProcess[str]:
+        line = _with_clean_environment([program, *self._cluster, *arguments])
+        return subprocess.run(line, capture_output=True, text=True, check=False)
 
 
 class Slurm(Submitter):
@@ -86,27 +124,35 @@ class Slurm(Submitter):
 
     def submit(self, command: Sequence[str], name: str, folder: Path) -> Submission:
         options = self.options
-        executor = submitit.AutoExecutor(folder, cluster="local" if options.local else "slurm")
-        delay = min(WARNING_SECONDS, 30 * options.minutes)
+        if options.local:
+            local = submitit.LocalExecutor(folder)
+            local.update_parameters(
+                timeout_min=options.minutes, gpus_per_node=options.gpus, stderr_to_stdout=True
+            )
+            return _Job(local.submit(run, command), is_local=True)
         flags = {name: value for name, value in options.sbatch.items() if value is not False}
         settings = {
-            "name": re.sub(r"\s", "_", name),
-            "timeout_min": options.minutes,
+            "job_name": re.sub(r"\s", "_", name),
+            "time": options.minutes,
+            "ntasks_per_node": 1,
             "cpus_per_task": options.cpus,
             "gpus_per_node": options.gpus,
-            "mem_gb": options.memory_gb,
+            "mem": options.memory_gb and f"{options.memory_gb}GB",
             "stderr_to_stdout": True,
-            "slurm_signal_delay_s": delay,
-            "slurm_partition": options.partition,
-            "slurm_account": options.account,
-            # Since Slurm 22.05, srun does not inherit the job's number of cores.
-            "slurm_srun_args": [f"--cpus-per-task={options.cpus}"],
-            "slurm_setup": list(options.setup),
+            "signal_delay_s": min(WARNING_SECONDS, 30 * options.minutes),
+            "partition": options.partition,
+            "account": options.account,
+            # Since Slurm 22.05, srun does not inherit the job's number of cores. Given that number
+            # and no task count, it starts as many tasks as fit in the allocation.
+            "srun_args": ["--nodes=1", "--ntasks=1", f"--cpus-per-task={options.cpus}"],
+            "setup": list(options.setup),
             # runexp requeues it, and two copies must not run.
-            "slurm_additional_parameters": {"no-requeue": True, **flags},
+            "additional_parameters": {"no-requeue": True, **flags},
         }
+        executor = _Sbatch(folder)
         executor.update_parameters(**{key: value for key, value in settings.items() if value})
         try:
-            return _Job(executor.submit(run, command), options.local)
+            job = executor.submit(run, command)
         except FailedJobError as error:
             raise InputError(f"Slurm refused the job: {error}. Check `executor`.") from error
+        return _Job(job, is_local=False, cluster=executor.cluster_name)
