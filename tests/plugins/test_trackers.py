@@ -7,8 +7,12 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import runexp
 from project import LSTM
+from runexp.api import TrackedStep
 from runexp.execution import tracking
 from runexp.training.loop import Loop
+from runexp.training.world import Stopped
+from runexp_plugins.trackers import MlflowOptions
+from runexp_plugins.trackers.mlflow import Mlflow
 
 RUN = f"[runs.a]\n{LSTM}\ncheckpoint_steps = 3"
 OWN = """
@@ -27,20 +31,31 @@ def runexp_plugins():
 """
 
 
+def read_mlflow(results):
+    from mlflow import MlflowClient
+
+    client = MlflowClient(f"sqlite:///{results / 'mlflow.db'}")
+    [run] = client.search_runs([client.get_experiment_by_name("mine").experiment_id])
+    return client, run
+
+
 def test_a_resumed_run_continues_one_record_in_each_tool(project, launches, monkeypatch):
     monkeypatch.chdir(project.root)
+    monkeypatch.setattr(tracking, "CLOSING_SECONDS", 600)
     monkeypatch.setitem(os.environ, "MLFLOW_DISABLE_TELEMETRY", "true")
     project.write(RUN, top='trackers = ["tensorboard", "mlflow"]')
-    step = Loop.step
-    with monkeypatch.context() as patch, pytest.raises(runexp.RunError, match="power cut"):
+    step, endings = Loop.step, {4: Stopped, 8: runexp.RunError("power cut")}
 
-        def failing(loop, *arguments):
-            if loop.state.step == 8:
-                raise runexp.RunError("power cut")
-            return step(loop, *arguments)
+    def ending(loop, *arguments):
+        if loop.state.step in endings:
+            raise endings.pop(loop.state.step)
+        return step(loop, *arguments)
 
-        patch.setattr(Loop, "step", failing)
-        project.run()
+    monkeypatch.setattr(Loop, "step", ending)
+    for raised, status in [(SystemExit, "KILLED"), (runexp.RunError, "FAILED")]:
+        with pytest.raises(raised):
+            project.run()
+        assert read_mlflow(project.results)[1].info.status == status
     f1 = project.run().test_f1[0]
     history = [epoch["dev_f1"] for epoch in project.read("run.json")["history"]]
 
@@ -51,17 +66,29 @@ def test_a_resumed_run_continues_one_record_in_each_tool(project, launches, monk
     assert events.Scalars("final/test_f1")[0].value == pytest.approx(f1)
     assert '"encoder.size": 16' in str(events.Tensors("settings/text_summary")).replace("\\", "")
 
-    from mlflow import MlflowClient
-
-    client = MlflowClient(f"sqlite:///{project.results / 'mlflow.db'}")
-    [run] = client.search_runs([client.get_experiment_by_name("mine").experiment_id])
+    client, run = read_mlflow(project.results)
     points = client.get_metric_history(run.info.run_id, "train/loss")
     assert sorted(point.step for point in points) == list(range(1, 13))
     assert (run.info.status, run.data.params["encoder.size"]) == ("FINISHED", "16")
     assert run.data.metrics["final/test_f1"] == pytest.approx(f1)
 
     project.write(RUN).run()
-    assert launches == ["a", "a"] and list(runexp.results(project.results).step) == ["a"]
+    assert launches == ["a"] * 3 and list(runexp.results(project.results).step) == ["a"]
+
+
+def test_mlflow_records_a_value_under_any_name(tmp_path, monkeypatch):
+    monkeypatch.setitem(os.environ, "MLFLOW_DISABLE_TELEMETRY", "true")
+    plain = ["train/loss", "weights.省", "first name"]
+    odd = ["R&D", "R_D", "R+D", "price (net)", "a//b", "a/", "../a", "", "x" * 300, "x" * 301]
+    values = {name: float(at) for at, name in enumerate(plain + odd)}
+    step = TrackedStep("mine", "a", "0" * 16, values, tmp_path, 0, tmp_path)
+    tracker = Mlflow(MlflowOptions(), step)
+    tracker.log(values, 1)
+    tracker.close(True)
+    data = read_mlflow(tmp_path)[1].data
+    assert {key: float(value) for key, value in data.params.items()} == data.metrics
+    assert sorted(data.metrics.values()) == list(values.values())
+    assert [data.metrics[name] for name in plain] == [0, 1, 2]
 
 
 @pytest.mark.parametrize(

@@ -67,3 +67,7 @@ class Tracker(ABC):
     @abstractmethod
     def close(self, finished: bool) -> None:
         """The step has ended. If it is not finished, it may be resumed."""
+
+    def fail(self) -> None:
+        """Called in place of `close` when the step has raised an error."""
+        self.close(False)

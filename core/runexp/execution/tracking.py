@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from queue import SimpleQueue
 from time import monotonic
-from typing import Any
+from typing import Any, Literal
 
 from runexp.api.components import Component, TrackerChoice, validate
 from runexp.api.services import TrackedStep
@@ -23,6 +23,8 @@ log = logging.getLogger("runexp")
 # How long a step that has finished waits for its trackers. One that failed waits less.
 CLOSING_SECONDS = 60
 
+Outcome = Literal["finished", "stopped", "failed"]
+
 
 class _Chosen(Options):
     trackers: tuple[TrackerChoice, ...]
@@ -35,16 +37,19 @@ class _Feed(threading.Thread):
         super().__init__(name=tracker.name, daemon=True)
         self._tracker = tracker
         self._step = replace(step, folder=step.folder / digest(tracker.to_json()))
-        # Figures, and last of all whether the step finished.
-        self.queue: SimpleQueue[tuple[Mapping[str, float], int] | bool] = SimpleQueue()
+        # Figures, and last of all how the step ended.
+        self.queue: SimpleQueue[tuple[Mapping[str, float], int] | Outcome] = SimpleQueue()
 
     def run(self) -> None:
         try:
             self._step.folder.mkdir(parents=True, exist_ok=True)
             tracker = self._tracker.factory(self._tracker.options, self._step)
-            while not isinstance(item := self.queue.get(), bool):
+            while not isinstance(item := self.queue.get(), str):
                 tracker.log(*item)
-            tracker.close(item)
+            if item == "failed":
+                tracker.fail()
+            else:
+                tracker.close(item == "finished")
         except Exception as error:  # Anyone's code, and perhaps a network.
             cause = f"{type(error).__name__}: {error}"
             log.warning("the tracker %s failed, and training goes on: %s", self.name, cause)
@@ -52,13 +57,16 @@ class _Feed(threading.Thread):
 
 @contextmanager
 def tracking(worker: Worker, resumed_at: int) -> Iterator[Track]:
+    from runexp.training.world import Stopped
+
     job, root = worker.job, worker.workspace.root.absolute()
     chosen = validate(_Chosen, {"trackers": job.trackers * worker.world.leads}, worker.registry)
     step = TrackedStep(
         *(job.experiment, job.step, root.stem, dict(_dotted(job.settings))),
         *(root.parent.parent, resumed_at, root / "trackers"),
     )
-    feeds, finished = [_Feed(tracker, step) for tracker in chosen.trackers], False
+    feeds = [_Feed(tracker, step) for tracker in chosen.trackers]
+    outcome: Outcome = "failed"
 
     def track(figures: Mapping[str, float], at: int) -> None:
         for feed in filter(_Feed.is_alive, feeds):
@@ -68,11 +76,14 @@ def tracking(worker: Worker, resumed_at: int) -> Iterator[Track]:
         feed.start()
     try:
         yield track
-        finished = True
+        outcome = "finished"
+    except (Stopped, KeyboardInterrupt, SystemExit):
+        outcome = "stopped"
+        raise
     finally:
-        deadline = monotonic() + CLOSING_SECONDS / (1 if finished else 6)
+        deadline = monotonic() + CLOSING_SECONDS / (1 if outcome == "finished" else 6)
         for feed in feeds:
-            feed.queue.put(finished)
+            feed.queue.put(outcome)
         for feed in feeds:
             feed.join(max(0, deadline - monotonic()))
             if feed.is_alive():

@@ -1,7 +1,9 @@
 """The `mlflow` tracker."""
 
 import os
+import re
 from collections.abc import Mapping
+from hashlib import sha256
 from time import monotonic, time
 
 from filelock import FileLock
@@ -12,6 +14,17 @@ from runexp_plugins.trackers import MlflowOptions
 # Points are sent together, since each call may cross a network.
 SENDING_SECONDS = 5
 MOST_POINTS = 900
+# The names that MLflow takes on every system: normalised relative paths, of few kinds of character.
+VALID_KEY = re.compile(r"[\w\- ][\w.\- ]*(/[\w\- ][\w.\- ]*)*")
+LONGEST_KEY = 250
+
+
+def to_key(name: str) -> str:
+    """A name that MLflow accepts. One that is changed gets a hash, to keep `C++` from `C##`."""
+    if VALID_KEY.fullmatch(name) and len(name) <= LONGEST_KEY:
+        return name
+    suffix = f"-{sha256(name.encode()).hexdigest()[:8]}"
+    return re.sub(r"^\.|[^\w.\- ]", "_", name)[: LONGEST_KEY - len(suffix)] + suffix
 
 
 class Mlflow(Tracker):
@@ -42,13 +55,14 @@ class Mlflow(Tracker):
         experiment = known.experiment_id if known else client.create_experiment(name)
         tags = {"runexp.fingerprint": step.fingerprint}
         run = client.create_run(experiment, tags=tags, run_name=step.name).info.run_id
-        settings = [self._entities.Param(key, str(value)) for key, value in step.settings.items()]
+        settings = [self._entities.Param(to_key(k), str(v)) for k, v in step.settings.items()]
         client.log_batch(run, params=settings)
         kept.write_text(run)
         return run
 
     def log(self, figures: Mapping[str, float], at: int) -> None:
         now = int(1000 * time())
+        figures = {to_key(name): value for name, value in figures.items()}
         new = (name for name in figures if (name, at) not in self._recorded)
         self._points += [self._entities.Metric(name, figures[name], now, at) for name in new]
         if len(self._points) >= MOST_POINTS or monotonic() > self._sent_at + SENDING_SECONDS:
@@ -59,5 +73,13 @@ class Mlflow(Tracker):
         self._points, self._sent_at = [], monotonic()
 
     def close(self, finished: bool) -> None:
-        self._send()
-        self._client.set_terminated(self._run, "FINISHED" if finished else "KILLED")
+        self._end("FINISHED" if finished else "KILLED")
+
+    def fail(self) -> None:
+        self._end("FAILED")
+
+    def _end(self, status: str) -> None:
+        try:
+            self._send()
+        finally:
+            self._client.set_terminated(self._run, status)
