@@ -1,5 +1,6 @@
 """The light install: `core/light`, which has only what an exported model needs."""
 
+import ast
 import configparser
 import os
 import re
@@ -60,6 +61,24 @@ def test_it_agrees_with_the_full_install():
     groups = full["options.entry_points"].items()
     assert points == {group: dict(re.findall(r"(\S+) = (\S+)", lines)) for group, lines in groups}
     assert LIGHT["version"] == f"{runexp.__version__}+light"
+
+
+def test_every_imported_package_is_declared():
+    full = configparser.ConfigParser()
+    full.read(ROOT / "setup.cfg")
+    extras = [lines for name, lines in full["options.extras_require"].items() if name != "dev"]
+    offered = " ".join([full["options"]["install_requires"], *extras]).split()
+    declared = {canonicalize_name(Requirement(line).name) for line in offered}
+    files = [*ROOT.glob("core/runexp/**/*.py"), *ROOT.glob("plugins/runexp_plugins/**/*.py")]
+    modules = set()
+    for node in (node for file in files for node in ast.walk(ast.parse(file.read_bytes()))):
+        if isinstance(node, ast.Import):
+            modules |= {alias.name.partition(".")[0] for alias in node.names}
+        elif isinstance(node, ast.ImportFrom) and not node.level:
+            modules.add(node.module.partition(".")[0])
+    modules -= {*sys.stdlib_module_names, "runexp", "runexp_plugins"}
+    owners = metadata.packages_distributions()
+    assert not {m for m in modules if not declared & set(map(canonicalize_name, owners[m]))}
 
 
 def test_it_gives_the_stored_spans_and_leaves_nothing_at_home(absent, released, tmp_path):
