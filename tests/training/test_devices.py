@@ -1,6 +1,8 @@
 """What a GPU would show, without one."""
 
+import os
 from collections import Counter
+from types import SimpleNamespace
 
 import onnxruntime
 import pytest
@@ -10,12 +12,15 @@ from torch.utils._python_dispatch import TorchDispatchMode
 import runexp
 from project import LSTM, PLUGINS, flat
 from runexp.api.nn import Batch, Progress, on_host, upload
+from runexp.api.registry import Registry
+from runexp.data.records import Example
 from runexp.errors import is_out_of_memory
 from runexp.execution import launcher
 from runexp.execution.job import Placement
 from runexp.testing import Subject
 from runexp.testing.devices import DEVICE, PretendDevice
 from runexp.training import devices
+from runexp.training.teachers import Teachers
 
 aten = torch.ops.aten
 
@@ -235,6 +240,35 @@ def test_an_export_does_not_fall_back_to_the_cpu_in_silence(released, monkeypatc
     with pytest.raises(runexp.InputError, match="could not start CUDA"):
         runexp.load(released / "onnx", device="cuda")
     assert preloaded
+    with pytest.raises(runexp.InputError, match=r"int8 export.* only on the CPU"):
+        runexp.load(released / "int8", device="cuda:0")
+
+
+def test_an_export_teaches_a_student_that_is_on_a_gpu(released):
+    folder, texts = released / "onnx/model", [Example("0", "Ada Quill went to Port Elm")]
+    model = runexp.load(folder)
+    student = SimpleNamespace(description=SimpleNamespace(labels=model.labels))
+    teachers = Teachers({"a": folder}, Registry(), student, torch.device("cuda:0"))
+    assert teachers.predict("a", texts) == list(model.stream(texts))
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="it needs an affinity mask")
+@pytest.mark.parametrize(("asked", "threads"), [("", 1), ("0", 1), ("3", 3)])
+def test_an_export_keeps_to_the_cores_that_it_is_allowed(released, monkeypatch, asked, threads):
+    monkeypatch.setenv("OMP_NUM_THREADS", asked)
+    allowed, counts, usual = os.sched_getaffinity(0), [], onnxruntime.InferenceSession
+
+    def session(file, options, providers):
+        counts.append(options.intra_op_num_threads)
+        return usual(file, options, providers)
+
+    monkeypatch.setattr(onnxruntime, "InferenceSession", session)
+    os.sched_setaffinity(0, {min(allowed)})
+    try:
+        runexp.load(released / "onnx")
+    finally:
+        os.sched_setaffinity(0, allowed)
+    assert set(counts) == {threads}
 
 
 @pytest.mark.parametrize("form", ["_padded", "_packed"])

@@ -1,6 +1,6 @@
 """Predicting with an exported folder. Nothing here imports torch."""
 
-import os
+import mmap
 import shutil
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,6 +16,7 @@ from runexp.errors import InputError, RunError
 from runexp.inference.folder import SingleModel
 from runexp.inference.predictor import Predictor
 from runexp.text.windows import Tokenizer, Window, Windower, encode
+from runexp.threads import count_threads
 
 GRAPH = "model.onnx"
 MASK = "position_mask"
@@ -32,11 +33,11 @@ class Session:
     def __init__(self, folder: Path, tokenizer: Tokenizer, device: str | None) -> None:
         self._tokenizer, self._device = tokenizer, device
         self._stamps = {file.absolute(): _stamp(file) for file in folder.glob(f"{GRAPH}*")}
-        providers = _providers(device)
+        providers = _providers(folder, device)
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4
-        threads = os.environ.get("OMP_NUM_THREADS", "")
-        options.intra_op_num_threads = int(threads) if threads.isdecimal() else 0
+        # By default it would pin a thread to each of the host's cores, allowed or not.
+        options.intra_op_num_threads = count_threads()
         with _damage_named(folder):
             self._session = onnxruntime.InferenceSession(folder / GRAPH, options, providers)
         if len(providers) > 1:
@@ -98,10 +99,16 @@ def open_exported(description: SingleModel, folder: Path, device: str | None) ->
     )
 
 
-def _providers(device: str | None) -> list[Any]:
+def _providers(folder: Path, device: str | None) -> list[Any]:
     if device in (None, "cpu"):
         return ["CPUExecutionProvider"]
     kind, _, index = str(device).partition(":")
+    if kind == "cuda" and _has_int8_products(folder):
+        # CUDA's MatMulInteger has no kernel for uint8 activations.
+        raise InputError(
+            f"{folder} is an int8 export, whose products ONNX Runtime computes only on the CPU. "
+            "Leave the device out, or export the model without int8 for a GPU."
+        )
     if kind != "cuda" or "CUDAExecutionProvider" not in onnxruntime.get_available_providers():
         raise InputError(
             f'this ONNX Runtime cannot use the device "{device}". Leave the device out, or '
@@ -110,6 +117,15 @@ def _providers(device: str | None) -> list[Any]:
     # It finds CUDA's and cuDNN's libraries in pip's packages, where the system's loader does not.
     onnxruntime.preload_dlls()
     return [("CUDAExecutionProvider", {"device_id": index or "0"}), "CPUExecutionProvider"]
+
+
+def _has_int8_products(folder: Path) -> bool:
+    with (
+        _damage_named(folder),
+        (folder / GRAPH).open("rb") as file,
+        mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as graph,
+    ):
+        return graph.find(b"MatMulInteger") >= 0
 
 
 def _require_gpu(session: onnxruntime.InferenceSession) -> None:

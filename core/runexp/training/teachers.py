@@ -32,7 +32,9 @@ class Teachers:
         return self.folders[step]
 
     def predict(self, step: str, examples: Sequence[Example]) -> list[Example]:
-        model = open_model(self.folder(step), self.registry, str(self.device))
+        # With no device named, a torch model takes this rank's GPU and an export takes the CPU.
+        device = "cpu" if self.device.type == "cpu" else None
+        model = open_model(self.folder(step), self.registry, device)
         if others := sorted(set(model.labels) - set(self.student.description.labels)):
             log.warning("these labels of %s are not in train, and are not learnt: %s", step, others)
         return list(model.stream(examples))
