@@ -13,7 +13,10 @@ def test_two_processes_give_the_gradient_of_one_and_count_dev_once(real_project,
             request.getfixturevalue("launches")
         seen[nproc] = project.watch("'fgm'", "defaults.batch_size=7", nproc=nproc)
         hardware = project.read("run.json")["hardware"]
-        assert (hardware["processes"], hardware["backend"]) == (nproc, "gloo")
+        assert (hardware["processes"], hardware["backend"]) == (
+            nproc,
+            "gloo" if nproc > 1 else None,
+        )
         predicted = tiny.read_lines(project.step() / "predictions" / "dev.jsonl")
         assert [record["id"] for record in predicted] == list(map(str, range(11)))
         assert project.read("metrics.json")["dev"]["gold"] == 22

@@ -45,7 +45,7 @@ def _try_training(nproc: int | None) -> Iterator[tuple[bool, str]]:
     yield True, f"devices: {', '.join(report['devices'])} (torch's CUDA: {report['cuda']})"
     if report["unusable_gpu"]:
         yield False, report["unusable_gpu"]
-    world = f"{report['backend']}, in a world of {report['processes']}"
+    world = f"{report['backend'] or 'no backend'}, in a world of {report['processes']}"
     yield True, f"forward, backward and all-reduce gave the right gradient ({world})"
 
 

@@ -39,7 +39,7 @@ class Interruption:
 def _hang_up() -> list[int]:
     """A closed terminal counts as SIGTERM, unless the command runs under nohup."""
     number = getattr(signal, "SIGHUP", None)
-    return [number] if number and signal.getsignal(number) == signal.SIG_DFL else []
+    return [number] if number and signal.getsignal(number) != signal.SIG_IGN else []
 
 
 @contextmanager

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from runexp.training.progress import Meter
     from runexp.training.world import World
 
-# How long the machines of one run wait for each other.
+# How long the launchers of one step, on several machines, wait for each other.
 MEETING_SECONDS = 1800
 DEVICES = ("cpu", "cuda", "mps")
 
@@ -126,6 +126,11 @@ class Workspace:
     def launch(self) -> Path:
         """Holds what matters to one launch alone: rendezvous files, signals, failure reports."""
         return self.root / "launch"
+
+    @property
+    def ranks(self) -> Path:
+        """Exists once a rank has started. The ranks of one machine meet through it."""
+        return self.launch / "ranks"
 
     @property
     def ready(self) -> Path:

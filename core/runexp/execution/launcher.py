@@ -27,7 +27,8 @@ from runexp.execution.failures import (
 )
 from runexp.execution.job import MEETING_SECONDS, Placement, Workspace
 from runexp.execution.tracking import has_stuck_tracker
-from runexp.execution.worker import STOPPING, long_lived, redirect, run_job
+from runexp.execution.worker import STOPPING, long_lived, redirect, reopen_standard_streams, run_job
+from runexp.threads import count_threads
 
 # How long ranks have to write a checkpoint after SIGTERM, before they are killed.
 SHUTDOWN_SECONDS = 20
@@ -51,7 +52,7 @@ def take_devices(placement: Placement, gpus: int, threads: int) -> tuple[int, di
     return nproc, environment
 
 
-def keep_to_loopback() -> None:
+def _keep_to_loopback() -> None:
     for loopback in {name for _, name in socket.if_nameindex()} & {"lo", "lo0"}:
         os.environ["GLOO_SOCKET_IFNAME"] = os.environ["NCCL_SOCKET_IFNAME"] = loopback
 
@@ -65,7 +66,7 @@ def _rendezvous(workspace: Workspace, placement: Placement) -> dict[str, Any]:
         }
     # torch's TCP store listens on every interface, so on one machine files take its place.
     os.environ["TORCH_DISABLE_SHARE_RDZV_TCP_STORE"] = "1"
-    keep_to_loopback()
+    _keep_to_loopback()
     return {
         "rdzv_backend": "c10d",
         "rdzv_endpoint": str(workspace.launch / "agents"),
@@ -133,7 +134,6 @@ def _be_the_rank(workspace: Workspace, placement: Placement, terminal: TextIO) -
 
     torch.set_num_threads(int(os.environ["OMP_NUM_THREADS"]))
     os.environ.update(RANK="0", LOCAL_RANK="0", WORLD_SIZE="1")
-    keep_to_loopback()
     run_job(workspace, placement, terminal)
     for number in STOPPING:
         signal.signal(number, signal.SIG_DFL)
@@ -156,6 +156,7 @@ def _can_stay(workspace: Workspace) -> bool:
 
 
 def main(given: list[str]) -> int:
+    reopen_standard_streams()
     end_with_parent()
     with long_lived():
         import torch
@@ -164,7 +165,8 @@ def main(given: list[str]) -> int:
         end_unless_holding(submitted, ticket=given.pop())
         redirect(submitted.notes, 1)
     terminal = os.fdopen(os.dup(1), "w", errors="backslashreplace")
-    threads, environment = torch.get_num_threads(), dict(os.environ)
+    # torch's own count ignores a container's quota.
+    threads, environment = min(torch.get_num_threads(), count_threads()), dict(os.environ)
     for line in given or sys.stdin:
         root, wanted = json.loads(line)
         workspace, placement = Workspace(Path(root)), Placement(**json.loads(wanted))

@@ -99,7 +99,7 @@ class LocalExecutor(Executor):
 
 def note_ending(workspace: Workspace, status: int) -> None:
     """Report a launcher that ended without a word, if it was also the one rank."""
-    is_rank = (workspace.launch / "ranks").exists() and not any(workspace.launch.glob("elastic*"))
+    is_rank = workspace.ranks.exists() and not any(workspace.launch.glob("elastic*"))
     if status and is_rank and first_failure(workspace) is None:
         report_exit(workspace, 0, status)
 

@@ -84,7 +84,7 @@ def _follow(sent: Submission, workspace: Workspace, notes: BinaryIO, stop: Inter
                 return status
             if stop.asked and deadline is None:
                 workspace.stop.touch()
-                deadline = monotonic() + GRACE_SECONDS * (workspace.launch / "ranks").exists()
+                deadline = monotonic() + GRACE_SECONDS * workspace.ranks.exists()
             if stop.insisted or (deadline and monotonic() > deadline):
                 raise Interrupted
             sleep(0.2)

@@ -2,6 +2,7 @@
 
 import faulthandler
 import gc
+import io
 import json
 import logging
 import os
@@ -70,6 +71,7 @@ def long_lived() -> Iterator[None]:
 
 
 def main(workspace: Workspace, placement: Placement) -> None:
+    reopen_standard_streams()
     end_with_parent()
     end_with_peers(workspace)
     run_job(workspace, placement, os.fdopen(os.dup(1), "w", errors="backslashreplace"))
@@ -97,7 +99,8 @@ def run_job(workspace: Workspace, placement: Placement, terminal: TextIO) -> Non
                 from runexp.training.world import join
 
                 resolve(job.function)
-            meeting = workspace.launch / "ranks" if placement.nnodes == 1 else None
+            workspace.ranks.touch()
+            meeting = workspace.ranks if placement.nnodes == 1 else None
             with join(meeting, workspace.stop.exists, placement.device) as world:
                 carry_out(workspace, world, meter)
     except Exception as error:  # Reported to the pipeline, which words it for the user.
@@ -110,6 +113,22 @@ def run_job(workspace: Workspace, placement: Placement, terminal: TextIO) -> Non
         finally:
             # Not `sys.exit`: it would wait for collectives that the other ranks will never finish.
             os._exit(1)
+
+
+def reopen_standard_streams() -> None:
+    """Make `sys.stdout` and `sys.stderr` plain UTF-8 files, before a library keeps hold of them.
+
+    On a Windows console they write with WriteConsoleW, which fails after `redirect`.
+    """
+    sys.stdout, sys.stderr = (
+        io.TextIOWrapper(
+            io.BufferedWriter(io.FileIO(descriptor, "w", closefd=False)),
+            encoding="utf-8",
+            errors="backslashreplace",
+            line_buffering=True,
+        )
+        for descriptor in (1, 2)
+    )
 
 
 def redirect(path: Path, *descriptors: int) -> None:

@@ -43,7 +43,7 @@ class World:
             "device": name,
             "processes": self.size,
             "threads": torch.get_num_threads(),
-            "backend": str(dist.get_backend()),
+            "backend": str(dist.get_backend()) if self.size > 1 else None,
         }
 
     @property
@@ -79,6 +79,11 @@ def join(
     """Join the world that the launcher describes. On one machine, ranks meet through a file."""
     rank, size = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
     chosen = choose_device(device, int(os.environ.get("LOCAL_RANK", 0)))
+    world = World(rank, size, chosen, asked_to_stop)
+    if size == 1:
+        # It needs no process group, and gloo fails to start on some Windows machines.
+        yield world
+        return
     # Between machines, gloo may not find the network that NCCL does.
     on_gpus = "nccl" if meeting_file is None else "cpu:gloo,cuda:nccl"
     dist.init_process_group(
@@ -87,11 +92,6 @@ def join(
         rank=rank,
         world_size=size,
     )
-    try:
-        yield World(rank, size, chosen, asked_to_stop)
-    except BaseException:
-        # With peers, tearing down could wait for ranks that are blocked.
-        if size == 1:
-            dist.destroy_process_group()
-        raise
+    yield world
+    # Skipped after an error, when it could wait for ranks that are blocked.
     dist.destroy_process_group()
