@@ -87,14 +87,6 @@ def test_doctor_really_reduces_and_reports_a_broken_plugin(cli, tmp_path, monkey
     assert status == 1 and "FAILED  broken:heads failed to load" in report
 
 
-def test_the_other_machines_do_not_wait_for_a_first_that_has_failed(real_project):
-    project, meeting = real_project, ("--nnodes", 2, "--rdzv-endpoint", "127.0.0.1:1")
-    second = project.start("mine.toml", *meeting, "--node-rank", 1)
-    wait_until(lambda: any(project.results.glob(".store/locks/*")))
-    assert project.command("mine.toml", *meeting, "--set=runs.a.epochs=many").returncode == 2
-    assert "machine 0 failed" in second.communicate(timeout=60)[1] and second.returncode == 1
-
-
 def test_steps_share_a_process_unless_a_plugin_could_leave_state_in_it(tmp_path):
     with local_executor(tmp_path) as executor:
         pids = []

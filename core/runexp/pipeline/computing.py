@@ -19,8 +19,8 @@ from runexp.errors import RunError
 from runexp.evaluation.results import METRICS
 from runexp.execution.executor import Executor
 from runexp.execution.interruption import Interruption
-from runexp.execution.job import MEETING_SECONDS, Placement
-from runexp.pipeline.machines import Machines
+from runexp.execution.job import Placement
+from runexp.pipeline.machines import Follower, Leader
 from runexp.pipeline.planning import Experiment, Planned, library_version, other_libraries
 from runexp.pipeline.publishing import assess, publish
 from runexp.steps.base import Report, Step, Stored, Work
@@ -36,20 +36,22 @@ class Resources:
     placement: Placement
     stop: Interruption
     train_until: float | None = None
-    machines: Machines | None = None
+    # This machine's role, in a run over several.
+    machines: Leader | Follower | None = None
 
 
 def complete(experiment: Experiment, step: Step, resources: Resources) -> None:
     """Compute what the store lacks of the step, and show it in its folder."""
     planned = experiment.plan(step)
     assert planned is not None
-    if resources.placement.node_rank > 0:
+    role = resources.machines
+    if isinstance(role, Follower):
         with experiment.citing(step):
-            return _follow(experiment, planned, resources)
+            return _follow(experiment, planned, resources, role)
     with (
         experiment.store.lock(planned.fingerprint, step.name, resources.stop),
         experiment.citing(step),
-        resources.machines.sharing(planned.fingerprint) if resources.machines else nullcontext(),
+        role.computing(planned.fingerprint) if role else nullcontext(),
     ):
         if stored := experiment.find(planned):
             how = experiment.reuse(planned, stored)
@@ -65,24 +67,17 @@ def complete(experiment: Experiment, step: Step, resources: Resources) -> None:
     return None
 
 
-def _follow(experiment: Experiment, planned: Planned, resources: Resources) -> None:
+def _follow(experiment: Experiment, planned: Planned, resources: Resources, role: Follower) -> None:
     """On any machine but the first: lend it our processes, and wait until it has the result."""
-    store, name = experiment.store, planned.step.name
-    workspace, joined = store.workspace(planned.fingerprint), False
-    deadline = monotonic() + MEETING_SECONDS
+    name, joined = planned.step.name, False
+    workspace = experiment.store.workspace(planned.fingerprint)
     while not (stored := experiment.find(planned)) or planned.unpredicted(stored):
         resources.stop.check()
-        if resources.machines and resources.machines.first_gave_up(planned.fingerprint):
-            raise RunError("machine 0 failed or was stopped. Its own output says why.")
-        if not joined and workspace.ready.exists():
+        if role.poll(planned.fingerprint) and not joined:
             log.info("%s: joining machine 0", name)
-            resources.executor.join(workspace, resources.placement, resources.stop)
-            joined, deadline = True, monotonic() + MEETING_SECONDS
-        elif monotonic() > deadline:
-            raise RunError(
-                f"machine 0 did not get to this step in {MEETING_SECONDS // 60} minutes. Check "
-                f"that it runs the same command, and that {store.root} is on shared storage."
-            )
+            with role.watching(planned.fingerprint):
+                resources.executor.join(workspace, resources.placement, resources.stop)
+            joined = True
         sleep(0.2)
     experiment.results[name] = assess(experiment, planned, stored)
 
