@@ -172,7 +172,7 @@ def test_a_dash_is_standard_input(rules, cli, monkeypatch):
         ([["text", "a"], ["x", "y"]], ["out.jsonl", "--scores"], "columns of a table"),
         ([["text", "a"], ["x", "y"]], ["out.csv", "--threshold", "80"], "from 0 to 1"),
         ([["text", "a"], ["x", "y" * 40_000]], ["out.xlsx"], "32,767"),
-        ([["text", "a"], ["x", "y"]], ["in.csv"], "would overwrite"),
+        ([["text", "a"], ["x", "y"]], ["in.csv"], "would be lost"),
     ],
 )
 def test_wrong_input_leaves_no_file(rules, cli, tmp_path, rows, arguments, words):

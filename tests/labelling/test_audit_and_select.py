@@ -52,7 +52,7 @@ def test_without_folds_it_audits_dev_and_says_how_to_audit_train(project, cli):
     assert status == 0 and "folds=5" in notes and len(json.loads(out.read_bytes())) == 11
     assert 'value="$note"' in out.with_suffix(".config.xml").read_text()
     assert cli("audit", project.root, "-o", out)[0] == 2
-    assert "would overwrite" in cli("audit", project.step(), "-o", project.corpus / "train.jsonl")[2]
+    assert "would be lost" in cli("audit", project.step(), "-o", project.corpus / "train.jsonl")[2]
 
 
 def test_disputes_that_the_model_cannot_order_go_by_the_rest_of_the_gold():
@@ -88,7 +88,7 @@ def test_select_leaves_out_what_is_labelled_and_its_tasks_join_train(project, cl
     plan = cli("plan", project.manifest, f"--set=data.corrections={out}")
     assert "would run" in plan[1] and "has that id: 2" in plan[2]
     assert "test has that text: 1" in plan[2] and "or reviewed them: 1" in plan[2]
-    with pytest.raises(InputError, match="would overwrite"):
+    with pytest.raises(InputError, match="is the input too"):
         runexp.select(project.step(), pool, pool)
 
 
