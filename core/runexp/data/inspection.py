@@ -131,7 +131,7 @@ def _spread(lengths: Iterable[int]) -> dict[str, int] | None:
 def _faults(files: Sequence[_File]) -> Report:
     spellings = defaultdict(list)
     for label in labels_of(example for file in files for example in file.examples):
-        spellings[unicodedata.normalize("NFKC", label).strip().casefold()].append(label)
+        spellings[unicodedata.normalize("NFKC", label).strip().rstrip(".").casefold()].append(label)
     # For each text, where each of its labellings first stands.
     labellings: dict[str, dict[frozenset[Any], str]] = defaultdict(dict)
     for file in files:

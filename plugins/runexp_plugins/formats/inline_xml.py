@@ -49,6 +49,8 @@ class _Element:
     has_text: bool = False
     # Whether an attribute seems to label something.
     has_label: bool = False
+    # How many more of its texts have a space at an edge than have none.
+    padded: int = 0
     # Whether its text brings its own spacing: it has a space at an edge, or its script has none.
     is_spaced: bool = False
     # Whether it wraps the text between entities.
@@ -77,6 +79,8 @@ def claim(source: Source) -> Claim | None:
 
 def read(source: Source) -> Iterator[Example]:
     events = _choose_parser(source)
+    if events is _sgml_events:
+        source.note("this is not well-formed XML, and was read as SGML")
     tree = _survey(source, events)
     places = _choose_texts(source, tree)
     is_labelled = any(
@@ -170,6 +174,7 @@ def _survey(source: Source, events: Events) -> dict[Place, _Element]:
     for line, place, content in events(source):
         if isinstance(content, str):
             tree[place].has_text |= not content.isspace()
+            tree[place].padded += 1 if content != content.strip(" ") else -1
             tree[place].is_spaced |= content != content.strip(" ") or content > "\u2e80"
         elif content is None:
             previous = place
@@ -204,18 +209,22 @@ def _survey(source: Source, events: Events) -> dict[Place, _Element]:
 
 def _is_plain(tree: Mapping[Place, _Element], place: Place) -> bool:
     """By its name, or as it takes turns with entities in a parent that has no text of its own."""
-    name, element = place[-1], tree[place]
+    name, element, parent = place[-1], tree[place], tree[place[:-1]]
+    siblings = {other: tree[(*place[:-1], other)] for other in parent.children if other != name}
+    if parent.has_text or element.children or not siblings:
+        return False
     turns = {
         other.lower()
-        for other in element.follows - {name}
-        if name in tree[(*place[:-1], other)].follows and tree[(*place[:-1], other)].has_text
+        for other, sibling in siblings.items()
+        if other in element.follows and name in sibling.follows and sibling.has_text
     }
-    if tree[place[:-1]].has_text or element.children or len(tree[place[:-1]].children) < 2:
-        return False
-    if name.lower() == "text":
-        return bool(turns - _FIELDS) and element.is_spaced
-    is_other = not name.isupper() and name.lower() not in ANY_ENTITY | LAYOUT_ELEMENTS
-    return bool(_PLAIN.fullmatch(name) or (is_other and turns & ANY_ENTITY and element.is_spaced))
+    has_the_spaces = element.padded > 0 and all(s.padded <= 0 for s in siblings.values())
+    is_filler = name.lower() == "text" or (turns & ANY_ENTITY and not name.isupper())
+    return bool(_PLAIN.fullmatch(name)) or (
+        bool(turns - _FIELDS)
+        and name.lower() not in ANY_ENTITY | (LAYOUT_ELEMENTS - {"text"})
+        and (has_the_spaces or (bool(is_filler) and element.is_spaced))
+    )
 
 
 def _choose_texts(source: Source, tree: Mapping[Place, _Element]) -> set[Place]:
@@ -306,6 +315,8 @@ def _text(
     is_muc = any(name.lower() == "enamex" for place in tree for name in place[-1:])
     spans, opened, size = [], list[tuple[str | None, int]](), 0
     for line, place, content in events:
+        if place != root and place[-1] in ("DOCNO", "DOCID"):
+            continue
         if isinstance(content, str):
             # Where an element is all entities, each may have a line of its own.
             if place == root and not has_own_text and ("\n" in content or is_indent):

@@ -28,7 +28,8 @@ _SEARCHED = 2000
 _NAME = r"[^\W\d][\w-]{0,60}"
 _TAG = re.compile(
     rf"<START:(?P<start>{_NAME})> ?| ?<END>"
-    rf"|<(?P<close>/)?(?P<name>{_NAME})(?P<attributes>\s[^<>]{{0,500}}?)?(?P<empty>/)?>"
+    rf"|<(?:(?P<close>/|e_(?=\w+mex))|b_(?=\w+mex))?(?P<name>{_NAME})"
+    rf"(?P<attributes>\s[^<>]{{0,500}}?)?(?P<empty>/)?>"
 )
 _ATTRIBUTE = re.compile(r"""([\w-]+)\s*=\s*["']?([^"'\s]+)""")
 # WikiNER has a part of speech between the word and its tag.

@@ -48,6 +48,8 @@ def write(path, *examples, scheme="iob2"):
         ("#\thttp://a\t[2009]\n1\ta\tB-x\tO\n", "a", [(0, 1, "x")], "comment lines skipped: 1"),
         ("青\tB-x\n\tO\n川\tO\n", "青 川", [(0, 1, "x")], "empty tokens"),
         ("i O\nP O\na O\nd O\n手 B-x\n机 I-x\n", "iPad手机", [(4, 6, "x")], ""),
+        ("a O\nb O\n  O\nc B-x\n", "ab c", [(3, 4, "x")], ""),
+        ("a\tO\nb\tO\tB-x\nc\tO\n", "a b c", [(2, 3, "x")], "further tags"),
         ('{ O\n" O\n', '{ "', [], ""),
         ("O Go\nB-x Elm\nO I\n", "Go Elm I", [(3, 6, "x")], ""),
         ("O\tGo\nLOC\tElm\n", "Go Elm", [(3, 6, "LOC")], "no prefix"),

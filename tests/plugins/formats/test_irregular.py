@@ -33,6 +33,24 @@ def mentions(read):
         BOTH.replace("\t", "\tNN\t").replace("to\tNN", "to"),
         BOTH.replace("\t", " NN ").replace("to NN", "to"),
         f"###MEDLINE:95369245\n\n{FIRST}###MEDLINE:2\n{SECOND}",
+        BOTH.replace("to\t", "\tto\t"),
+        f"### Article 1\n{FIRST}### Article 2\n{SECOND}",
+        f"#ARTICLE\n\n{FIRST}\n-----\n\n{SECOND}",
+        f"#begin document (a)\n{BOTH}#end document\n",
+        f"0\t1\n{BOTH}",
+        f"TOKEN\tNE-MAIN\n{BOTH}".replace("B-", "").replace("I-", ""),
+        f"Word\tNE-MAIN\n{BOTH}".replace("\t", ","),
+        f"{FIRST} O\n{SECOND} O\n".replace("\t", " "),
+        f"{FIRST},,O\n{SECOND},,O\n".replace("\t", ",NN,"),
+        "No.\tTOKEN\tNE\n# a/b.jpg\n0\tGo\tO\n1\tto\tO\n2\tPort\tB-LOC\n3\tElm\tI-LOC\n"
+        "0\tAda\tB-PER\n1\tsings\tO\n",
+        "sentence,word,tag\n0,Go,O\n1,Ada,B-PER\n0,to,O\n1,sings,O\n0,Port,B-LOC\n0,Elm,I-LOC\n",
+        "doc_id,sent_id,word,tag\na,0,Go,O\na,0,to,O\na,0,Port,B-LOC\na,0,Elm,I-LOC\n"
+        "b,0,Ada,B-PER\nb,0,sings,O\n",
+        "<DOC>\n<DOCNO>1</DOCNO>\nGo to <LOC>Port Elm</LOC>\n</DOC>\n"
+        "<DOC>\n<DOCNO>2</DOCNO>\n<PER>Ada</PER> sings\n</DOC>\n",
+        '<c><d><t>Go to </t><N type="LOC">Port Elm</N></d><d><N type="PER">Ada</N><t> sings</t></d>'
+        "</c>",
         f"#doc1\n{FIRST}\n#doc2\n{SECOND}",
         f"# sent_id = 1\n{FIRST}# sent_id = 2\n{SECOND}",
         f"{FIRST}EOS\n{SECOND}EOS\n",
@@ -107,6 +125,12 @@ def test_labels_with_spaces(mentions, separator, header):
     ]
 
 
+def test_labels_with_spaces_and_no_outside(mentions):
+    assert mentions("12 B-No\nElm B-Street Name\nSt I-Street Name\n") == [
+        ("12 Elm St", [("12", "No"), ("Elm St", "Street Name")])
+    ]
+
+
 @pytest.mark.parametrize(
     ("content", "line"),
     [
@@ -128,6 +152,20 @@ def test_sentence_ids_that_start_again_are_new_sentences(mentions, warned, heade
     rows = "s0,Ada,B-PER\ns0,sings,O\ns1,It,O\ns1,rains,O\n"
     assert mentions(header + rows * 2) == [ADA, ("It rains", [])] * 2
     assert "sort the rows by sentence" in warned()
+
+
+@pytest.mark.parametrize(
+    "content", ["sentence_id,tag\n1,O\n1,B-x\n2,O\n", "sentence_id,word,tag\n1,,O\n1,,B-x\n"]
+)
+def test_a_table_that_lost_its_tokens_is_refused(read, content):
+    with pytest.raises(InputError, match="token"):
+        read(content)
+
+
+def test_offsets_in_scientific_notation(mentions):
+    assert mentions("text,start,end,label\nGo to Port Elm,6.00E+00,1.4e1,LOC\n") == [GO]
+    with pytest.raises(InputError, match="not a span"):
+        mentions("text,start,end,label\nGo to Port Elm,6,1.35e1,LOC\n")
 
 
 WEBANNO = (
@@ -164,7 +202,19 @@ def test_a_webanno_layer_with_no_features_is_the_label(mentions):
     assert mentions(content) == [("2 g salt", [("2 g", "Dose"), ("salt", "Drug")])]
 
 
-@pytest.mark.parametrize("damage", [("\tBank\tNN\t*[1]\tORG[1]\t_\t_\t", ""), ("\tBank", "\tBunk")])
+def test_blank_lines_mean_nothing_in_webanno(mentions):
+    assert mentions(WEBANNO.replace("\n", "\n \n")) == mentions(WEBANNO)
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        ("\tBank\tNN\t*[1]\tORG[1]\t_\t_\t", ""),
+        ("\tBank", "\tBunk"),
+        ("\tORG[1]\t", "\t\t"),
+        (WEBANNO[WEBANNO.index("1-4\t") :], ""),
+    ],
+)
 def test_a_webanno_fault_is_cited(read, damage):
     with pytest.raises(InputError, match="in:12: "):
         read(WEBANNO.replace(*damage))

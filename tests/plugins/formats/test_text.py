@@ -77,6 +77,7 @@ def test_the_extension_settles_addresses_with_commas(parse):
     [
         "Go to <LOC>Port Elm</LOC>",
         'Go to <ENAMEX TYPE="LOC">Port Elm</ENAMEX>',
+        'Go to <b_enamex TYPE="LOC">Port Elm<e_enamex>',
         "Go to <START:LOC> Port Elm <END>",
         "Go to [Port Elm](LOC)",
         'Go to [Port Elm]{"entity": "LOC", "role": "goal"}',

@@ -9,7 +9,7 @@ from itertools import islice, pairwise
 
 from runexp.api.formats import Claim, ReadOptions, Source, Spacing, setting, show
 from runexp_plugins.formats.conll import conllu, webanno
-from runexp_plugins.formats.conll.lines import MARKER, SETTING, Row, fit, is_break, split_row
+from runexp_plugins.formats.conll.lines import MARKER, Row, fit, is_break, split_row, width_of
 from runexp_plugins.formats.records.fields import TEXT, TOKENS
 from runexp_plugins.formats.tagging import (
     BARE,
@@ -31,6 +31,7 @@ MAX_COLUMNS = 64
 
 _TOKEN_HEADINGS = frozenset({*TOKENS, *TEXT, "char", "character", "form"})
 _HEADING = re.compile(r"(?i)((ner?|bio|iob|entity)[ _-]?)?(tags?|labels?|type)|ner|entity|标签")
+_ID_HEADING = re.compile(r"(?i)(sent|doc)[a-z]*[ _-]?(id|idx|no|#)")
 # What some corpora add to every token: WikiANN its language, and Weibo NER its place in its word.
 DECORATIONS = (re.compile(r"[a-z]{2,3}:(.+)"), re.compile(r"(.)\d{1,2}"))
 # Phrase types of the CoNLL-2000 and CoNLL-2003 chunk columns, English and German.
@@ -64,8 +65,10 @@ class Columns:
     decoration: re.Pattern[str] | None
     # The line that names the columns.
     header: str | None
-    # Whether a row with no token ends a sentence, in a file that has no blank lines.
-    breaks_at_empty: bool
+    # In a file that has no blank lines, the blank tokens that end a sentence, and whether one
+    # starts where the index does.
+    breaks: frozenset[str]
+    breaks_at_index: bool
 
 
 def _is_named(header: Row) -> bool:
@@ -78,20 +81,17 @@ def _is_header(first: Row, rows: Sequence[Row]) -> bool:
         return False
     if any(map(_HEADING.fullmatch, first)):
         return True
-    labels = {cell[2:] for row in rows for cell in row[1:] if looks_like_tag(cell)} - {""}
-    if len(first) < 2 or not labels or any(label in first[-1] for label in labels):
+    cells = {cell for row in rows for cell in row[1:]}
+    labels = {cell[2:] for cell in cells if looks_like_tag(cell)} - {""}
+    if len(first) < 2 or looks_like_tag(first[0]) or any(label in first[-1] for label in labels):
         return False
-    are_names = len(first[-1]) > 2 and first[0].isupper() == first[-1].isupper()
+    if _is_named(first) and "O" in cells and first[-1] not in cells:
+        return True
+    # Names are spelled alike, as a token and a label seldom are. pandas numbers them from 0.
+    are_names = len(first[-1]) > 1 and first[0].isupper() == first[-1].isupper()
+    are_names = are_names or first[-1] == "NE" or first[:2] == ["0", "1"]
     are_tagged = 10 * sum(any(map(looks_like_tag, row)) for row in rows) >= 8 * len(rows)
-    return (are_names or _is_named(first)) and are_tagged and not looks_like_tag(first[0])
-
-
-def _width(rows: Sequence[Row]) -> int:
-    """The commonest width. Entities' rows may be wider than the rest, so those with O decide."""
-    outside = [row for row in rows if "O" in row[1:]]
-    is_last = outside and 2 * sum(row[-1] == "O" for row in outside) > len(outside)
-    widths = Counter(map(len, outside if is_last and 10 * len(outside) > len(rows) else rows))
-    return max(widths, key=lambda width: (widths[width], width), default=1)
+    return are_names and are_tagged and bool(labels)
 
 
 class Sample:
@@ -106,7 +106,7 @@ class Sample:
         for line in lines:
             if is_break(line, separator) or line.startswith(DOCSTART) or MARKER.fullmatch(line):
                 blocks.append([])
-            elif SETTING.match(line) or (line.startswith("#") and not blocks[-1]):
+            elif line.startswith("#") and not (blocks[-1] and looks_like_tag(split(line)[-1])):
                 comments.append(line)
             else:
                 blocks[-1].append(line)
@@ -117,7 +117,7 @@ class Sample:
         if len(body) > 1 and _is_header(split(body[0]), list(map(split, body[1:2000]))):
             self.header = body.pop(0)
             blocks = [block for block in (blocks[0][1:], *blocks[1:]) if block]
-        self.width = _width(list(map(split, body)))
+        self.width = width_of(list(map(split, body)), self._has_tabs)
         fitted = cache(lambda line: fit(split(line), self.width, line)[0])
         self.sentences = [list(map(fitted, block)) for block in blocks]
         self.rows = [row for sentence in self.sentences for row in sentence]
@@ -203,7 +203,9 @@ class Sample:
         """Whether the first column counts the tokens."""
         numbers = [int(cell) for cell in self.column(0) if cell.isdecimal() and len(cell) < 10]
         steps = sum(after in (before + 1, 0, 1) for before, after in pairwise([0, *numbers]))
-        return self.width > 2 and 1 not in self.tags and steps > 0.9 * len(self.rows)
+        repeats = sum(before == after for before, after in pairwise(numbers))
+        is_count = steps > 0.9 * len(self.rows) and 2 * repeats < len(self.rows)
+        return self.width > 2 and 1 not in self.tags and is_count
 
     @cached_property
     def token(self) -> int:
@@ -231,14 +233,14 @@ class Sample:
         return max(fitting, key=runs.__getitem__, default=None)
 
     @cached_property
-    def breaks_at_empty(self) -> bool:
-        """In a few rows of an unspaced script, an empty token is more likely a lost space."""
+    def breaks(self) -> frozenset[str]:
+        """Among characters, or in an unspaced script, a space is a token, as is one empty cell."""
         tokens = self.column(self.token)
-        return (
-            len(self.sentences) == 1
-            and "" in tokens
-            and (not tokens[-1] or tokens.count("") > 1 or not Spacing([tokens]).unspaced)
-        )
+        if len(self.sentences) > 1 or not tokens:
+            return frozenset()
+        if max(tokens) < "\u0590" and max(map(len, tokens)) > 1:
+            return frozenset(["", " "])
+        return frozenset([""] if not tokens[-1] or tokens.count("") > 1 else [])
 
 
 def sample_of(lines: Sequence[str], options: ReadOptions) -> Sample:
@@ -307,6 +309,13 @@ def survey(source: Source) -> Columns | None:
     elif not tags or token in tags or max(token, *tags) >= width:
         lines = (n for n, text in source.lines() if len(split_row(text, sample.separator)) == width)
         raise source.error(next(lines), _why_no_tags(sample, bool(tags)))
+    header = split_row(sample.header or "", sample.separator)
+    if not options.token_column and _ID_HEADING.fullmatch("".join(header[token : token + 1])):
+        raise source.error(
+            None,
+            f"the header {show(header)} has no column of tokens. Add one, or give its number "
+            f"with {setting('token_column')}.",
+        )
     if tags:
         source.findings["tag_columns"] = ",".join(str(number + 1) for number in tags)
     names = {str(number): name for number, name in enumerate(options.label_names)}
@@ -324,7 +333,7 @@ def survey(source: Source) -> Columns | None:
     if decoration := _decoration(sample.column(token)):
         source.note(f"tokens such as {show(words[0][0])} were read without the mark that all have")
         words = [[undecorated(decoration, word) for word in sentence] for sentence in words]
-    if sample.header and not _is_named(split_row(sample.header, sample.separator)):
+    if sample.header and not _is_named(header):
         source.note(
             f"the line {show(sample.header)} was skipped as a header. If it is a token, give it a "
             "tag such as O or B-city",
@@ -345,7 +354,8 @@ def survey(source: Source) -> Columns | None:
         spacing=Spacing(words, options.joiner),
         decoration=decoration,
         header=sample.header,
-        breaks_at_empty=sample.breaks_at_empty,
+        breaks=sample.breaks,
+        breaks_at_index=indexed and len(sample.sentences) == 1 and sample.sentence is None,
     )
 
 

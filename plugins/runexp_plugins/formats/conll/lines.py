@@ -2,16 +2,24 @@
 
 import csv
 import re
+from collections import Counter
+from collections.abc import Sequence
+from itertools import pairwise
 
 from runexp_plugins.formats.tagging import USUAL
 
-# A line that only marks a boundary: MeCab's EOS, <s> or <doc id="1">, ###MEDLINE:1 or #doc1.
-MARKER = re.compile(r"(EOS|</?[^\W\d][^<>\t]*>|##+[^\s,;|]+|#[^\s,;|]*[\d:])[ \t]*")
-# A comment such as "# segment = 2", which may stand within a sentence.
-SETTING = re.compile(r"#+ ?[\w:.-]+ = ")
+# A line that only marks a boundary.
+MARKER = re.compile(
+    r"""(EOS | </?[^\W\d][^<>\t]*>          # MeCab's, and <s> or <doc id="1">
+    | \#\#+[^\s,;|]+ | \#[^\s,;|]*[\d:]     # ###MEDLINE:1 or #doc1
+    | \#[A-Z_]{3,} | \#(begin|end)\ doc.*
+    | [-=]{3,}(\ [^\t]*\ [-=]{3,})?)[ \t]*""",
+    re.VERBOSE,
+)
+DOUBLED = "lines with doubled separators"
 
-_LABELLED_TAG = re.compile(r"[BIESLUM]-\S+")
-_LABEL_WORD = re.compile(r"[^\W\d_]+([/'-][^\W\d_]+)*|[&/-]")
+_LABELLED_TAG = re.compile(r"[BIESLUM][-_]\S+")
+_LABEL_WORD = re.compile(r"\(?[^\W\d_]+([/'-][^\W\d_]+)*\)?|[&/-]")
 
 Row = list[str]
 
@@ -42,24 +50,40 @@ def _unquoted(fields: Row) -> Row:
     return fields
 
 
+def width_of(rows: Sequence[Row], has_tabs: bool) -> int:
+    """The commonest width. Entities' rows may be wider than the rest, so those with O decide."""
+    outside = [row for row in rows if "O" in row[1:]]
+    # With no O, labels with spaces show by what each I- tag repeats of the line above it.
+    if not has_tabs and all(row[1:] and _LABELLED_TAG.fullmatch(row[1]) for row in rows):
+        tails = [(one[2:], two[2:]) for one, two in pairwise(rows) if two[1][0] == "I" and two[2:]]
+        if tails and all(one == two and not USUAL.read(two[0]) for one, two in tails):
+            return 2
+    is_last = outside and 2 * sum(row[-1] == "O" for row in outside) > len(outside)
+    widths = Counter(map(len, outside if is_last and 10 * len(outside) > len(rows) else rows))
+    return max(widths, key=lambda width: (widths[width], width), default=1)
+
+
 def fit(row: Row, width: int, line: str) -> tuple[Row, str | None]:
     """The row in `width` cells and the repair that this took, or else the row as it was."""
     if len(row) == width or min(len(row), width) < 2:
         return row, None
     has_tabs = "\t" in line.strip()
-    if len(filled := [row[0], *filter(None, row[1:])]) == width:
-        return filled, "lines with doubled separators"
+    for filled in ([*filter(None, row)], [row[0], *filter(None, row[1:])]):
+        if len(filled) == width:
+            return filled, DOUBLED
+    if len(row) == width - 1 and row[0] in ",;|" and line.startswith(row[0] * 2):
+        return ["", "", *row[1:]], None
     head, tail = row[: width - 1], row[width - 1 :]
-    if tail and _LABELLED_TAG.fullmatch(tail[0]):
+    if tail and (_LABELLED_TAG.fullmatch(tail[0]) or (has_tabs and tail[0] == "O")):
         if all(cell == "O" or _LABELLED_TAG.fullmatch(cell) for cell in tail):
-            return [*head, "|".join(tail)], "lines with further tags, read as nested entities"
+            stack = "|".join(USUAL.read(cell) or cell for cell in tail if cell != "O")
+            return [*head, stack or "O"], "lines with further tags, read as nested entities"
         if not has_tabs and all(map(_LABEL_WORD.fullmatch, tail[1:])):
             return [*head, " ".join(tail)], "tags whose labels were read with their spaces"
-    if has_tabs and tail and (tail[0] == "O" or _LABELLED_TAG.fullmatch(tail[0])):
-        is_extra = not any(map(USUAL.read, tail[1:]))
-        return ([*head, tail[0]], "cells after the tag, skipped") if is_extra else (row, None)
+        if has_tabs and not any(map(USUAL.read, tail[1:])):
+            return [*head, tail[0]], "cells after the tag, skipped"
     # Between spaces, a surplus cell may be a part of the token, unless its script has no spaces.
-    is_whole = has_tabs or len(row) < width or (width > 2 and max(row[:2]) > "\u2e80")
+    is_whole = width > 2 and (has_tabs or len(row) < width or max(row[:2]) > "\u2e80")
     if is_whole and USUAL.read(row[-1]) and not any(map(_LABELLED_TAG.fullmatch, row[1:-1])):
         features = (row[:-1] + ["_"] * width)[: width - 1]
         return [*features, row[-1]], "lines with more or fewer columns, whose last is the tag"

@@ -15,17 +15,18 @@ from runexp_plugins.formats.conll.columns import (
     survey,
     undecorated,
 )
-from runexp_plugins.formats.conll.lines import MARKER, SETTING, fit, is_break, split_row
-from runexp_plugins.formats.tagging import BARE, RETURNING, USUAL, spans_of, tag_of
+from runexp_plugins.formats.conll.lines import DOUBLED, MARKER, fit, is_break, split_row
+from runexp_plugins.formats.tagging import BARE, RETURNING, USUAL, looks_like_tag, spans_of, tag_of
 
 # "#" and "#tag" are also tokens, so a line that fits the columns is never a comment.
 _COMMENT = re.compile(r"#\S*[ \t]+\S|#\S+=|##+$")
 # Nor is one that only has a wrong tag, unless its token would be a "#" and more words.
 _SURE_COMMENT = re.compile(r"#+ +\S[^\t]*\t|##+ \S")
+_SETTING = re.compile(r"#+ ?[\w:.-]+( = |=\S*$)")
 _REPEATED = "spans that stand in two tag columns, read once"
 _RELABELLED = "stretches that two tag columns label differently, read as a span of each"
 
-# A line's token, the name of its sentence, and its tags.
+# A line's token, the name of its sentence or else its index, and its tags.
 Cells = tuple[str, ...]
 
 
@@ -63,8 +64,7 @@ def _sentences(source: Source, columns: Columns) -> Iterator[tuple[int, str | No
         try:
             row, repair = ((), "header lines skipped") if line == columns.header else parse(line)
         except InputError as error:
-            is_sure = MARKER.fullmatch(line) or SETTING.match(line)
-            if not is_sure and (rows or not _is_comment(line, columns)):
+            if not _is_comment(line, columns, bool(rows)):
                 raise source.error(number, str(error)) from error
             row, repair = (), "comment lines skipped"
         if repair:
@@ -72,10 +72,11 @@ def _sentences(source: Source, columns: Columns) -> Iterator[tuple[int, str | No
         # HIPE's segments are printed lines, which an entity may cross.
         if not row and line.startswith("# segment"):
             continue
-        if rows and (not row or row[1] != rows[0][1]):
+        if rows and (not row or _starts_sentence(row, rows[-1], columns)):
             if rows[0][1] in named:
                 source.note(RETURNING, first, warn=True)
-            named.update(filter(None, [rows[0][1]]))
+            if columns.sentence is not None:
+                named.add(rows[0][1])
             yield first, document, rows
             rows = []
         if row:
@@ -85,9 +86,19 @@ def _sentences(source: Source, columns: Columns) -> Iterator[tuple[int, str | No
             document, documents = str(documents), documents + 1
 
 
-def _is_comment(line: str, columns: Columns) -> bool:
-    fits = "\t" in line and len(split_row(line)) == columns.width and not columns.indexed
-    return bool(_SURE_COMMENT.match(line) or (_COMMENT.match(line) and not fits))
+def _is_comment(line: str, columns: Columns, is_in_sentence: bool) -> bool:
+    """Of a line that does not parse. Within a sentence, it must not resemble a token's."""
+    fields = split_row(line)
+    fits = len(fields) == columns.width and not columns.indexed
+    if MARKER.fullmatch(line) or _SETTING.match(line):
+        return True
+    if is_in_sentence and (fits or looks_like_tag(fields[-1])):
+        return False
+    return bool(_SURE_COMMENT.match(line) or (_COMMENT.match(line) and not (fits and "\t" in line)))
+
+
+def _starts_sentence(row: Cells, previous: Cells, columns: Columns) -> bool:
+    return float(row[1]) <= float(previous[1]) if columns.breaks_at_index else row[1] != previous[1]
 
 
 def _parse(columns: Columns, names: Sequence[str], line: str) -> tuple[Cells, str | None]:
@@ -101,16 +112,18 @@ def _parse(columns: Columns, names: Sequence[str], line: str) -> tuple[Cells, st
         fields = [" ", *fields]
     if len(fields) == columns.token == columns.width - 1 and line[-1] == " ":
         fields = [*fields, " "]
-    repair = None
-    # A short line may have lost its token, unless that comes first.
-    if max(columns.tags, default=0) == columns.width - 1 and (
-        len(fields) > columns.width or not (columns.token or columns.width - 2 in columns.tags)
-    ):
-        fields, repair = fit(fields, columns.width, line)
+    fitted, repair = fit(fields, columns.width, line)
+    # A short line may have lost its token, unless that comes first, or one of two tags.
+    is_short = len(fields) < columns.width and (columns.token or columns.width - 2 in columns.tags)
+    if repair == DOUBLED or (columns.width - 1 in columns.tags and not is_short):
+        fields = fitted
+    else:
+        repair = None
     _check_shape(columns, line, fields)
-    sentence = "" if columns.sentence is None else fields[columns.sentence]
+    named_by = 0 if columns.breaks_at_index else columns.sentence
+    sentence = "" if named_by is None else fields[named_by]
     row = [undecorated(columns.decoration, fields[columns.token]), sentence]
-    if not row[0] and columns.breaks_at_empty and fields[max(columns.tags, default=0)] == "O":
+    if row[0] in columns.breaks and fields[max(columns.tags, default=0)] == "O":
         return (), "rows with an empty token, read as the ends of sentences"
     if not row[0]:
         row[0], repair = " ", "empty tokens read as a space"

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import groupby, takewhile
+from itertools import groupby
 
 from runexp.api import Example, Span
 from runexp.api.formats import Source, setting, show
@@ -23,21 +23,30 @@ Lines = Sequence[tuple[int, str]]
 def read(source: Source) -> Iterator[Example]:
     """A sentence is a record."""
     columns = _label_columns(source)
-    for _, group in groupby(source.lines(), key=lambda line: not line[1].strip()):
-        lines = [(number, line) for number, line in group if line.strip()]
-        if rows := [(number, line) for number, line in lines if line[0] != "#"]:
-            texts = [line[6:].rstrip("\t") for _, line in lines if line.startswith("#Text=")]
-            text = "\n".join(texts) or " ".join(
-                row[4] for _, line in rows if (row := _TOKEN.fullmatch(line)) and not row[1]
-            )
-            yield _sentence(source, _unescaped(text), rows, columns)
+    for texts, rows in _blocks(source):
+        words = (row[4] for _, line in rows if (row := _TOKEN.fullmatch(line)) and not row[1])
+        yield _sentence(source, _unescaped("\n".join(texts) or " ".join(words)), rows, columns)
+
+
+def _blocks(source: Source) -> Iterator[tuple[list[str], Lines]]:
+    """Each sentence's lines of text, and its numbered lines of tokens."""
+    texts: list[str] = []
+    lines = (item for item in source.lines() if item[1].strip())
+    for sentence, group in groupby(lines, key=lambda item: re.split("[-#]", item[1])[0]):
+        if sentence:
+            yield texts, list(group)
+            texts = []
+        else:
+            texts = [line[6:].rstrip("\t") for _, line in group if line.startswith("#Text=")]
+    if texts:
+        raise source.error(None, "the last #Text has no tokens. Export the file again.")
 
 
 def _label_columns(source: Source) -> dict[int, str]:
     """The columns to read, from 0, each with the name of its layer."""
     source.findings["dialect"] = "webanno"
-    columns, layers, column = {}, {}, 3
-    for line in takewhile(lambda line: line.startswith("#T_"), source.head[1:]):
+    columns, layers, column = dict[int, str](), dict[int, str](), 3
+    for line in (line for line in source.head if line.startswith("#T_")):
         layer, *features = line[6:].rstrip().split("|")
         name, numbered = layer.rpartition(".")[2], dict(enumerate(features or [""], column))
         layers |= dict.fromkeys(numbered, name)
@@ -68,7 +77,8 @@ def _sentence(source: Source, text: str, rows: Lines, columns: Mapping[int, str]
     origin, token = 0, b""
     for number, line in rows:
         row, cells = _TOKEN.fullmatch(line), line.split("\t")
-        if not row or len(cells) <= max(columns, default=0) or (row[1] and not tokens):
+        is_whole = len(cells) > max(columns, default=0) and all(cells[at] for at in columns)
+        if not row or not is_whole or (row[1] and not tokens):
             raise source.error(
                 number,
                 f"{show(line)} is not a line of WebAnno TSV. Give the token's number, offsets and "
@@ -96,6 +106,8 @@ def _sentence(source: Source, text: str, rows: Lines, columns: Mapping[int, str]
                     first, last, _ = spans.get(key, (start, 0, ""))
                     label = layer if value == "*" else _unescaped(value)
                     spans[key] = min(first, start), max(last, start + len(word)), label
+    if rest := text[tokens[-1][1] if tokens else 0 :].strip():
+        raise source.error(rows[-1][0], f"{show(rest)} in #Text has no tokens. Add their lines.")
     found = tuple(Span(*key) for key in sorted(set(spans.values()))) if columns else None
     return Example("", text, found, tokens=tuple(tokens), line=rows[0][0])
 

@@ -97,6 +97,7 @@ BY_FIELD = {"label": DOCCANO, "labels": DOCCANO, "ner": Dialect("triples", ends=
 _TRIPLES = Dialect("spacy")
 
 _WHOLE = re.compile(r"\s*-?\d{1,12}(\.0*)?\s*")
+_NUMBER = re.compile(r"\s*-?\d{1,12}(\.\d*)?([eE]\+?0?\d)?\s*")
 # A key such as tag_name, entityClass or ne_type, as `_bare` spells it.
 _ANY_LABEL = re.compile(r".*(label|tag|type|class|category)(name)?")
 # Letters and digits of the scripts below Hebrew, whose names have no particles attached.
@@ -135,7 +136,8 @@ def shape_of(keys: tuple[str, ...]) -> Shape | None:
             and "entity" not in keys
         ):
             labels = labels or unusual
-        if dialect is PIPELINE and ("word" not in keys or {"label", "type", "tag"} & {*keys}):
+        is_pipeline = "word" in keys or ("score" in keys and not {"text", "value"} & {*keys})
+        if dialect is PIPELINE and (not is_pipeline or {*LABEL_KEYS} & {*keys} - {"entity_group"}):
             continue
         # "label" comes first, so an object that has both is not Label Studio's.
         if dialect is LABEL_STUDIO and "label" in keys:
@@ -229,7 +231,7 @@ def _from_pieces(pieces: list[dict[str, Any]], text: str, names: Sequence[str]) 
             or (
                 last.label == piece.label
                 and not text[last.end : piece.start].strip()
-                and ((is_open and prefix in "IMEL") or str(item["word"]).startswith("##"))
+                and ((is_open and prefix in "IMEL") or str(item.get("word")).startswith("##"))
             )
         ):
             scores = [score for score in (last.score, piece.score) if type(score) is float]
@@ -367,7 +369,7 @@ def _from_table(table: Mapping[str, Any], text: str) -> Iterator[RawSpan]:
 def _raw(item: Any, dialect: Dialect, start: Any, end: Any, label: Any, mention: Any) -> RawSpan:
     if type(start) is not int or type(end) is not int:
         # Spreadsheets and pandas turn whole numbers into strings and floats.
-        if not (_WHOLE.fullmatch(str(start)) and _WHOLE.fullmatch(str(end))):
+        if not all(_NUMBER.fullmatch(str(n)) and float(n).is_integer() for n in (start, end)):
             raise _not_a_span(item)
         start, end = int(float(start)), int(float(end))
     if isinstance(label, str) and dialect is not NATIVE:

@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import chain, islice, pairwise, zip_longest
+from itertools import chain, groupby, islice, zip_longest
+from operator import itemgetter
 from typing import NamedTuple
 
 from runexp.api import Example
@@ -10,7 +11,16 @@ from runexp.api.formats import Claim, ReadOptions, Source, setting, show, sugges
 from runexp_plugins.formats import tagging
 from runexp_plugins.formats.records import read_records
 from runexp_plugins.formats.records.dialects import OBJECTS
-from runexp_plugins.formats.records.fields import IDS, SPANS, TEXT, TOKENS, Record, find, plain
+from runexp_plugins.formats.records.fields import (
+    IDS,
+    SPANS,
+    SYNTAX,
+    TEXT,
+    TOKENS,
+    Record,
+    find,
+    plain,
+)
 from runexp_plugins.formats.tagging import RETURNING, looks_like_tag
 
 # The header is sought among this many rows, and checked against this many.
@@ -137,6 +147,9 @@ def _token_columns(
     names = rows[0]
     word = find(names, ["token", "word", "tokens", "words", plain(options.text_field or "")])
     tag = find(names, [plain(options.spans_field or ""), *SPANS, "ner_tag"])
+    if not tag and not options.spans_field:
+        tagged = [n for n in names if all(looks_like_tag(row.get(n, "")) for row in rows)]
+        tag = min(tagged, key=lambda name: bool(SYNTAX.search(plain(name))), default=None)
     if not (word and tag) or options.class_field:
         return None
     tags = [row.get(tag, "").strip() for row in rows]
@@ -162,13 +175,21 @@ def _sentences(source: Source, rows: Records, word: str, tag: str, sentence: str
     head = list(islice(rows, SURVEY_TOKENS))
     for other in sorted(head[0][1].keys() - {word, tag, sentence}):
         source.note(f'the column "{other}" was skipped')
+    if not any(row.get(word) for _, row in head):
+        raise source.error(head[0][0], f'the column "{word}" is empty. Give each row its token.')
+    document = find(head[0][1], ["doc_id", "document_id", "doc", "document"])
+    if not all(row.get(document or "") for _, row in head if row):
+        document = None
+
+    def name_of(row: Record) -> str:
+        """Each document may number its sentences from the start."""
+        return (name := row.get(sentence or "", "")) and f"{row.get(document or '')}:{name}"
+
     rows = chain(head, rows)
-    if sentence and _are_interleaved([row for _, row in head if row], tag, sentence):
+    if _are_interleaved([(name_of(row), row[word], row[tag]) for _, row in head if row]):
         source.note("the rows of some sentences lie apart, and were gathered by their ids")
         order: dict[str, int] = {}
-        rows = iter(
-            sorted(rows, key=lambda r: order.setdefault(r[1].get(sentence, ""), len(order)))
-        )
+        rows = iter(sorted(rows, key=lambda r: order.setdefault(name_of(r[1]), len(order))))
     breaks_at_empty = not sentence and all(row for _, row in head[:-1])
     tokens: list[str] = []
     tags: list[str] = []
@@ -179,7 +200,7 @@ def _sentences(source: Source, rows: Records, word: str, tag: str, sentence: str
         if breaks_at_empty and row and not row[word] and row[tag].strip() == "O":
             source.note("rows with an empty token, read as the ends of sentences", line)
             row = {}
-        name = row.get(sentence or "") or current
+        name = name_of(row) or current
         if tokens and (name != current if sentence else not row):
             yield first, dict(zip(keys, (tokens, tags), strict=True))
             tokens, tags = [], []
@@ -194,16 +215,19 @@ def _sentences(source: Source, rows: Records, word: str, tag: str, sentence: str
         yield first, dict(zip(keys, (tokens, tags), strict=True))
 
 
-def _are_interleaved(rows: Sequence[Record], tag: str, sentence: str) -> bool:
-    """Whether a sentence's id comes back in the middle of an entity, and so is not just reused."""
-    last: dict[str, str] = {}
-    for before, row in pairwise([{}, *rows]):
-        name, now = row.get(sentence), row[tag]
+def _are_interleaved(rows: Sequence[tuple[str, str, str]]) -> bool:
+    """Whether a sentence's id comes back in mid-entity, or in lower case after a capital."""
+    runs: dict[str, list[tuple[str, str, str]]] = {}
+    for name, group in groupby(rows, key=itemgetter(0)):
+        run = list(group)
         if not name:
             return False
-        if name != before.get(sentence) and now[:2] == "I-" and last.get(name) == f"B{now[1:]}":
-            return True
-        last[name] = now
+        if before := runs.get(name):
+            _, token, tag = run[0]
+            continues = tag[:2] == "I-" and before[-1][2] == f"B{tag[1:]}"
+            if continues or (token.islower() and before[0][1].istitle()):
+                return True
+        runs[name] = run
     return False
 
 
