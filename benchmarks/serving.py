@@ -1,6 +1,7 @@
 """How fast `runexp serve` answers beside `runexp predict`, and how much memory each holds.
 
 python benchmarks/serving.py speed MODEL FILE [--clients 32] [--requests 100000]
+python benchmarks/serving.py wait MODEL FILE
 python benchmarks/serving.py memory MODEL FILE [--rows 100000]
 
 The texts of FILE are repeated as needed. Memory is read from Linux's accounts.
@@ -29,6 +30,7 @@ from runexp.data.files import read_examples
 from runexp.data.native import to_record
 
 COMMAND = (sys.executable, "-m", "runexp")
+LONG_CHARACTERS = 99_000
 
 
 async def _client(port: int, texts: Iterator[str], answers: list[tuple[float, str, bytes]]) -> None:
@@ -90,6 +92,40 @@ def speed(model: Path, texts: Sequence[str], clients: int, requests: int) -> dic
     }
 
 
+def wait(model: Path, texts: Sequence[str]) -> dict[str, float]:
+    """The server's CPU seconds for which one text waits, again and again, behind a long one."""
+    long = " ".join(islice(cycle(texts), LONG_CHARACTERS))[:LONG_CHARACTERS]
+    answers, waits = list[tuple[float, str, bytes]](), list[float]()
+
+    def used() -> float:
+        return float(sum(psutil.Process(server.pid).cpu_times()[:2]))
+
+    async def ask() -> None:
+        first = asyncio.create_task(_client(port, iter([long]), answers))
+        await asyncio.sleep(0.05)
+        while not first.done():
+            before = used()
+            await _client(port, iter(texts[:1]), [])
+            waits.append(used() - before)
+
+    line = [*COMMAND, "serve", str(model), "--port=0"]
+    with subprocess.Popen(line, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            assert server.stderr is not None
+            port = int(server.stderr.readline().rpartition(":")[2])
+            asyncio.run(ask())
+        finally:
+            server.terminate()
+    expected = to_record(runexp.load(model).predict([long])[0])
+    return {
+        "median wait, CPU s": statistics.median(waits),
+        "longest wait, CPU s": max(waits),
+        "requests": len(waits),
+        "long text's spans": len(expected["spans"]),
+        "equal to predict's": json.loads(answers[0][2])["results"] == [expected],
+    }
+
+
 def memory(model: Path, texts: Sequence[str], rows: int) -> dict[str, float]:
     peaks = {}
     for number in (rows, 10 * rows):
@@ -108,7 +144,7 @@ def memory(model: Path, texts: Sequence[str], rows: int) -> dict[str, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("measure", choices=["speed", "memory"])
+    parser.add_argument("measure", choices=["speed", "wait", "memory"])
     parser.add_argument("model", type=Path)
     parser.add_argument("file", type=Path)
     for name, default in {"clients": 32, "requests": 100_000, "rows": 100_000}.items():
@@ -117,6 +153,8 @@ def main() -> None:
     texts = [example.text for example in read_examples(given.file, installed().formats())]
     if given.measure == "speed":
         figures = speed(given.model, texts, given.clients, given.requests)
+    elif given.measure == "wait":
+        figures = wait(given.model, texts)
     else:
         figures = memory(given.model, texts, given.rows)
     print(json.dumps({name: round(value, 2) for name, value in figures.items()}))

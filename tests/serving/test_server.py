@@ -7,17 +7,20 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 
 import psutil
 import pytest
+import uvicorn
 
 import runexp
 import tiny
 from project import wait_until
 from runexp.data.native import to_record
-from runexp.inference.predictor import Model
+from runexp.inference.predictor import Model, Predictor
+from runexp.serving import server as serving
 from runexp.serving.batching import BATCH_CHARACTERS, Batcher
 
 TEXTS = ["", "Bo 🙂 left 青川市", *(record["text"] for record in tiny.records(30, 7))]
@@ -58,7 +61,7 @@ def ask(port, body=None, path="/predict", **headers):
         connection.request("GET" if body is None else "POST", path, sent, headers)
         answer = connection.getresponse()
         content = answer.read().decode()
-    return answer.status, content if path == "/" else json.loads(content)
+    return answer.status, content if path in ("/", "/docs") else json.loads(content)
 
 
 def spans_of(record):
@@ -106,6 +109,13 @@ def test_it_listens_on_loopback_and_describes_itself(server):
     assert "413" in ask(port, path="/openapi.json")[1]["paths"]["/predict"]["post"]["responses"]
     page = ask(port, path="/")[1]
     assert "<textarea" in page and "://" not in page and "innerHTML" not in page
+    assert "old/onnx" in page and "<mark>LOC</mark> <mark>PER</mark>" in page
+
+
+def test_the_docs_describe_the_api_and_load_nothing(server):
+    status, page = ask(server[1], path="/docs")
+    assert status == 200 and not any(tag in page for tag in ("<script", "src=", 'href="http'))
+    assert all(words in page for words in ("POST /predict", "Over 40 texts", "list of FoundSpan"))
 
 
 def test_a_port_in_use_is_wrong_input(server, rules, cli):
@@ -130,6 +140,8 @@ def test_a_full_queue_gets_503_and_sigterm_finishes_what_is_in_hand(tmp_path):
 
 
 class Picky(Model):
+    labels = ("<i>",)
+
     def __init__(self):
         self.batches = []
 
@@ -137,6 +149,8 @@ class Picky(Model):
         self.batches.append(texts := [example.text for example in examples])
         if "bad" in texts:
             raise runexp.InputError("a bad text")
+        if "bug" in texts:
+            raise KeyError("a plugin's own words")
         return examples
 
 
@@ -159,3 +173,109 @@ def test_a_small_request_does_not_wait_for_all_of_a_large_one():
     (large, _), batches = together(["x" * (BATCH_CHARACTERS // 2)] * 9, ["small"])
     assert "small" in batches[0] and len(batches) > 3
     assert [example.id for example in large] == list(map(str, range(9)))
+
+
+LONG = " ".join(TEXTS)
+
+
+class Gate:
+    """Logs each batch of windows as "long" or "short", and holds the first until it is opened."""
+
+    def __init__(self, monkeypatch):
+        self.log, self.opened = [], threading.Event()
+        monkeypatch.setattr("runexp.serving.batching.BATCH_CHARACTERS", 200)
+        initialise = Predictor.__post_init__
+
+        def watch(predictor):
+            initialise(predictor)
+            score = predictor.scorer
+
+            def scorer(windows):
+                self.log.append("short" if "".join(windows[0].pieces).strip() == "Bo" else "long")
+                assert self.opened.wait(60)
+                return score(windows)
+
+            predictor.scorer, predictor._splitter.positions = scorer, 64
+
+        monkeypatch.setattr(Predictor, "__post_init__", watch)
+
+
+@pytest.mark.parametrize("name", ["onnx", "vote"])
+def test_a_short_text_goes_between_the_windows_of_a_long_one(released, monkeypatch, name):
+    gate, model = Gate(monkeypatch), runexp.load(released / name, max_length=64)
+
+    async def send():
+        batcher = Batcher(model)
+        long = asyncio.create_task(batcher.predict([LONG]))
+        await asyncio.to_thread(wait_until, lambda: gate.log)
+        short = asyncio.create_task(batcher.predict(["Bo"]))
+        await asyncio.to_thread(wait_until, lambda: len(batcher._turn.queue) == 2)
+        gate.opened.set()
+        return await long + await short
+
+    answers = asyncio.run(send())
+    assert gate.log[:2] == ["long", "short"] and gate.log.count("long") > 2
+    assert answers == model.predict([LONG]) + model.predict(["Bo"]) and answers[0].spans
+
+
+def test_long_and_short_texts_of_one_request_keep_their_order():
+    texts = ["a", "b" * (BATCH_CHARACTERS + 1), "c", "d" * (BATCH_CHARACTERS + 1)]
+    assert [example.text for example in together(texts)[0][0]] == texts
+
+
+@contextmanager
+def in_thread(model, max_requests=8):
+    app = serving._app(model, "<u>", 100, 100_000, max_requests)
+    running = uvicorn.Server(serving._config(app))
+    with serving._listen("127.0.0.1", 0) as listener, ThreadPoolExecutor(1) as thread:
+        stopped = thread.submit(running.run, [listener])
+        try:
+            yield listener.getsockname()[1]
+        finally:
+            running.should_exit = True
+            stopped.result(60)
+
+
+@pytest.mark.parametrize("texts", [[LONG], [LONG[:200]] * 9], ids=["long", "many"])
+def test_the_work_of_a_client_that_has_gone_is_dropped(released, monkeypatch, texts):
+    gate, model = Gate(monkeypatch), runexp.load(released / "onnx", max_length=64)
+    with in_thread(model, max_requests=1) as port:
+        with closing(http.client.HTTPConnection("127.0.0.1", port)) as leaving:
+            leaving.request("POST", "/predict", json.dumps({"texts": texts}))
+            wait_until(lambda: gate.log)
+        wait_until(lambda: ask(port, {"texts": []})[0] == 200, 30)
+        gate.opened.set()
+        assert ask(port, {"texts": ["Bo"]})[0] == 200
+    served = gate.log.count("long")
+    gate.log.clear()
+    model.predict(texts[:1])
+    # The batch that had begun is finished: one of windows, or one of short texts.
+    assert served == (1 if texts == [LONG] else gate.log.count("long"))
+
+
+HEALTH = b"GET /health HTTP/1.1\r\nHost: here\r\n"
+
+
+@pytest.mark.parametrize(
+    "sent", [b"", HEALTH, HEALTH + b"\r\n" + HEALTH], ids=["none", "half", "next"]
+)
+def test_a_connection_with_unfinished_headers_is_closed(monkeypatch, sent):
+    monkeypatch.setattr(serving, "UPLOAD_SECONDS", 0.2)
+    with in_thread(Picky()) as port, socket.create_connection(("127.0.0.1", port), 60) as client:
+        client.sendall(sent)
+        if b"\r\n\r\n" in sent:
+            first = http.client.HTTPResponse(client)
+            first.begin()
+            assert first.status == 200 and first.read()
+            # Any byte stops uvicorn's own timer for idle connections.
+            client.sendall(b"X")
+        assert client.recv(1000) == b""
+
+
+def test_a_failure_of_the_model_is_a_500_in_words_and_labels_stay_text(caplog):
+    with in_thread(Picky()) as port:
+        status, answer = ask(port, {"texts": ["bug"]})
+        page = ask(port, path="/")[1]
+    assert status == 500 and "server's log" in answer["detail"]
+    assert "a plugin's own words" in caplog.text
+    assert "&lt;i&gt;" in page and "&lt;u&gt;" in page

@@ -5,6 +5,7 @@ import sys
 from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -15,11 +16,11 @@ from runexp.api.registry import PluginFile
 from runexp.data.highlighting import Examples
 from runexp.data.records import Example, Span, name_mentions
 from runexp.errors import InputError
-from runexp.inference.calibration import DIGITS, Calibration, at_threshold
-from runexp.inference.columns import Finds, Layout, check_score, predict_frame
+from runexp.inference.calibration import DIGITS, Calibration, at_threshold, check_threshold
+from runexp.inference.columns import Finds, Layout, predict_frame
 from runexp.inference.splitting import Splitter
 from runexp.text.decoders import Decoder
-from runexp.text.merging import in_reading_order, resolve_conflicts
+from runexp.text.merging import NEAR_MISS, in_reading_order, resolve_conflicts
 from runexp.text.schemas import Schema, parse_schema
 from runexp.text.windows import Query, Window, Windower
 
@@ -38,6 +39,10 @@ CHUNK_RECORDS = 8192
 BATCH_POSITIONS = 1024
 TOKENS_IN_POSITION = 4
 
+# Called before each batch of windows, in every member of a vote. The server sets it in the thread
+# of a long text, to let other requests run.
+before_batch: ContextVar[Callable[[], None]] = ContextVar("before_batch", default=lambda: None)
+
 _T = TypeVar("_T")
 
 
@@ -50,6 +55,8 @@ class Model(ABC):
     _finds: Finds = "entities"
     # Whether its spans may lie within one another.
     _nested = False
+    # Spans that score less may be left out.
+    _score_floor = NEAR_MISS
     # What `runexp.load` was given.
     _threshold: float | None = None
     _plugin_files: Sequence[PluginFile] = ()
@@ -101,8 +108,8 @@ class Model(ABC):
         self, examples: Iterable[Example], *, schema: Any = None, threshold: float | None = None
     ) -> Iterator[Example]:
         """Each example with predicted spans in place of its own, in order, in bounded memory."""
+        check_threshold(threshold, self._score_floor)
         threshold = self._threshold if threshold is None else threshold
-        check_score("the threshold", threshold)
         model = self if schema is None else self._asking(parse_schema(schema))
         chunks = _chunks(examples, lambda example: len(example.text))
         labelled = (example for chunk in chunks for example in model._label(chunk))
@@ -170,6 +177,8 @@ class Predictor(Model):
             self._finds = "classes"
         elif any(getattr(self.decoder, "schema", {}).values()):
             self._finds = "relations"
+        if self.calibration:
+            self._score_floor = self.calibration.floor
         self._splitter = Splitter(None, self.batch_positions, self._size, self.most_padding)
 
     def _size(self, window: Window) -> int:
@@ -238,6 +247,7 @@ class Predictor(Model):
         """What the decoder reads in each window's scores."""
 
         def read(places: list[int]) -> Iterator[Any]:
+            before_batch.get()()
             batch = [windows[place] for place in places]
             logits, transitions = self.scorer(batch)
             for window, row in zip(batch, logits, strict=True):

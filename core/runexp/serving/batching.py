@@ -1,23 +1,51 @@
-"""One model shared by many requests, whose texts go through it together."""
+"""One model shared by many requests, which take turns at it.
+
+Short texts from all requests are predicted together. A long text is predicted in a thread of its
+own, which lets the others run before each batch of its windows. One thread runs at a time.
+"""
 
 import asyncio
+import threading
 from collections import deque
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 from runexp.data.records import Example
-from runexp.inference.predictor import Model
+from runexp.inference.predictor import Model, before_batch
 
-# A batch closes at this many characters, so a large request holds the others up only so long.
+# A batch of texts closes at this many characters, and a text with more counts as long.
 BATCH_CHARACTERS = 4000
+# Further long texts wait, which bounds the memory and the number of turns before a short text's.
+LONG_TEXTS_AT_ONCE = 8
 
 
-@dataclass
+class _FairLock:
+    """A lock that threads get in the order in which they asked, unlike `threading.Lock`."""
+
+    def __init__(self) -> None:
+        self.queue: deque[int] = deque()
+        self._changed = threading.Condition()
+
+    def acquire(self) -> None:
+        with self._changed:
+            self.queue.append(thread := threading.get_ident())
+            self._changed.wait_for(lambda: self.queue[0] == thread)
+
+    def release(self) -> None:
+        with self._changed:
+            self.queue.popleft()
+            self._changed.notify_all()
+
+
+@dataclass(eq=False)
 class _Request:
     waiting: deque[Example]
     answer: "asyncio.Future[list[Example]]"
     done: list[Example] = field(default_factory=list)
+
+
+_Batch = Sequence[tuple[_Request, Example]]
 
 
 class Batcher:
@@ -26,24 +54,57 @@ class Batcher:
     def __init__(self, model: Model) -> None:
         self._model = model
         self._requests: deque[_Request] = deque()
-        self._thread = ThreadPoolExecutor(1, "runexp-model")
         self._task: asyncio.Task[None] | None = None
+        self._turn = _FairLock()
+        self._short_thread = ThreadPoolExecutor(1, "runexp-short")
+        self._long_threads = ThreadPoolExecutor(LONG_TEXTS_AT_ONCE, "runexp-long")
 
     async def predict(self, texts: Sequence[str]) -> list[Example]:
-        if not texts:
+        """A result for each text. Cancelling this drops the work that remains."""
+        examples = [Example(str(at), text) for at, text in enumerate(texts)]
+        results = await self._predict_short([e for e in examples if not _is_long(e)])
+        results += [await self._predict_long(example) for example in filter(_is_long, examples)]
+        return sorted(results, key=lambda example: int(example.id))
+
+    async def _predict_long(self, example: Example) -> Example:
+        dropped = threading.Event()
+
+        def give_way() -> None:
+            self._turn.release()
+            self._turn.acquire()
+            if dropped.is_set():
+                raise CancelledError
+
+        def run() -> Example:
+            before_batch.set(give_way)
+            return self._run([example])[0]
+
+        try:
+            return await asyncio.wrap_future(self._long_threads.submit(run))
+        finally:
+            dropped.set()
+
+    async def _predict_short(self, examples: Sequence[Example]) -> list[Example]:
+        if not examples:
             return []
-        examples = deque(Example(str(at), text) for at, text in enumerate(texts))
-        request = _Request(examples, asyncio.get_running_loop().create_future())
+        request = _Request(deque(examples), asyncio.get_running_loop().create_future())
         self._requests.append(request)
         if self._task is None or self._task.done():
             self._task = asyncio.create_task(self._work())
         return await request.answer
 
+    def _run(self, examples: Sequence[Example]) -> list[Example]:
+        self._turn.acquire()
+        try:
+            return list(self._model.stream(examples))
+        finally:
+            self._turn.release()
+
     async def _work(self) -> None:
         while batch := self._next_batch():
             await self._answer(batch)
 
-    def _next_batch(self) -> list[tuple[_Request, Example]]:
+    def _next_batch(self) -> _Batch:
         batch, size = [], 0
         while self._requests and size < BATCH_CHARACTERS:
             request = self._requests.popleft()
@@ -53,13 +114,12 @@ class Batcher:
                 self._requests.extend([request] if request.waiting else [])
         return batch
 
-    async def _answer(self, batch: Sequence[tuple[_Request, Example]]) -> None:
+    async def _answer(self, batch: _Batch) -> None:
+        examples = [example for _, example in batch]
         try:
-            results = await asyncio.get_running_loop().run_in_executor(
-                self._thread, lambda: list(self._model.stream(example for _, example in batch))
-            )
+            results = await asyncio.wrap_future(self._short_thread.submit(self._run, examples))
         except Exception as error:  # Any plugin may fail. Only the request at fault is told.
-            owners = {id(request): request for request, _ in batch}.values()
+            owners = dict.fromkeys(request for request, _ in batch)
             for owner in owners:
                 if len(owners) > 1:
                     await self._answer([pair for pair in batch if pair[0] is owner])
@@ -71,3 +131,7 @@ class Batcher:
         for request, _ in batch:
             if not (request.waiting or request.answer.done()):
                 request.answer.set_result(request.done)
+
+
+def _is_long(example: Example) -> bool:
+    return len(example.text) > BATCH_CHARACTERS

@@ -5,7 +5,8 @@ import logging
 import signal
 import socket
 import threading
-from collections.abc import Iterable
+from collections.abc import Coroutine, Iterable
+from html import escape
 from pathlib import Path
 from typing import Any
 
@@ -14,26 +15,30 @@ from fastapi import FastAPI, HTTPException, Request
 from fastapi.responses import HTMLResponse, JSONResponse
 from pydantic import BaseModel, ConfigDict, ValidationError
 from starlette.requests import ClientDisconnect
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from runexp import __version__
 from runexp.data.native import to_record
+from runexp.data.records import Example
 from runexp.errors import InputError
 from runexp.inference.loading import load
 from runexp.inference.predictor import Model
 from runexp.logs import show_notes
 from runexp.serving import MAX_CHARACTERS, MAX_REQUESTS, MAX_TEXTS
+from runexp.serving.api_page import api_page
 from runexp.serving.batching import Batcher
 
 log = logging.getLogger("runexp")
 
+# For the headers of a request, and as long again for its body.
 UPLOAD_SECONDS = 30
 # JSON may write one character as two escapes of six bytes.
 BYTES_IN_CHARACTER = 12
 PAGE = Path(__file__).with_name("page.html")
-_ONLY_ITSELF = (
-    "default-src 'none'; connect-src 'self'; script-src 'unsafe-inline'; "
-    "style-src 'unsafe-inline'; img-src data:"
-)
+_PAGE_HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; connect-src 'self'; "
+    "script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data:"
+}
 _SHAPE = 'Send JSON such as {"texts": ["..."]}, in UTF-8.'
 
 
@@ -70,6 +75,27 @@ class Results(BaseModel):
     results: list[Record]
 
 
+class _Connection(HttpToolsProtocol):
+    """Closes if a request's headers do not arrive in time. uvicorn has no setting for that."""
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._header_timer = self.loop.call_later(UPLOAD_SECONDS, self._close_if_idle)
+
+    def on_response_complete(self) -> None:
+        super().on_response_complete()
+        self._header_timer.cancel()
+        self._header_timer = self.loop.call_later(UPLOAD_SECONDS, self._close_if_idle)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        super().connection_lost(exc)
+        self._header_timer.cancel()
+
+    def _close_if_idle(self) -> None:
+        if self.cycle is None or self.cycle.response_complete:
+            self.transport.close()
+
+
 def serve(
     model: str | Path | Model,
     *,
@@ -91,8 +117,9 @@ def serve(
     loaded = model if isinstance(model, Model) else load(model, plugins=plugins)
     # The first text is slow, as it reads the weights in.
     loaded.predict(["runexp"])
-    app = _app(loaded, max_texts, max_characters, max_requests)
-    server = uvicorn.Server(uvicorn.Config(app, log_level="warning", lifespan="off"))
+    folder = model.path if isinstance(model, Model) else Path(model)
+    app = _app(loaded, _name(folder), max_texts, max_characters, max_requests)
+    server = uvicorn.Server(_config(app))
     # uvicorn raises a signal again once it has shut down, which would end the caller's process.
     stopping = (signal.SIGINT, signal.SIGTERM) * (
         threading.current_thread() is threading.main_thread()
@@ -108,6 +135,10 @@ def serve(
                 signal.signal(number, handler)
 
 
+def _config(app: FastAPI) -> uvicorn.Config:
+    return uvicorn.Config(app, http=_Connection, log_level="warning", lifespan="off")
+
+
 def _listen(host: str, port: int) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
@@ -121,14 +152,17 @@ def _listen(host: str, port: int) -> socket.socket:
     return listener
 
 
-def _app(model: Model, max_texts: int, max_characters: int, max_requests: int) -> FastAPI:
-    app = FastAPI(title="runexp", version=__version__, redoc_url=None)
-    batcher, page, in_hand = Batcher(model), PAGE.read_text("utf-8"), 0
+def _app(
+    model: Model, name: str, max_texts: int, max_characters: int, max_requests: int
+) -> FastAPI:
+    app = FastAPI(title="runexp", version=__version__, docs_url=None, redoc_url=None)
+    batcher, page, in_hand = Batcher(model), _home_page(model, name), 0
     max_bytes = BYTES_IN_CHARACTER * max_characters + 64 * max_texts
     refusals: dict[int | str, dict[str, Any]] = {
         408: {"description": f"The body took over {UPLOAD_SECONDS} s to arrive"},
         413: {"description": f"Over {max_texts:,} texts, or {max_characters:,} characters in all"},
         422: {"description": "The body has another shape, or the model refuses a text"},
+        500: {"description": "The model failed. The server's log says why"},
         503: {"description": f"{max_requests:,} requests are in hand already"},
     }
     body = {"content": {"application/json": {"schema": Texts.model_json_schema()}}}
@@ -136,11 +170,12 @@ def _app(model: Model, max_texts: int, max_characters: int, max_requests: int) -
     @app.post(
         "/predict",
         response_model=Results,
+        response_description="Results",
         responses=refusals,
         openapi_extra={"requestBody": body | {"required": True}},
     )
     async def predict(request: Request) -> JSONResponse:
-        """Find the spans in each text."""
+        """Find the spans in each text. The body is JSON such as {"texts": ["..."]}."""
         nonlocal in_hand
         texts = _texts(await _body(request, max_bytes))
         _limit(len(texts), max_texts, "texts")
@@ -150,9 +185,16 @@ def _app(model: Model, max_texts: int, max_characters: int, max_requests: int) -
             raise HTTPException(503, busy, {"Retry-After": "1"})
         in_hand += 1
         try:
-            return JSONResponse({"results": list(map(to_record, await batcher.predict(texts)))})
+            results = await _while_connected(request, batcher.predict(texts))
+            return JSONResponse({"results": list(map(to_record, results))})
+        except ClientDisconnect as error:
+            raise HTTPException(408, "the connection was closed.") from error
         except InputError as error:
             raise HTTPException(422, str(error)) from error
+        except Exception as error:
+            log.exception("the model failed on a request")
+            failed = "the model failed on this request. See the server's log for the cause."
+            raise HTTPException(500, failed) from error
         finally:
             in_hand -= 1
 
@@ -163,9 +205,40 @@ def _app(model: Model, max_texts: int, max_characters: int, max_requests: int) -
 
     @app.get("/", include_in_schema=False)
     async def home() -> HTMLResponse:
-        return HTMLResponse(page, headers={"Content-Security-Policy": _ONLY_ITSELF})
+        return HTMLResponse(page, headers=_PAGE_HEADERS)
+
+    @app.get("/docs", include_in_schema=False)
+    async def docs() -> HTMLResponse:
+        return HTMLResponse(api_page(app.openapi()), headers=_PAGE_HEADERS)
 
     return app
+
+
+def _name(folder: Path | None) -> str:
+    """The end of the model's path, such as auto/best. Visitors need not see the rest."""
+    parts = folder.resolve().parts[1:] if folder else ["This model"]
+    return "/".join(parts[-3:-1] if len(parts) > 1 and parts[-1] == "model" else parts[-2:])
+
+
+def _home_page(model: Model, name: str) -> str:
+    labels = " ".join(f"<mark>{escape(label)}</mark>" for label in model.labels)
+    about = f"<p><b>{escape(name)}</b> finds these labels: {labels}</p>"
+    return PAGE.read_text("utf-8").replace("<!-- the model -->", about)
+
+
+async def _while_connected(
+    request: Request, prediction: Coroutine[Any, Any, list[Example]]
+) -> list[Example]:
+    """Cancel the prediction if the client leaves, which is the one message after the body."""
+    answer, gone = asyncio.create_task(prediction), asyncio.ensure_future(request.receive())
+    try:
+        await asyncio.wait((answer, gone), return_when=asyncio.FIRST_COMPLETED)
+        if not answer.done():
+            raise ClientDisconnect
+        return answer.result()
+    finally:
+        answer.cancel()
+        gone.cancel()
 
 
 async def _body(request: Request, max_bytes: int) -> bytearray:
