@@ -2,8 +2,7 @@
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 from runexp.data.records import Example, Span, SpanKey
 
@@ -21,6 +20,8 @@ class Mistake:
     record: Example
     gold: Span | None
     predicted: Span | None
+    # All that was predicted for the record.
+    predictions: Sequence[Span]
 
 
 @dataclass(frozen=True)
@@ -56,10 +57,10 @@ def mistakes(truth: Example, spans: Sequence[Span]) -> Iterator[Mistake]:
                 guess = guesses.popleft()
                 paired |= {gold.key, guess.key}
                 kind = "label" if gold.key[:2] == guess.key[:2] else "boundary"
-                yield Mistake(kind, truth, gold, guess)
+                yield Mistake(kind, truth, gold, guess, spans)
         unfound, wrong = ([s for s in side if s.key not in paired] for side in (unfound, wrong))
-    yield from (Mistake("missed", truth, gold, None) for gold in unfound)
-    yield from (Mistake("spurious", truth, None, guess) for guess in wrong)
+    yield from (Mistake("missed", truth, gold, None, spans) for gold in unfound)
+    yield from (Mistake("spurious", truth, None, guess, spans) for guess in wrong)
 
 
 def analyse(gold: Sequence[Example], predicted: Sequence[Example]) -> Analysis:
@@ -74,19 +75,35 @@ def analyse(gold: Sequence[Example], predicted: Sequence[Example]) -> Analysis:
     return Analysis(Counter(m.kind for m in found), confusions.most_common(), examples)
 
 
-class Highlight(NamedTuple):
-    """A stretch of a record, cut up around one span so that a page can mark it."""
+def excerpts(mistake: Mistake) -> tuple[Example, Example]:
+    """One stretch of the record twice: with its gold spans, and with the predicted ones.
 
-    before: str
-    mention: str
-    after: str
+    They have the spans that overlap the mistake, those that overlap these, and so on. So a span
+    that one side shows never has a hidden counterpart. An ellipsis marks the text that is left out.
+    """
+    text, sides = mistake.record.text, (mistake.record.spans or (), mistake.predictions)
+    shown = [span for span in (mistake.gold, mistake.predicted) if span]
+    start = end = 0
+    while (hull := (min(s.start for s in shown), max(s.end for s in shown))) != (start, end):
+        start, end = hull
+        shown = [span for side in sides for span in side if span.start < end and start < span.end]
+    parts = [part for span in shown for part in _with_subjects(span)]
+    first = max(0, min(part.start for part in parts) - CONTEXT)
+    last = min(len(text), max(part.end for part in parts) + CONTEXT)
+    stretch = "…" * (first > 0) + text[first:last] + "…" * (last < len(text))
+    shift = max(0, first - 1)
+
+    def moved(span: Span) -> Span:
+        return replace(span, start=span.start - shift, end=span.end - shift)
+
+    gold, predicted = (
+        tuple(span.with_subjects(moved) for span in side if span.start < end and start < span.end)
+        for side in sides
+    )
+    return Example(mistake.record.id, stretch, gold), Example(mistake.record.id, stretch, predicted)
 
 
-def highlight(mistake: Mistake, span: Span | None) -> Highlight:
-    """Both sides of a mistake show the same stretch. An ellipsis marks what is left out."""
-    text, sides = mistake.record.text, [s for s in (mistake.gold, mistake.predicted) if s]
-    first = max(0, min(side.start for side in sides) - CONTEXT)
-    last = min(len(text), max(side.end for side in sides) + CONTEXT)
-    start, end = span.key[:2] if span else (last, last)
-    before, after = "…" * (first > 0), "…" * (last < len(text))
-    return Highlight(before + text[first:start], text[start:end], text[end:last] + after)
+def _with_subjects(span: Span | None) -> Iterator[Span]:
+    while span:
+        yield span
+        span = span.subject

@@ -2,10 +2,12 @@
 
 import base64
 import io
+import math
 import warnings
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import matplotlib
 from matplotlib.figure import Figure
@@ -17,6 +19,17 @@ from runexp.evaluation.results import Run
 
 # In pixels.
 LETTER, ROW, GAP = 8, 38, 48
+# How many letters fit across a plot's legend.
+LEGEND_LETTERS = 42
+F1 = "dev F1"
+
+
+class Curve(NamedTuple):
+    """One run's values, by epoch."""
+
+    step: str
+    colour: str
+    points: dict[int, float]
 
 
 @dataclass(frozen=True)
@@ -60,28 +73,41 @@ def step_graph(runs: Sequence[Run]) -> Graph:
     return Graph(list(nodes.values()), edges, width, ROW * max(rows.values()))
 
 
-def learning_curves(runs: Sequence[Run]) -> str | None:
-    """An SVG as a data address, or None if no run trained. Pretraining's losses do not compare."""
-    trained = [run for run in runs if run.history and run.learnt_labels]
-    if not trained:
-        return None
+def learning_curves(runs: Sequence[Run]) -> dict[str, str]:
+    """A plot of the loss and one of dev F1, by name, each of the runs that have two points or more.
+
+    Pretraining is left out, since its losses do not compare.
+    """
+    curves: dict[str, list[Curve]] = defaultdict(list)
+    for number, run in enumerate(run for run in runs if run.learnt_labels):
+        history = run.history or ()
+        losses = {epoch.epoch: epoch.loss for epoch in history}
+        scores = {epoch.epoch: 100 * epoch.dev_f1 for epoch in history if epoch.dev_f1 is not None}
+        for name, points in {"training loss": losses, F1: scores}.items():
+            if len(points) > 1:
+                curves[name].append(Curve(printable(run.step), f"C{number}", points))
+    return {name: _plot(name, drawn) for name, drawn in curves.items()}
+
+
+def _plot(name: str, curves: Sequence[Curve]) -> str:
+    """An SVG as a data URL, as wide as a phone."""
     # Text stays text, so the browser's fonts draw the scripts that matplotlib's own lack.
     style = {"svg.fonttype": "none", "text.parse_math": False, "svg.hashsalt": "runexp"}
     with matplotlib.rc_context(style), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure = Figure((10, max(2.6, 0.22 * len(trained))), layout="constrained")
-        losses, scores = figure.subplots(1, 2)
-        for history in (run.history or () for run in trained):
-            epochs = [epoch.epoch for epoch in history]
-            losses.plot(epochs, [epoch.loss for epoch in history], marker=".")
-            f1 = {e.epoch: 100 * e.dev_f1 for e in history if e.dev_f1 is not None}
-            scores.plot(list(f1), list(f1.values()), marker=".")
-        for axes, name in ((losses, "training loss"), (scores, "dev F1")):
-            axes.set(xlabel="epoch", ylabel=name)
-            axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-            axes.spines[["top", "right"]].set_visible(False)
-        names = [printable(run.step) for run in trained]
-        figure.legend(losses.lines, names, loc="outside right upper", frameon=False)
+        steps = [curve.step for curve in curves]
+        columns = max(1, LEGEND_LETTERS // (6 + max(map(cell_len, steps))))
+        figure = Figure((4, 2.6 + 0.22 * math.ceil(len(steps) / columns)), layout="constrained")
+        axes = figure.subplots()
+        for _, colour, points in curves:
+            axes.plot(list(points), list(points.values()), marker=".", color=colour, clip_on=False)
+        low, high = axes.get_ylim()
+        axes.set(xlabel="epoch", ylabel=name)
+        if name == F1:
+            axes.set_ylim(max(low, 0), min(high, 100))
+        axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
+        axes.spines[["top", "right"]].set_visible(False)
+        figure.legend(axes.lines, steps, loc="outside lower left", ncols=columns, frameon=False)
         picture = io.BytesIO()
         figure.savefig(picture, format="svg", metadata={"Date": None})
     return "data:image/svg+xml;base64," + base64.b64encode(picture.getvalue()).decode()
