@@ -64,6 +64,7 @@ class Relabelled(Model):
         self._model, self._change = model, change
         self.labels = change.labels(model.labels)
         self._finds, self._nested = model._finds, model._nested
+        self._score_floor = model._score_floor
 
     def _asking(self, schema: Schema) -> Model:
         # A schema names its own labels.
@@ -103,6 +104,7 @@ def load(
     folder = find_model(model, registry)
     opened = open_model(folder, registry, device, max_length, precision)
     opened = opened if asked is None else opened._asking(asked)
+    check_threshold(threshold, opened._score_floor)
     opened._threshold, opened._plugin_files = threshold, registry.files
     opened.path, opened._max_length, opened._schema = folder.resolve(), max_length, schema
     return opened
