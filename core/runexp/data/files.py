@@ -66,12 +66,6 @@ def _suffix(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
-def refuse_overwrite(source: Path, output: Path) -> None:
-    inside = source.is_dir() and source.resolve() in output.resolve().parents
-    if source.exists() and output.exists() and (inside or source.samefile(output)):
-        raise InputError(f"{output} is the input too, and would be lost. Name another output.")
-
-
 def write_table(table: Table, columns: Columns, path: Path, writer: Any) -> None:
     """Write the whole file or none of it."""
     with _writing(path), TemporaryDirectory() as folder:
