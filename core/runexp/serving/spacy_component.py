@@ -1,7 +1,5 @@
 """`nlp.add_pipe("runexp", config={"model": ...})`. spaCy imports this for every pipeline."""
 
-from __future__ import annotations
-
 import logging
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
@@ -30,7 +28,7 @@ class Component:
 
     # Not named `model`: spaCy probes that attribute while it builds a pipeline.
     @cached_property
-    def _model(self) -> runexp.Model:
+    def _model(self) -> "runexp.Model":
         """Opened late, since `spacy.load` builds a component before it names the saved copy."""
         return runexp.load(self._source, **self._loading)
 
@@ -44,7 +42,7 @@ class Component:
                 self._annotate(doc, example)
                 yield doc
 
-    def _annotate(self, doc: Doc, example: records.Example) -> None:
+    def _annotate(self, doc: Doc, example: "records.Example") -> None:
         found = example.spans or ()
         if self._model._finds == "classes":
             doc.cats.update(dict.fromkeys(self._model.labels, 0.0))
@@ -57,7 +55,7 @@ class Component:
         free = (span for span in entities if not any(token.ent_type for token in span))
         doc.set_ents([*doc.ents, *filter_spans(free)])
 
-    def _group(self, doc: Doc, found: Sequence[records.Span]) -> SpanGroup:
+    def _group(self, doc: Doc, found: Sequence["records.Span"]) -> SpanGroup:
         """Its attributes are lists with an item for each span, as `spancat` gives its scores."""
         spans = [self._on_tokens(doc, span) for span in found]
         attrs: dict[str, list[Any]] = {
@@ -68,7 +66,7 @@ class Component:
             attrs["subjects"] = [[span.start, span.end, span.label] for span in subjects]
         return SpanGroup(doc, spans=spans, attrs=attrs)
 
-    def _on_tokens(self, doc: Doc, found: records.Span) -> Span:
+    def _on_tokens(self, doc: Doc, found: "records.Span") -> Span:
         if span := doc.char_span(found.start, found.end, found.label):
             return span
         if not self._has_warned:
