@@ -16,7 +16,7 @@ from runexp.data.records import Splits, is_labelled
 from runexp.digests import digest
 from runexp.evaluation.scoring import score
 from runexp.execution.job import Worker
-from runexp.training.progress import Track
+from runexp.training.progress import Stopped, Track
 
 log = logging.getLogger("runexp")
 
@@ -57,8 +57,6 @@ class _Feed(threading.Thread):
 
 @contextmanager
 def tracking(worker: Worker, resumed_at: int) -> Iterator[Track]:
-    from runexp.training.world import Stopped
-
     job, root = worker.job, worker.workspace.root.absolute()
     chosen = validate(_Chosen, {"trackers": job.trackers * worker.world.leads}, worker.registry)
     step = TrackedStep(

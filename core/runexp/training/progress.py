@@ -13,6 +13,10 @@ LINE_SECONDS = 20.0
 Track = Callable[[Mapping[str, float], int], None]
 
 
+class Stopped(Exception):
+    """All ranks have agreed to stop here, because one of them was asked to."""
+
+
 class Meter:
     """A context manager. With no stream it shows nothing, and in the style "none" only notes."""
 

@@ -12,12 +12,9 @@ import torch
 import torch.distributed as dist
 
 from runexp.training.devices import choose_device
+from runexp.training.progress import Stopped
 
 T = TypeVar("T")
-
-
-class Stopped(Exception):
-    """All ranks have agreed to stop here, because one of them was asked to."""
 
 
 @dataclass(frozen=True)

@@ -54,7 +54,7 @@ class _Sbatch(submitit.SlurmExecutor):
     def _make_submission_command(self, submission_file_path: Path) -> list[str]:
         return _with_clean_environment(super()._make_submission_command(submission_file_path))
 
-    def _get_job_id_from_submission_command(self, string: str) -> str:  # type: ignore[override]
+    def _get_job_id_from_submission_command(self, string: str) -> str:
         if named := re.search(r"job \d+ on cluster (\S+)", string):
             self.cluster_name = named[1]
         return super()._get_job_id_from_submission_command(string)
