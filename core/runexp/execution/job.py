@@ -184,7 +184,7 @@ class Workspace:
         self.clear()
         self.logs.mkdir(exist_ok=True)
         for name, split in splits.items():
-            write_native(split, self.data / f"{name}.jsonl")
+            write_native(split, self.data / f"{name}.jsonl", keep_tokens=True)
         write_json(self.job, asdict(job))
 
     def write_predictions(self, predictions: Splits) -> None:
