@@ -30,9 +30,9 @@ from runexp.api.registry import installed
 from runexp.automl.search import parse_budget
 from runexp.automl.survey import locate_data
 from runexp.data.corpus import Corpus, load_corpus
-from runexp.data.native import read_native
 from runexp.data.settings import DataSettings
 from runexp.evaluation.scoring import score
+from runexp.io.native import read_native
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 # CRFsuite's L1 and L2 weights, from the likeliest to be best. Each core tries them while it can.

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import runexp
 from runexp.api.registry import installed
-from runexp.data.files import read_examples
+from runexp.io.files import read_examples
 
 
 def main() -> None:

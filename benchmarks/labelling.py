@@ -20,9 +20,9 @@ import runexp
 from runexp import Example
 from runexp.api.registry import installed
 from runexp.data.corpus import load_corpus
-from runexp.data.native import to_record, write_native
-from runexp.data.records import labels_of
 from runexp.data.settings import DataSettings
+from runexp.io.native import to_record, write_native
+from runexp.records import labels_of
 
 LSTM = {"encoder": {"name": "bilstm", "spelling": True, "dropout": 0.3}, "evaluate_every": 99}
 SHARE, TOP = 0.05, 100

@@ -21,10 +21,10 @@ from typing import Any
 import runexp
 from runexp import Example, Span
 from runexp.api.registry import installed
-from runexp.data.files import read_examples
-from runexp.data.tags import tags_to_spans
-from runexp.data.tokens import tokens_of
 from runexp.evaluation.scoring import score
+from runexp.io.files import read_examples
+from runexp.io.tags import tags_to_spans
+from runexp.io.tokens import tokens_of
 
 
 def timed(work: Callable[[], Any]) -> tuple[Any, float]:

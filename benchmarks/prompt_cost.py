@@ -11,7 +11,7 @@ from timing import alternate
 
 import runexp
 from runexp.api.registry import installed
-from runexp.data.files import read_examples
+from runexp.io.files import read_examples
 
 TEXTS = 100
 ROUNDS = 3

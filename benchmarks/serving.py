@@ -26,8 +26,8 @@ import psutil
 
 import runexp
 from runexp.api.registry import installed
-from runexp.data.files import read_examples
-from runexp.data.native import to_record
+from runexp.io.files import read_examples
+from runexp.io.native import to_record
 
 COMMAND = (sys.executable, "-m", "runexp")
 LONG_CHARACTERS = 99_000

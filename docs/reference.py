@@ -14,8 +14,8 @@ from runexp.api.registry import installed
 from runexp.api.specs import KINDS
 from runexp.cli import app
 from runexp.cli.files import READING_FLAGS
-from runexp.data.options import ReadOptions
 from runexp.data.settings import DataSettings
+from runexp.io.options import ReadOptions
 from runexp.manifest.validation import Outline
 from runexp.steps import kinds
 from runexp.steps.run import Run

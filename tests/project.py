@@ -107,7 +107,7 @@ class InProcess(Executor):
         self.computed, self.predicted = [], []
 
     def launch(self, workspace, placement, stop):
-        from runexp.execution.worker import carry_out
+        from runexp.execution.worker import run_job
         from runexp.training.progress import Meter
         from runexp.training.world import join
 
@@ -115,7 +115,7 @@ class InProcess(Executor):
         if not job.quiet:
             (self.computed if job.function.endswith(".work") else self.predicted).append(job.step)
         with join(workspace.launch / "ranks") as world:
-            carry_out(workspace, world, Meter("", None))
+            run_job(workspace, world, Meter("", None))
         return 0
 
 
@@ -143,6 +143,6 @@ def distance(found, expected):
 
 
 def vote(members, weights, threshold, **rules):
-    from runexp.ensemble.voting import settle_vote
+    from runexp.ensemble.voting import fit_vote
 
-    return settle_vote(members, weights, threshold, **rules).combine(members)
+    return fit_vote(members, weights, threshold, **rules).combine(members)

@@ -4,7 +4,7 @@ import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from runexp.errors import InputError, RunError, packages_named
+from runexp.errors import InputError, RunError, explain_missing_dependency
 
 # ONNX Runtime reads this as it is imported. It would write a device id under the user's home.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -32,33 +32,33 @@ __all__ = [
 
 if TYPE_CHECKING:
     from runexp.automl.search import auto
-    from runexp.data.records import Example, Span
     from runexp.evaluation.files import score_files as score
-    from runexp.evaluation.report import report
-    from runexp.evaluation.tables import results
-    from runexp.inference.evaluating import evaluate
-    from runexp.inference.loading import load
-    from runexp.inference.predicting import predict
-    from runexp.inference.predictor import Model
-    from runexp.inference.shipping import export
+    from runexp.exporting.shipping import export
     from runexp.labelling.audit import audit
     from runexp.labelling.selection import select
+    from runexp.models.loading import load
+    from runexp.models.predictor import Model
     from runexp.pipeline.runner import run
+    from runexp.prediction.evaluating import evaluate
+    from runexp.prediction.files import predict
+    from runexp.records import Example, Span
+    from runexp.reporting.report import report
+    from runexp.reporting.tables import results
     from runexp.serving.server import serve
 
 # Imported on first use, so that the command starts at once.
 _HOMES = {
-    "Example": "data.records",
-    "Span": "data.records",
-    "report": "evaluation.report",
-    "results": "evaluation.tables",
-    "load": "inference.loading",
-    "Model": "inference.predictor",
+    "Example": "records",
+    "Span": "records",
+    "report": "reporting.report",
+    "results": "reporting.tables",
+    "load": "models.loading",
+    "Model": "models.predictor",
     "auto": "automl.search",
     "run": "pipeline.runner",
-    "export": "inference.shipping",
-    "evaluate": "inference.evaluating",
-    "predict": "inference.predicting",
+    "export": "exporting.shipping",
+    "evaluate": "prediction.evaluating",
+    "predict": "prediction.files",
     "audit": "labelling.audit",
     "select": "labelling.selection",
     "serve": "serving.server",
@@ -70,7 +70,7 @@ def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'runexp' has no attribute {name!r}")
     module, _, own_name = _HOMES[name].partition(":")
-    with packages_named():
+    with explain_missing_dependency():
         return getattr(import_module(f"runexp.{module}"), own_name or name)
 
 

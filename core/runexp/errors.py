@@ -87,7 +87,7 @@ _FOR_TRAINING = ("torch", "transformers", "safetensors", "filelock", "psutil", "
 
 
 @contextmanager
-def packages_named() -> Iterator[None]:
+def explain_missing_dependency() -> Iterator[None]:
     """Turn a missing package into a message that says what to install."""
     try:
         yield

@@ -345,7 +345,7 @@ def test_a_better_model_replaces_best_before_the_search_ends(project, auto):
 
 def test_waiting_for_another_search_costs_no_budget(auto, monkeypatch, launches):
     from runexp.automl import search
-    from runexp.pipeline.store import Store
+    from runexp.store.entries import Store
 
     lock, now, waited = Store.lock, search.monotonic, [0]
 

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from runexp.cli.files import READING_FLAGS
-from runexp.data.options import ReadOptions
+from runexp.io.options import ReadOptions
 
 
 @pytest.fixture

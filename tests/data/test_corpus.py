@@ -5,9 +5,9 @@ import pytest
 import tiny
 from runexp.api.registry import installed
 from runexp.data.corpus import load_corpus
-from runexp.data.folders import splits_named_by
 from runexp.data.settings import DataSettings
 from runexp.errors import InputError
+from runexp.io.folders import splits_named_by
 
 TAGGED = "in O\nElmford B-LOC\n\nrain O\n"
 BARE = '{"text": "rain"}\n'

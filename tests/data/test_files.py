@@ -6,12 +6,12 @@ from types import SimpleNamespace
 import pytest
 
 from runexp.api.registry import installed
-from runexp.data.files import read_examples, write_examples
-from runexp.data.formats import Claim
-from runexp.data.inspection import inspect
-from runexp.data.options import ReadOptions
-from runexp.data.records import Example
 from runexp.errors import InputError
+from runexp.io.files import read_examples, write_examples
+from runexp.io.formats import Claim
+from runexp.io.inspection import inspect
+from runexp.io.options import ReadOptions
+from runexp.records import Example
 
 
 def lines_format(sureness):
@@ -63,7 +63,7 @@ def test_a_failed_write_leaves_what_was_there(path):
 
 
 def test_the_data_package_imports_nothing_heavy():
-    code = "import sys, runexp.data.corpus, runexp.data.native; print(*sys.modules)"
+    code = "import sys, runexp.data.corpus, runexp.io.native; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"torch", "numpy", "pandas", "pooch", "chardet", "runexp.api"} & set(loaded)
 

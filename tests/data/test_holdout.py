@@ -1,9 +1,9 @@
 import pytest
 
 from runexp.data.holdout import hold_out
-from runexp.data.normalising import normalise
-from runexp.data.records import Example
 from runexp.errors import InputError
+from runexp.records import Example
+from runexp.text.normalising import normalise
 
 # Documents of three sentences. The last ten repeat the texts of the first ten.
 EXAMPLES = [Example(str(n), f"text {n % 90}", (), document=str(n // 3)) for n in range(120)]

@@ -2,10 +2,10 @@ import json
 
 import pytest
 
-from runexp.data import json_text
-from runexp.data.json_text import MAX_JSON_DEPTH, json_lines, json_values
-from runexp.data.source import Source
 from runexp.errors import InputError
+from runexp.io import json_text
+from runexp.io.json_text import MAX_JSON_DEPTH, json_lines, json_values
+from runexp.io.source import Source
 
 
 def source_of(tmp_path, text):

@@ -9,8 +9,8 @@ import pytest
 
 from runexp.api.registry import installed
 from runexp.data.corpus import load_corpus
-from runexp.data.known import KNOWN, KnownCorpus, credit_for
 from runexp.data.settings import DataSettings
+from runexp.datasets.known import KNOWN, KnownCorpus, credit_for
 from runexp.errors import RunError
 
 CONTENT = b"in O\nElmford B-LOC\n"

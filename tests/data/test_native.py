@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from runexp.data.native import read_native, to_record, write_native
-from runexp.data.records import Example, Span
-from runexp.data.tokens import tokens_of
 from runexp.errors import InputError
+from runexp.io.native import read_native, to_record, write_native
+from runexp.io.tokens import tokens_of
+from runexp.records import Example, Span
 
 
 @st.composite

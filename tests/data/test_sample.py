@@ -2,9 +2,9 @@ import hashlib
 
 import pytest
 
-from runexp.data.native import native_lines
-from runexp.data.records import is_nested, labels_of
-from runexp.data.sample import generate
+from runexp.datasets.addresses import generate
+from runexp.io.native import native_lines
+from runexp.records import is_nested, labels_of
 
 CCKS_LABELS = (
     *("assist", "cellno", "city", "community", "devzone", "distance", "district", "floorno"),

@@ -3,10 +3,10 @@ import logging
 
 import pytest
 
-from runexp.data import source as module
-from runexp.data.options import ReadOptions
-from runexp.data.source import Source
 from runexp.errors import InputError
+from runexp.io import source as module
+from runexp.io.options import ReadOptions
+from runexp.io.source import Source
 
 
 def source_of(tmp_path, content):

@@ -3,9 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from seqeval.metrics.sequence_labeling import get_entities
 
-from runexp.data.records import Span
-from runexp.data.tags import SCHEMES, spans_to_tags, tags_to_spans
 from runexp.errors import InputError
+from runexp.io.tags import SCHEMES, spans_to_tags, tags_to_spans
+from runexp.records import Span
 
 TAGS = st.lists(st.sampled_from(["O", *(f"{p}-{x}" for p in "BIESLUM" for x in ("a", "b-c"))]))
 

@@ -1,6 +1,6 @@
 import pytest
 
-from runexp.data.tokens import Spacing
+from runexp.io.tokens import Spacing
 
 CHINESE = [list("我们明天去青川市看一看")] * 3
 ENGLISH = [["It", "is", "very", "wet", "in", "Elmford"]] * 3

@@ -2,11 +2,11 @@ import runexp
 import tiny
 from project import LSTM, vote
 from runexp import Example, Span
-from runexp.data.native import read_native
-from runexp.data.records import is_nested
 from runexp.ensemble.members import Member
-from runexp.ensemble.voting import settle_vote
+from runexp.ensemble.voting import fit_vote
 from runexp.evaluation.scoring import score
+from runexp.io.native import read_native
+from runexp.records import is_nested
 
 TEXT = "abcdefgh"
 
@@ -20,7 +20,7 @@ def test_fitted_weights_silence_members_that_agree_on_mistakes():
     gold = members[0].examples
     assert score(gold, vote(members, None, "fit", gold=gold)).f1 < 0.8
     assert score(gold, vote(members, "fit", "fit", gold=gold)).f1 == 1
-    even = settle_vote([members[0]] * 3, "fit", "fit", gold=gold)
+    even = fit_vote([members[0]] * 3, "fit", "fit", gold=gold)
     assert (even.weights, even.threshold) == ((1, 1, 1), 0.5)
 
 

@@ -6,11 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from project import vote
-from runexp.data.records import Example, Span
 from runexp.ensemble.members import Member, check_weights
-from runexp.ensemble.voting import settle_vote
+from runexp.ensemble.voting import fit_vote
 from runexp.errors import InputError
 from runexp.evaluation.scoring import score
+from runexp.records import Example, Span
 
 TEXT = "abcdefgh"
 
@@ -82,12 +82,12 @@ def test_the_fitted_threshold_is_the_best_of_voting_at_each(ballots, truth, hard
     gold = [Example("0", TEXT, (*truth, *ballots[0][0][:2]))]
     f1 = {n: score(gold, vote(members, weights, n / 20, hard=hard)).f1 for n in range(1, 20)}
     best = min(f1, key=lambda n: (-f1[n], abs(n - 10), n))
-    assert settle_vote(members, weights, "fit", gold=gold, hard=hard).threshold == best / 20
+    assert fit_vote(members, weights, "fit", gold=gold, hard=hard).threshold == best / 20
 
 
 def test_fitting_refuses_gold_of_other_records():
     with pytest.raises(InputError, match=r"gold .* has the text"):
-        settle_vote([member("a")], None, "fit", gold=[Example("0", "other", ())])
+        fit_vote([member("a")], None, "fit", gold=[Example("0", "other", ())])
 
 
 def test_a_near_miss_counts_unless_the_vote_is_hard():

@@ -3,9 +3,9 @@ from dataclasses import replace
 
 import pytest
 
-from runexp.data.records import Example, Span
 from runexp.errors import InputError
 from runexp.evaluation.alignment import align
+from runexp.records import Example, Span
 
 
 def records(ids, texts):

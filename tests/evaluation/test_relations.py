@@ -4,10 +4,10 @@ from dataclasses import replace
 
 from project import vote
 from runexp import Example, Span
-from runexp.data.records import is_nested
 from runexp.data.relabelling import relabel
 from runexp.ensemble.members import Member
 from runexp.evaluation.scoring import score
+from runexp.records import is_nested
 from runexp_plugins.strategies.entity_replacement import _swap
 
 TEXT = "Ada, Bo left Elm"

@@ -14,8 +14,8 @@ from project import LSTM
 from runexp import Example, Span
 from runexp.evaluation.disputes import disputes
 from runexp.evaluation.mistakes import analyse, excerpts, mistakes
-from runexp.evaluation.report.figures import learning_curves
 from runexp.evaluation.results import Run
+from runexp.reporting.report.figures import learning_curves
 
 MARKUP = '<script>alert(1)</script> & "青川"'
 

@@ -4,9 +4,9 @@ from hypothesis import strategies as st
 from seqeval.metrics import classification_report
 from seqeval.metrics.sequence_labeling import get_entities
 
-from runexp.data.records import Example, Span
 from runexp.errors import InputError
 from runexp.evaluation.scoring import score
+from runexp.records import Example, Span
 
 TAG = st.sampled_from(["O", "B-a", "I-a", "B-b", "I-b"])
 SENTENCES = st.lists(st.lists(st.tuples(TAG, TAG), min_size=1, max_size=8), max_size=5)

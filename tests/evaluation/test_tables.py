@@ -9,9 +9,9 @@ from typer.testing import CliRunner
 
 from runexp.cli.results import table
 from runexp.errors import InputError
-from runexp.evaluation.rendering import render
 from runexp.evaluation.results import read_result
-from runexp.evaluation.tables import results, tabulate
+from runexp.reporting.rendering import render
+from runexp.reporting.tables import results, tabulate
 
 SCORE = {"precision": 0.5, "recall": 1.0, "f1": 2 / 3, "correct": 1, "predicted": 2, "gold": 1}
 CORPUS = {"name": "streets", "synthetic": False, "credit": "Doe, 2020.", "limit": None}

@@ -2,8 +2,8 @@ import pandas as pd
 import pytest
 from rich.cells import cell_len
 
-from runexp.evaluation.rendering import SPLIT_COLUMNS
-from runexp.evaluation.terminal import fitted
+from runexp.reporting.rendering import SPLIT_COLUMNS
+from runexp.reporting.terminal import fitted
 
 SCORES = {f"{s}_{name}": [0.5, 0.25] for s in ("oof", "dev", "test") for name in SPLIT_COLUMNS}
 FRAME = pd.DataFrame(

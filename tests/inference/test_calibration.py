@@ -10,7 +10,7 @@ import tiny
 from project import LSTM
 from runexp import Example, Span
 from runexp.evaluation.scoring import score
-from runexp.inference.calibration import Calibration, calibrate
+from runexp.models.calibration import Calibration, calibrate
 
 BENCHMARK = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "accuracy.py"))
 

@@ -14,8 +14,8 @@ import tiny
 from project import LSTM
 from runexp.api.int8 import freeze_int8
 from runexp.api.nn import Batch
-from runexp.inference.graph import check_graph, probe, write_graph
-from runexp.inference.onnx_runtime import open_exported
+from runexp.exporting.graph import check_graph, probe, write_graph
+from runexp.models.onnx_runtime import open_exported
 from runexp.testing import Subject
 from runexp.testing.subject import EXAMPLES
 
@@ -151,7 +151,7 @@ def test_int8_that_loses_too_much_fails_and_the_trained_model_stays(project, mon
         for parameter in encoder.parameters():
             parameter.data.zero_()
 
-    monkeypatch.setattr("runexp.inference.graph.freeze_int8", ruin)
+    monkeypatch.setattr("runexp.exporting.graph.freeze_int8", ruin)
     steps = (
         f'[runs.a]\n{LSTM}\nlearning_rate = 3e-2\nepochs = 6\n[exports.e]\nmodel = "a"\nint8 = true'
     )
@@ -196,7 +196,7 @@ def test_a_head_that_exports_wrongly_fails_before_training(project, launches):
 def test_the_command_verifies_with_what_it_has(project, cli, monkeypatch):
     project.write(f'[runs.a]\n{LSTM}\nhead = "softmax"').run()
     out = project.root / "out"
-    monkeypatch.setattr("runexp.inference.graph.ONE_FILE_BYTES", 0)
+    monkeypatch.setattr("runexp.exporting.graph.ONE_FILE_BYTES", 0)
     check = ("--check", project.corpus / "test.jsonl")
     status, report, _ = cli("export", project.step(), "-o", out, *check)
     assert status == 0 and "9 of 9 records of test.jsonl" in report

@@ -10,7 +10,7 @@ import pytest
 import runexp
 from runexp import InputError
 from runexp.api.registry import Registry
-from runexp.inference.folder import copy_model
+from runexp.models.folder import copy_model
 
 STORED = Path(__file__).parents[1] / "promises/stored"
 REFUSAL = "damaged or incomplete"

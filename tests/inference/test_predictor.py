@@ -9,7 +9,7 @@ import pytest
 import runexp
 import tiny
 from runexp import Example, InputError, Span
-from runexp.inference.splitting import Splitter
+from runexp.models.splitting import Splitter
 
 TEXTS = [record["text"] for record in tiny.records(12, 5)]
 

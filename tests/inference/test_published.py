@@ -11,7 +11,7 @@ import transformers
 import runexp
 import tiny
 from runexp import InputError
-from runexp.data.tags import tags_to_spans
+from runexp.io.tags import tags_to_spans
 from runexp_plugins.heads import SoftmaxOptions, bioes
 from runexp_plugins.heads.tag_decoding import SoftmaxDecoder
 

@@ -9,7 +9,7 @@ import pytest
 
 import runexp
 from runexp import InputError
-from runexp.inference import rules
+from runexp.models import rules
 
 
 @pytest.fixture

@@ -8,9 +8,9 @@ import pytest
 from runexp import Example, InputError, Span
 from runexp.api.registry import installed
 from runexp.data.corrections import correct
-from runexp.data.files import read_examples
-from runexp.data.options import ReadOptions
 from runexp.data.settings import DataSettings
+from runexp.io.files import read_examples
+from runexp.io.options import ReadOptions
 from runexp.labelling.tasks import write_tasks
 
 FORMATS = installed().formats()

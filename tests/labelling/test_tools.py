@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from runexp import Example, Span
 from runexp.api.registry import installed
-from runexp.data.files import read_examples, write_examples
+from runexp.io.files import read_examples, write_examples
 
 TEXT = "😀 Ada\r\nleft Port Elm 𠮷\r\n<b>"
 ADA, PORT = Span(2, 5, "PER"), Span(12, 20, "LOC")

@@ -14,14 +14,14 @@ from runexp.execution.failures import first_failure
 from runexp.execution.job import Placement
 from runexp.pipeline import machines
 from runexp.pipeline.machines import Follower, Leader
-from runexp.pipeline.store import Store
+from runexp.store.entries import Store
 
 # Machine 0, as far as the point where it has asked the others to join the step "f".
 WAITING_LEADER = """
 import pathlib, sys
 from runexp.execution.job import Placement
 from runexp.pipeline.machines import Leader
-from runexp.pipeline.store import Store
+from runexp.store.entries import Store
 store = Store(pathlib.Path(sys.argv[1]))
 with Leader(store, Placement(1, 2, 0, sys.argv[2])) as leader, leader.computing("f"):
     store.workspace("f").clear()

@@ -10,8 +10,8 @@ import pytest
 import runexp
 import tiny
 from project import LSTM
-from runexp.data.native import write_native
-from runexp.data.sample import generate
+from runexp.datasets.addresses import generate
+from runexp.io.native import write_native
 from runexp.pipeline.runner import open_experiments
 from runexp.steps import load_manifest
 from runexp.training.extraction import Extraction

@@ -27,7 +27,7 @@ def dev_f1(old, step):
 
 def test_every_format_in_use_has_an_archive():
     from runexp.evaluation import results
-    from runexp.inference import folder
+    from runexp.models import folder
     from runexp.training import checkpoints
 
     name = f"result{results.FORMAT}-model{folder.FORMAT}-checkpoint{checkpoints.FORMAT}.tar.xz"

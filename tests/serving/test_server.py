@@ -18,8 +18,8 @@ import uvicorn
 import runexp
 import tiny
 from project import wait_until
-from runexp.data.native import to_record
-from runexp.inference.predictor import Model, Predictor
+from runexp.io.native import to_record
+from runexp.models.predictor import Model, Predictor
 from runexp.serving import server as serving
 from runexp.serving.batching import BATCH_CHARACTERS, Batcher
 

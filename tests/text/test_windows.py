@@ -11,9 +11,9 @@ import runexp
 import tiny
 from runexp import Example, Span
 from runexp.api import Target
-from runexp.data.positions import find_positions
-from runexp.inference.predictor import Predictor
+from runexp.models.predictor import Predictor
 from runexp.text import targets
+from runexp.text.positions import find_positions
 from runexp.text.targets import label_windows
 from runexp.text.windows import TextRule, Windower
 from runexp_plugins.encoders.subwords import Layout, fast_subwords

@@ -7,7 +7,7 @@ import pytest
 import runexp
 import tiny
 from project import LSTM
-from runexp.training.defaults import shortfall
+from runexp.training.defaults import diagnose_underfitting
 
 
 @pytest.fixture
@@ -88,13 +88,15 @@ def test_a_run_that_learnt_nothing_says_so(bare, caplog):
 )
 def test_a_curve_that_ends_steeply_is_pointed_out(curve, words):
     history = [{"step": 10 * at, "dev_f1": f1} for at, f1 in enumerate(curve, 1)]
-    cause = shortfall(history, [runexp.Example("0", "Bo left", (runexp.Span(0, 2, "PER"),))])
+    cause = diagnose_underfitting(
+        history, [runexp.Example("0", "Bo left", (runexp.Span(0, 2, "PER"),))]
+    )
     assert words in cause if words else cause is None
 
 
 def test_a_classifier_that_only_guesses_the_commonest_class_learnt_nothing():
     dev = [runexp.Example(str(at), "x", (runexp.Span(0, 1, c),)) for at, c in enumerate("aaab")]
-    assert "learnt nothing" in shortfall([{"step": 5, "dev_f1": 0.75}], dev)
+    assert "learnt nothing" in diagnose_underfitting([{"step": 5, "dev_f1": 0.75}], dev)
 
 
 def test_spelling_finds_names_that_train_lacks(bare):

@@ -13,10 +13,10 @@ import runexp
 from project import LSTM, PLUGINS, flat
 from runexp.api.nn import Batch, Progress, on_host, upload
 from runexp.api.registry import Registry
-from runexp.data.records import Example
 from runexp.errors import is_out_of_memory
 from runexp.execution import launcher
 from runexp.execution.job import Placement
+from runexp.records import Example
 from runexp.testing import Subject
 from runexp.testing.devices import DEVICE, PretendDevice
 from runexp.training import devices

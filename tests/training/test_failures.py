@@ -9,7 +9,7 @@ import pytest
 import runexp
 import tiny
 from project import LSTM, PLUGINS, distance, table_rows
-from runexp.inference.network import Network
+from runexp.models.network import Network
 
 
 def faulty(kind, rank=1):

@@ -23,9 +23,9 @@ from runexp.api.specs import (
     TrackerSpec,
     hookimpl,
 )
-from runexp.data.records import Example, Span, has_classes
 from runexp.errors import InputError, RunError
 from runexp.hub import checkpoint
+from runexp.records import Example, Span, has_classes
 from runexp.text.decoders import ClassDecoder, Decoder, PromptDecoder
 from runexp.text.merging import NEAR_MISS, Guess
 from runexp.text.schemas import Schema

@@ -1,24 +1,24 @@
 """What a file-format plugin needs beyond `runexp.api`."""
 
-from runexp.data.formats import Claim, Format, Writer
-from runexp.data.json_text import check_json, json_lines, json_values, parse_json, show
-from runexp.data.mentions import cuts_word, place_mentions, split_cell
-from runexp.data.native import from_record, native_lines
-from runexp.data.options import NO_FIELD, ReadOptions, setting
-from runexp.data.positions import find_positions, is_unspaced
-from runexp.data.source import MAX_LINE_CHARACTERS, Source
-from runexp.data.tables import Columns, Table, cell_text, unused_names
-from runexp.data.tags import (
+from runexp.errors import suggest
+from runexp.io.formats import Claim, Format, Writer
+from runexp.io.json_text import check_json, json_lines, json_values, parse_json, show
+from runexp.io.mentions import cuts_word, place_mentions, split_cell
+from runexp.io.native import from_record, native_lines
+from runexp.io.options import NO_FIELD, ReadOptions, setting
+from runexp.io.source import MAX_LINE_CHARACTERS, Source
+from runexp.io.tables import Columns, Table, cell_text, unused_names
+from runexp.io.tags import (
     BARE_LABEL,
+    has_invalid_start,
     is_closed,
     is_tag,
-    opens_astray,
     scheme_of,
     spans_to_tags,
     tags_to_spans,
 )
-from runexp.data.tokens import Offsets, Spacing, choose_joiner, join_tokens, split_text
-from runexp.errors import suggest
+from runexp.io.tokens import Offsets, Spacing, choose_joiner, join_tokens, split_text
+from runexp.text.positions import find_positions, is_unspaced
 
 __all__ = [
     "BARE_LABEL",
@@ -46,7 +46,7 @@ __all__ = [
     "json_lines",
     "json_values",
     "native_lines",
-    "opens_astray",
+    "has_invalid_start",
     "parse_json",
     "place_mentions",
     "scheme_of",

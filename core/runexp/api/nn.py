@@ -13,7 +13,7 @@ from runexp.api.int8 import simulate_int8
 from runexp.api.kernels import dropout, linear
 from runexp.api.tensors import NO_TAP, Batch, Embedded, Outcome, Scores, Tap
 from runexp.api.transfers import derive, on_host, upload
-from runexp.data.records import Example
+from runexp.records import Example
 from runexp.text.windows import Pieces, Target, Tokenizer
 
 __all__ = [

@@ -16,8 +16,8 @@ from pydantic_core import to_jsonable_python
 
 from runexp.api import specs as hooks
 from runexp.api.specs import KINDS, Spec, resolve
-from runexp.data.formats import Format
 from runexp.errors import InputError, suggest
+from runexp.io.formats import Format
 
 
 @dataclass(frozen=True)

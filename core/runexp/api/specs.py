@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Literal
 import pluggy
 from pydantic import BaseModel, ConfigDict
 
-from runexp.data.records import LabelKind
+from runexp.records import LabelKind
 
 PROJECT = "runexp"
 hookimpl = pluggy.HookimplMarker(PROJECT)

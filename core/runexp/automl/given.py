@@ -7,9 +7,9 @@ from typing import Any
 
 from runexp.automl.journal import Entry
 from runexp.errors import InputError
-from runexp.inference.arguments import model_path
-from runexp.inference.predictor import Model
 from runexp.manifest.layers import Table, read_manifest
+from runexp.models.predictor import Model
+from runexp.prediction.arguments import model_path
 from runexp.steps import load_manifest
 
 Given = Iterable[str | Path | Model] | Mapping[str, Mapping[str, Any]]

@@ -37,7 +37,7 @@ class Entry(BaseModel):
     rest: float = 0
 
 
-class Journal(BaseModel):
+class SearchState(BaseModel):
     """auto.json. Choices depend on timings, so they are kept, and not made again."""
 
     format: Literal[1] = 1
@@ -52,7 +52,7 @@ class Journal(BaseModel):
     pending: Entry | None = None
 
     @classmethod
-    def open(cls, folder: Path) -> "Journal":
+    def open(cls, folder: Path) -> "SearchState":
         file = folder / JOURNAL
         if not file.exists():
             if (folder / MANIFEST).exists() or any(folder.glob(f"[!.]*/{RECORD}")):

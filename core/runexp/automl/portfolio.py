@@ -11,10 +11,10 @@ from pydantic import Field, ValidationError, model_validator
 from runexp.api.components import validate
 from runexp.api.registry import installed
 from runexp.api.specs import Options
-from runexp.data.records import LabelKind
 from runexp.errors import InputError, suggest
 from runexp.manifest.layers import Table, read_manifest
 from runexp.paths import Written, locate
+from runexp.records import LabelKind
 
 BUILT_IN = Path(__file__).with_name("portfolio.toml")
 # The cost of a head and of the loop, in layers of BERT-base. Cutting layers does not save it.

@@ -14,30 +14,30 @@ from typing import TYPE_CHECKING, Any
 
 from runexp import hub
 from runexp.automl.given import Given, given_models
-from runexp.automl.journal import BEST, MANIFEST, Entry, Journal, render
+from runexp.automl.journal import BEST, MANIFEST, Entry, SearchState, render
 from runexp.automl.planner import Planner
 from runexp.automl.portfolio import Option, Portfolio, load_portfolio
-from runexp.automl.survey import Survey, limits, locate_data, survey
+from runexp.automl.survey import DatasetProfile, limits, locate_data, survey
 from runexp.automl.timing import Estimate, Estimator, time_machine, time_run
 from runexp.automl.workbench import Workbench
-from runexp.data.memory import Arguments
-from runexp.data.options import ReadOptions
 from runexp.digests import digest
 from runexp.errors import InputError, RunError
 from runexp.evaluation.results import Damaged, read_result
 from runexp.execution.interruption import Interrupted, Interruption, deferred_signals
 from runexp.execution.job import Placement
 from runexp.execution.local import local_executor
+from runexp.io.memory import Arguments
+from runexp.io.options import ReadOptions
 from runexp.logs import show_notes
 from runexp.pipeline.computing import Resources
 from runexp.pipeline.publishing import mark_dropped
-from runexp.pipeline.store import Store
-from runexp.steps.datasets import Split
+from runexp.steps.splits import Split
+from runexp.store.entries import Store
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from runexp.inference.predictor import Model
+    from runexp.models.predictor import Model
 
 log = logging.getLogger("runexp")
 
@@ -62,7 +62,7 @@ class AutoResult:
 
     @cached_property
     def model(self) -> "Model":
-        from runexp.inference.loading import load
+        from runexp.models.loading import load
 
         return load(self.path)
 
@@ -91,7 +91,7 @@ def auto(
     bench = Workbench(Store(Path(results)), name)
     given = given_models(models, {BEST, *candidates.candidates}, bench.folder)
     # Another manifest's name is refused before any time is spent.
-    Journal.open(bench.folder)
+    SearchState.open(bench.folder)
     with ExitStack() as stack:
         # It imports torch while the corpus is read.
         executor = stack.enter_context(local_executor(bench.store.root, at_once=True))
@@ -103,9 +103,9 @@ def auto(
         with clock.stopped():
             stack.enter_context(bench.store.lock(digest(["auto", name]), name, stop))
         resources = Resources(executor, Placement(nproc=1), stop)
-        search = _Search(bench, Journal.open(bench.folder), corpus, reading, clock, resources)
+        search = _Search(bench, SearchState.open(bench.folder), corpus, reading, clock, resources)
         search.spend(candidates, given, seconds)
-    from runexp.evaluation.tables import tabulate
+    from runexp.reporting.tables import tabulate
 
     experiment = bench.experiment
     table = tabulate([experiment.results[step] for step in experiment.manifest.steps])
@@ -128,7 +128,7 @@ def _read(
     corrections: Iterable[str | Path],
     among: Portfolio,
     bench: Workbench,
-) -> tuple[Survey, float]:
+) -> tuple[DatasetProfile, float]:
     """The corpus, and the seconds that reading it takes."""
     table, unlabelled = locate_data(data, options)
     if files := [str(Path(file).resolve()) for file in corrections]:
@@ -165,8 +165,8 @@ class _Search:
     def __init__(
         self,
         bench: Workbench,
-        journal: Journal,
-        corpus: Survey,
+        journal: SearchState,
+        corpus: DatasetProfile,
         reading: float,
         clock: _Clock,
         resources: Resources,
@@ -178,7 +178,7 @@ class _Search:
         if journal.members and journal.data != data:
             log.info("The data is not what it was last time, so the search starts again.")
         is_same = journal.data == data
-        self._journal = journal if is_same else Journal(data=data, manifest=journal.manifest)
+        self._journal = journal if is_same else SearchState(data=data, manifest=journal.manifest)
         self._best: Entry | None = None
         self._given: list[Entry] = []
         self._announced: set[str] = set()

@@ -8,16 +8,16 @@ from typing import Any
 
 from runexp.api.registry import installed
 from runexp.data.corpus import HOLD_OUT, Corpus
-from runexp.data.files import read_source
-from runexp.data.folders import find_splits
-from runexp.data.formats import folder_formats
 from runexp.data.holdout import sample
-from runexp.data.options import ReadOptions, read_options
 from runexp.data.settings import CORPUS_NAMES, SPLITS
-from runexp.data.source import Source
 from runexp.errors import InputError, count
+from runexp.io.files import read_source
+from runexp.io.folders import find_splits
+from runexp.io.formats import folder_formats
+from runexp.io.options import ReadOptions, read_options
+from runexp.io.source import Source
 from runexp.manifest.layers import Table
-from runexp.steps.datasets import Split
+from runexp.steps.splits import Split
 from runexp.training.defaults import Size
 
 log = logging.getLogger("runexp")
@@ -28,7 +28,7 @@ _NOT_DATA = ("readme", "license", "licence", "citation")
 
 
 @dataclass(frozen=True)
-class Survey:
+class DatasetProfile:
     """A corpus, as the planner sees it."""
 
     # The manifest's [data], and the files of text that only pretraining reads.
@@ -105,7 +105,7 @@ def limits(corpus: Corpus, table: Table) -> Table:
     return {"max_dev": ENOUGH_HELD_OUT} if 2 * len(dev) > len(train) else {}
 
 
-def survey(table: Table, unlabelled: list[str], corpus: Corpus) -> Survey:
+def survey(table: Table, unlabelled: list[str], corpus: Corpus) -> DatasetProfile:
     import chardet
 
     texts = "\n".join(example.text[:500] for example in sample(corpus.splits["train"], 400, 0))
@@ -113,4 +113,4 @@ def survey(table: Table, unlabelled: list[str], corpus: Corpus) -> Survey:
     sizes = {name: Split(split).size for name, split in corpus.splits.items()}
     train = sizes.pop("train")
     predicted = sum(size.characters for size in sizes.values())
-    return Survey(table, unlabelled, corpus, language, train, predicted)
+    return DatasetProfile(table, unlabelled, corpus, language, train, predicted)

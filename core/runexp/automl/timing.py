@@ -9,10 +9,10 @@ from typing import Any
 
 from runexp.api.components import validate
 from runexp.automl.portfolio import Option
-from runexp.automl.survey import Survey
-from runexp.data.records import Example
+from runexp.automl.survey import DatasetProfile
 from runexp.execution.job import Worker
-from runexp.inference.predictor import BATCH_POSITIONS
+from runexp.models.predictor import BATCH_POSITIONS
+from runexp.records import Example
 from runexp.steps.run import RunSettings
 from runexp.text.targets import answer_queries
 from runexp.text.windows import Query
@@ -52,7 +52,7 @@ class Estimate:
 class Estimator:
     """Estimates for one corpus on one machine."""
 
-    survey: Survey
+    survey: DatasetProfile
     # How long reading the corpus took, which is the measure of all work that is not a model's.
     reading: float
     # Of a matrix product, in operations a second.
@@ -112,7 +112,7 @@ def time_machine(worker: Worker) -> dict[str, Any]:
 
 def time_run(worker: Worker) -> dict[str, Any]:
     """A job: a few steps of a run on a sample of train. It gives the figures of `estimate`."""
-    from runexp.inference.network import Network
+    from runexp.models.network import Network
     from runexp.training.assembly import assemble
     from runexp.training.loop import Loop
     from runexp.training.progress import Meter

@@ -11,7 +11,7 @@ from runexp.automl.journal import BEST, MANIFEST, Entry
 from runexp.data.corpus import Corpus
 from runexp.data.holdout import sample
 from runexp.ensemble.members import Member
-from runexp.ensemble.voting import Fit, least_squares_weights, settle_vote
+from runexp.ensemble.voting import Fit, fit_vote, least_squares_weights
 from runexp.evaluation.results import Result
 from runexp.evaluation.scoring import score
 from runexp.execution.job import Job, Worker, Workspace
@@ -20,9 +20,9 @@ from runexp.pipeline.computing import Resources, complete
 from runexp.pipeline.planning import Experiment
 from runexp.pipeline.preflight import check_data, check_output
 from runexp.pipeline.publishing import check_views
-from runexp.pipeline.store import Store
 from runexp.steps import load_manifest
 from runexp.steps.base import Report, Step
+from runexp.store.entries import Store
 
 # A run is timed on so many records of train.
 TRIAL_RECORDS = 200
@@ -155,5 +155,5 @@ def _vote(members: Sequence[Member], corpus: Corpus) -> tuple[float, dict[str, f
     weights = {member.name: round(share, 2) for member, share in shares if share >= LEAST_WEIGHT}
     members = [member for member in members if member.name in weights]
     fit: Fit | None = None if corpus.is_single_label else "fit"
-    vote = settle_vote(members, list(weights.values()), fit, gold=gold)
+    vote = fit_vote(members, list(weights.values()), fit, gold=gold)
     return score(gold, vote.combine(members, warn=False)).f1, weights

@@ -23,7 +23,7 @@ from runexp.cli import (
     predictions,
     results,
 )
-from runexp.errors import InputError, RunError, packages_named, suggest
+from runexp.errors import InputError, RunError, explain_missing_dependency, suggest
 from runexp.logs import show_notes
 
 COMMANDS = (
@@ -92,7 +92,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     show_notes()
     try:
-        with packages_named(), _exiting_on_signals():
+        with explain_missing_dependency(), _exiting_on_signals():
             given = list(sys.argv[1:] if arguments is None else arguments)
             app(_with_command(given), prog_name="runexp")
     except (InputError, RunError) as error:

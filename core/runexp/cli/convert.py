@@ -10,7 +10,7 @@ from runexp.cli.files import Overwrite, Scheme, To, reading_flags
 from runexp.errors import count
 
 if TYPE_CHECKING:
-    from runexp.data.options import ReadOptions
+    from runexp.io.options import ReadOptions
 
 
 @reading_flags
@@ -27,8 +27,8 @@ def convert(
 ) -> None:
     """Write a file's records in another format."""
     from runexp.api.registry import installed
-    from runexp.data.files import read_examples, write_examples
-    from runexp.outputs import guard_output
+    from runexp.io.files import read_examples, write_examples
+    from runexp.io.outputs import guard_output
 
     formats = installed().formats()
     with guard_output(output, "convert", [file], overwrite=overwrite):

@@ -136,7 +136,7 @@ def run(
 
 
 def _print_table(table: Any, results: Path) -> None:
-    from runexp.evaluation.terminal import fitted
+    from runexp.reporting.terminal import fitted
 
     if table.empty:
         print(f"No step has span scores to show. The results are in {results}.")
@@ -181,7 +181,7 @@ def clean(
     ] = False,
 ) -> None:
     """List stale checkpoints and superseded results, and on request remove them."""
-    from runexp.pipeline import cleaning
+    from runexp.store import cleaning
 
     listing = cleaning.clean(results, delete=delete, unfinished=unfinished)
     for leftover, size, removed in listing:

@@ -56,7 +56,7 @@ def reading_flags(command: Callable[..., None]) -> Callable[..., None]:
     def with_flags(**arguments: Any) -> None:
         from pydantic import ValidationError
 
-        from runexp.data.options import ReadOptions
+        from runexp.io.options import ReadOptions
 
         given = {key: value for key in READING_FLAGS if (value := arguments.pop(key)) is not None}
         try:

@@ -11,7 +11,7 @@ from runexp.cli.files import reading_flags
 from runexp.errors import count
 
 if TYPE_CHECKING:
-    from runexp.data.options import ReadOptions
+    from runexp.io.options import ReadOptions
 
 SHOWN_CONFLICTS = 5
 _FINDINGS = (
@@ -31,8 +31,8 @@ def inspect(
 ) -> None:
     """Show what a file or a folder of splits holds, and what looks wrong."""
     from runexp.api.registry import installed
-    from runexp.data import inspection
-    from runexp.evaluation.layout import printable
+    from runexp.io import inspection
+    from runexp.reporting.layout import printable
 
     report = inspection.inspect(path, installed().formats(), options)
     if as_json:
@@ -65,7 +65,7 @@ def _summary(file: Mapping[str, Any]) -> Iterator[str]:
 
 
 def _label_table(files: Mapping[str, Any]) -> list[str]:
-    from runexp.evaluation.layout import plain_lines
+    from runexp.reporting.layout import plain_lines
 
     tallies = {name: file["labels"] for name, file in files.items() if file["labels"]}
     labels = sorted(

@@ -12,7 +12,7 @@ from runexp.cli.plugins import PluginFiles
 from runexp.errors import count
 
 if TYPE_CHECKING:
-    from runexp.data.options import ReadOptions
+    from runexp.io.options import ReadOptions
 
 Output = Annotated[Path, typer.Option("--output", "-o", metavar="OUT", help="The file of tasks.")]
 Number = Annotated[int, typer.Option("-n", metavar="N", min=1, help="The most records to write.")]

@@ -15,7 +15,7 @@ from runexp.errors import InputError, count
 from runexp.serving import MAX_CHARACTERS, MAX_REQUESTS, MAX_TEXTS
 
 if TYPE_CHECKING:
-    from runexp.data.options import ReadOptions
+    from runexp.io.options import ReadOptions
 
 AnyModel = Annotated[
     Path,
@@ -82,8 +82,8 @@ def predict(
     output = output or ("-" if file == "-" else None)
     if (file is None) == (text is None) or (file is None) != (output is None):
         raise InputError('give either FILE with -o OUT, or --text "...".')
-    from runexp.data.native import to_record
-    from runexp.inference.loading import load
+    from runexp.io.native import to_record
+    from runexp.models.loading import load
 
     loaded = load(
         model,
@@ -105,7 +105,7 @@ def predict(
                 span = span.get("subject")
         print(json.dumps(record, ensure_ascii=False))
         return
-    from runexp.inference import predicting
+    from runexp.prediction import files as predicting
 
     written = predicting.predict(
         *(loaded, file, output),
@@ -139,7 +139,7 @@ def serve(
     precision: Precision = "fp32",
 ) -> None:
     """Answer POST /predict over HTTP, with a page at / on which to try the model."""
-    from runexp.inference.loading import load
+    from runexp.models.loading import load
     from runexp.serving import server
 
     loaded = load(
@@ -176,7 +176,7 @@ def evaluate(
 ) -> None:
     """Predict a labelled file, and score that: each label, and F1 with its interval."""
     from runexp.evaluation.scoring import describe
-    from runexp.inference import evaluating
+    from runexp.prediction import evaluating
 
     result = evaluating.evaluate(
         *(model, file),
@@ -209,8 +209,8 @@ def export(
     options: "ReadOptions",
 ) -> None:
     """Write a model as an ONNX folder, and verify it against the torch model."""
-    from runexp.inference.card import compare
-    from runexp.inference.shipping import MAX_F1_LOSS, export_reading
+    from runexp.exporting.card import compare
+    from runexp.exporting.shipping import MAX_F1_LOSS, export_reading
 
     limit = MAX_F1_LOSS if max_f1_loss is None else max_f1_loss
     comparison = export_reading(model, output, int8, check, limit, plugins or (), options)

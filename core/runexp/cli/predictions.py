@@ -11,7 +11,7 @@ from runexp.cli.files import Overwrite, reading_flags
 from runexp.errors import InputError, count
 
 if TYPE_CHECKING:
-    from runexp.data.options import ReadOptions
+    from runexp.io.options import ReadOptions
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, with scores from 0 to 1.")]
 Rename = Annotated[

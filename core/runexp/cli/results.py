@@ -30,9 +30,9 @@ def table(
     ] = False,
 ) -> None:
     """Print the scores of every finished run and ensemble."""
-    from runexp.evaluation.rendering import render
-    from runexp.evaluation.tables import results
-    from runexp.evaluation.terminal import fitted
+    from runexp.reporting.rendering import render
+    from runexp.reporting.tables import results
+    from runexp.reporting.terminal import fitted
 
     frame = results(folder, baseline=baseline, labels=labels)
     print(fitted(frame) if format == "text" and not whole else render(frame, format), end="")

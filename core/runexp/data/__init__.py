@@ -1,1 +1,1 @@
-"""From files to examples. Nothing here imports torch."""
+"""Corpora and their splits, and the changes that a manifest makes to them."""

@@ -6,20 +6,19 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from runexp.data import sample as addresses
-from runexp.data import sample_messages as messages
 from runexp.data.corrections import correct
-from runexp.data.files import read_examples
-from runexp.data.folders import find_splits
-from runexp.data.formats import Format
 from runexp.data.holdout import hold_out, related, sample
-from runexp.data.known import KNOWN, credit_for, fetch
-from runexp.data.options import ReadOptions
-from runexp.data.positions import is_unspaced, why_characters
-from runexp.data.records import Example, LabelKind, Task, is_nested, is_single_label, task_of
 from runexp.data.relabelling import relabel
 from runexp.data.settings import CORPUS_NAMES, SAMPLE, SAMPLE_MESSAGES, SPLITS, DataSettings
+from runexp.datasets import addresses, messages
+from runexp.datasets.known import KNOWN, credit_for, fetch
 from runexp.errors import InputError, count, suggest
+from runexp.io.files import read_examples
+from runexp.io.folders import find_splits
+from runexp.io.formats import Format
+from runexp.io.options import ReadOptions
+from runexp.records import Example, LabelKind, Task, is_nested, is_single_label, task_of
+from runexp.text.positions import is_unspaced, why_characters
 
 log = logging.getLogger("runexp")
 

@@ -9,18 +9,18 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from runexp.data.files import read_examples, read_source
-from runexp.data.formats import Format
-from runexp.data.mentions import place_mentions, split_cell
-from runexp.data.normalising import identity
-from runexp.data.options import NO_FIELD, ReadOptions
-from runexp.data.records import Example, Span, has_classes, is_single_label, labels_of
 from runexp.data.relabelling import Relabelling
 from runexp.data.settings import DataSettings
-from runexp.data.source import Source
-from runexp.data.tables import CLASS, cell_text
-from runexp.data.tags import BARE_LABEL
 from runexp.errors import InputError
+from runexp.io.files import read_examples, read_source
+from runexp.io.formats import Format
+from runexp.io.mentions import place_mentions, split_cell
+from runexp.io.options import NO_FIELD, ReadOptions
+from runexp.io.source import Source
+from runexp.io.tables import CLASS, cell_text
+from runexp.io.tags import BARE_LABEL
+from runexp.records import Example, Span, has_classes, is_single_label, labels_of
+from runexp.text.normalising import identity
 
 log = logging.getLogger("runexp")
 

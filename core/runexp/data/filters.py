@@ -5,9 +5,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from runexp.data.normalising import Normalisation, identity, normalise
-from runexp.data.records import Example, Span
 from runexp.errors import count
+from runexp.records import Example, Span
+from runexp.text.normalising import Normalisation, identity, normalise
 
 log = logging.getLogger("runexp")
 

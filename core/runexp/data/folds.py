@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from runexp.data.holdout import related
-from runexp.data.normalising import Normalisation
-from runexp.data.records import Example
 from runexp.errors import InputError, count
+from runexp.records import Example
+from runexp.text.normalising import Normalisation
 
 
 def assign_folds(

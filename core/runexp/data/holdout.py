@@ -6,9 +6,9 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from runexp.data.normalising import Normalisation, identity
-from runexp.data.records import Example, has_classes
 from runexp.errors import InputError, count
+from runexp.records import Example, has_classes
+from runexp.text.normalising import Normalisation, identity
 
 log = logging.getLogger("runexp")
 
@@ -29,7 +29,7 @@ def hold_out(
             f"be held out. Give data.{split} a file, or set {key} = 0 to go without."
         )
 
-    groups.sort(key=lambda group: _lot(min(examples[index].text for index in group), seed))
+    groups.sort(key=lambda group: _hash_key(min(examples[index].text for index in group), seed))
     held: set[int] = set()
     strata, passed = _strata(examples, groups), 0
     for stratum in strata:
@@ -67,11 +67,11 @@ def _strata(examples: Sequence[Example], groups: Sequence[list[int]]) -> list[li
 
 def sample(examples: Sequence[Example], size: int, seed: int) -> list[Example]:
     """At most `size` of them, in the given order."""
-    order = sorted(range(len(examples)), key=lambda index: _lot(examples[index].text, seed))
+    order = sorted(range(len(examples)), key=lambda index: _hash_key(examples[index].text, seed))
     return [examples[index] for index in sorted(order[:size])]
 
 
-def _lot(text: str, seed: int) -> bytes:
+def _hash_key(text: str, seed: int) -> bytes:
     """By content, so that the order of a file does not decide what is drawn."""
     return hashlib.sha256(f"{seed}:{text}".encode()).digest()
 

@@ -7,8 +7,8 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from runexp.data.records import Example, Span, SpanKey, is_single_label
 from runexp.errors import InputError, count, suggest
+from runexp.records import Example, Span, SpanKey, is_single_label
 
 log = logging.getLogger("runexp")
 

@@ -5,10 +5,10 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from runexp.data.known import KNOWN
-from runexp.data.normalising import Normalisation
-from runexp.data.options import ReadOptions
+from runexp.datasets.known import KNOWN
+from runexp.io.options import ReadOptions
 from runexp.paths import locate
+from runexp.text.normalising import Normalisation
 
 SPLITS = ("train", "dev", "test", "unlabelled")
 SAMPLE = "sample-addresses"

@@ -7,10 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from runexp.api.registry import installed
-from runexp.data.files import write_examples
-from runexp.data.memory import Arguments
-from runexp.data.options import ReadOptions, read_options
-from runexp.data.records import Example, labels_of, task_of
 from runexp.ensemble.members import (
     Member,
     check_members,
@@ -18,13 +14,17 @@ from runexp.ensemble.members import (
     refuse_trimming,
     shares_of,
 )
-from runexp.ensemble.voting import settle_vote
+from runexp.ensemble.voting import fit_vote
 from runexp.errors import InputError
 from runexp.evaluation.alignment import align, place
 from runexp.evaluation.conlleval import GOLD, PREDICTED, read_side
 from runexp.evaluation.results import read_declaration
 from runexp.evaluation.scoring import score
-from runexp.outputs import guard_output
+from runexp.io.files import write_examples
+from runexp.io.memory import Arguments
+from runexp.io.options import ReadOptions, read_options
+from runexp.io.outputs import guard_output
+from runexp.records import Example, labels_of, task_of
 
 log = logging.getLogger("runexp")
 
@@ -82,7 +82,7 @@ def _vote(
         refuse_other_labels(
             members, replace(widest, labels=(*(widest.labels or ()), *labels_of(gold)))
         )
-    vote = settle_vote(
+    vote = fit_vote(
         members,
         "fit" if gold and weights is None else weights,
         "fit" if gold and threshold is None else threshold,

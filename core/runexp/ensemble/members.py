@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from runexp.data.records import Example, Span, Task, is_nested, is_single_label
 from runexp.errors import InputError, count
 from runexp.evaluation.alignment import align, place, require_labelled
+from runexp.records import Example, Span, Task, is_nested, is_single_label
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """The weighted vote. It is on spans, since different heads' logits cannot be compared.
 
-A step and `runexp vote` get their `Vote` from `settle_vote`, and a model stores the one it got.
+A step and `runexp vote` get their `Vote` from `fit_vote`, and a model stores the one it got.
 """
 
 import logging
@@ -11,11 +11,11 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, Literal
 
-from runexp.data.records import Example, Span, SpanKey, task_of
 from runexp.ensemble.members import Member, check_members, shares_of, trim_member
 from runexp.errors import InputError, count
 from runexp.evaluation.alignment import align, require_labelled, warn_of_foreign_labels
 from runexp.evaluation.scoring import Counts
+from runexp.records import Example, Span, SpanKey, task_of
 from runexp.text.merging import NEAR_MISS, in_reading_order, resolve_conflicts
 
 log = logging.getLogger("runexp")
@@ -113,7 +113,7 @@ class Vote:
                 )
 
 
-def settle_vote(
+def fit_vote(
     members: Sequence[Member],
     weights: Sequence[float] | Fit | None = None,
     threshold: float | Fit | None = None,

@@ -7,9 +7,9 @@ from dataclasses import replace
 from itertools import zip_longest
 from typing import NamedTuple
 
-from runexp.data.records import Example, Span, labels_of
-from runexp.data.tokens import tokens_of
 from runexp.errors import InputError, count
+from runexp.io.tokens import tokens_of
+from runexp.records import Example, Span, labels_of
 
 log = logging.getLogger("runexp")
 

@@ -5,12 +5,12 @@ from collections.abc import Hashable, Sequence
 from pathlib import Path
 
 from runexp.api.registry import installed
-from runexp.data.files import read_examples, read_source
-from runexp.data.options import ReadOptions
-from runexp.data.records import Example
-from runexp.data.source import Source
 from runexp.errors import InputError
+from runexp.io.files import read_examples, read_source
+from runexp.io.options import ReadOptions
+from runexp.io.source import Source
 from runexp.logs import quiet
+from runexp.records import Example
 
 log = logging.getLogger("runexp")
 

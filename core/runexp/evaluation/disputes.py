@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import ahocorasick
 
-from runexp.data.records import Example, Span, SpanKey, is_nested
 from runexp.evaluation.mistakes import Mistake, mistakes
 from runexp.evaluation.scoring import score
+from runexp.records import Example, Span, SpanKey, is_nested
 from runexp.text.merging import resolve_conflicts
 
 # From here on, the scripts put no spaces between words.

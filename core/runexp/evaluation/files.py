@@ -3,14 +3,14 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from runexp.data.memory import Arguments
-from runexp.data.options import ReadOptions, read_options
-from runexp.data.records import Example, labels_of
 from runexp.data.relabelling import Relabelling
 from runexp.ensemble.files import vote_files
 from runexp.evaluation.alignment import align, require_labelled, warn_of_foreign_labels
 from runexp.evaluation.conlleval import GOLD, PREDICTED, read_side
 from runexp.evaluation.scoring import Score, score
+from runexp.io.memory import Arguments
+from runexp.io.options import ReadOptions, read_options
+from runexp.records import Example, labels_of
 
 # `vote_files` was released under this module's name.
 __all__ = ["compare_files", "score_files", "vote_files"]

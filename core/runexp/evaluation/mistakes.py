@@ -4,7 +4,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from runexp.data.records import Example, Span, SpanKey
+from runexp.records import Example, Span, SpanKey
 
 KINDS = ("boundary", "label", "missed", "spurious")
 EXAMPLES_OF_A_KIND = 5

@@ -10,10 +10,10 @@ from unicodedata import normalize
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from runexp.data.native import read_native
-from runexp.data.records import Example
 from runexp.digests import changed_files, digest_path
 from runexp.errors import InputError, unreadable
+from runexp.io.native import read_native
+from runexp.records import Example
 
 log = logging.getLogger("runexp")
 

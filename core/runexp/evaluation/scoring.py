@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any
 
-from runexp.data.records import Example, Task, task_of
 from runexp.errors import InputError, count
 from runexp.evaluation.alignment import require_labelled
-from runexp.evaluation.layout import plain_lines
+from runexp.records import Example, Task, task_of
+from runexp.reporting.layout import plain_lines
 
 
 @dataclass(frozen=True)

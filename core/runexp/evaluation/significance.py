@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from runexp.data.records import Example
+from runexp.records import Example
 
 RESAMPLES = 1000
 SHUFFLES = 9999

@@ -20,7 +20,7 @@ NEARLY_FULL = 2**16
 
 
 class Executor(ABC):
-    """Gets `worker.carry_out` called on each rank of a job. All else passes through files."""
+    """Gets `worker.run_job` called on each rank of a job. All else passes through files."""
 
     @abstractmethod
     def launch(self, workspace: Workspace, placement: Placement, stop: Interruption) -> int:

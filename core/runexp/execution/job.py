@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 from runexp.api.registry import Registry
 from runexp.atomic import write_json
-from runexp.data.native import read_native, write_native
-from runexp.data.records import Example, Splits
 from runexp.errors import InputError, suggest
+from runexp.io.native import read_native, write_native
+from runexp.records import Example, Splits
 
 if TYPE_CHECKING:
     from runexp.training.progress import Meter

@@ -27,7 +27,13 @@ from runexp.execution.failures import (
 )
 from runexp.execution.job import MEETING_SECONDS, Placement, Workspace
 from runexp.execution.tracking import has_stuck_tracker
-from runexp.execution.worker import STOPPING, long_lived, redirect, reopen_standard_streams, run_job
+from runexp.execution.worker import (
+    STOPPING,
+    long_lived,
+    redirect,
+    reopen_standard_streams,
+    run_rank,
+)
 from runexp.threads import count_threads
 
 # How long ranks have to write a checkpoint after SIGTERM, before they are killed.
@@ -134,7 +140,7 @@ def _be_the_rank(workspace: Workspace, placement: Placement, terminal: TextIO) -
 
     torch.set_num_threads(int(os.environ["OMP_NUM_THREADS"]))
     os.environ.update(RANK="0", LOCAL_RANK="0", WORLD_SIZE="1")
-    run_job(workspace, placement, terminal)
+    run_rank(workspace, placement, terminal)
     for number in STOPPING:
         signal.signal(number, signal.SIG_DFL)
     # On NFS and Windows, a file that is open or mapped keeps its folder from being removed.

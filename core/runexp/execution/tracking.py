@@ -12,10 +12,10 @@ from typing import Any, Literal
 from runexp.api.components import Component, TrackerChoice, validate
 from runexp.api.services import TrackedStep
 from runexp.api.specs import Options
-from runexp.data.records import Splits, is_labelled
 from runexp.digests import digest
 from runexp.evaluation.scoring import score
 from runexp.execution.job import Worker
+from runexp.records import Splits, is_labelled
 from runexp.training.progress import Stopped, Track
 
 log = logging.getLogger("runexp")

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 STOPPING = (signal.SIGTERM, signal.SIGINT)
 
 
-def carry_out(workspace: Workspace, world: "World", meter: Meter) -> None:
+def run_job(workspace: Workspace, world: "World", meter: Meter) -> None:
     """Do this rank's part of the job that is laid out."""
     from runexp.training.world import Stopped
 
@@ -43,14 +43,14 @@ def carry_out(workspace: Workspace, world: "World", meter: Meter) -> None:
         write_json(workspace.report, report)
 
 
-def carry_out_each(worker: Worker) -> dict[str, Any]:
+def run_jobs(worker: Worker) -> dict[str, Any]:
     """A job of small jobs, which share one start-up. Its settings name the place of each."""
     from runexp.training.world import Stopped
 
     for root, place in worker.job.settings.items():
         part = Workspace(Path(root))
         try:
-            carry_out(part, worker.world, worker.meter)
+            run_job(part, worker.world, worker.meter)
         except Exception as error:
             kind = InputError if isinstance(error, InputError) else RunError
             raise kind(f"{place}: {describe(error, worker.workspace)}") from error
@@ -74,12 +74,12 @@ def main(workspace: Workspace, placement: Placement) -> None:
     reopen_standard_streams()
     end_with_parent()
     end_with_peers(workspace)
-    run_job(workspace, placement, os.fdopen(os.dup(1), "w", errors="backslashreplace"))
+    run_rank(workspace, placement, os.fdopen(os.dup(1), "w", errors="backslashreplace"))
     # The process is about to end, and need not search what plugins imported either.
     gc.freeze()
 
 
-def run_job(workspace: Workspace, placement: Placement, terminal: TextIO) -> None:
+def run_rank(workspace: Workspace, placement: Placement, terminal: TextIO) -> None:
     """Be one rank of a job. A failure is reported in the workspace, and ends the process."""
     rank = int(os.environ["RANK"])
     for number in STOPPING:
@@ -102,7 +102,7 @@ def run_job(workspace: Workspace, placement: Placement, terminal: TextIO) -> Non
             workspace.ranks.touch()
             meeting = workspace.ranks if placement.nnodes == 1 else None
             with join(meeting, workspace.stop.exists, placement.device) as world:
-                carry_out(workspace, world, meter)
+                run_job(workspace, world, meter)
     except Exception as error:  # Reported to the pipeline, which words it for the user.
         # On a full disk, this makes room for the report.
         shutil.rmtree(workspace.output, ignore_errors=True)

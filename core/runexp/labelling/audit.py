@@ -7,16 +7,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from runexp.data.records import Example, Span, is_class
-from runexp.errors import InputError, count, packages_named
+from runexp.errors import InputError, count, explain_missing_dependency
 from runexp.evaluation.disputes import Dispute, disputes
 from runexp.evaluation.results import RECORD, read_result
-from runexp.inference.arguments import model_path, training_files
-from runexp.inference.predictor import Model
+from runexp.io.outputs import guard_output
 from runexp.labelling.selection import check_request
 from runexp.labelling.tasks import write_tasks
 from runexp.logs import show_notes
-from runexp.outputs import guard_output
+from runexp.models.predictor import Model
+from runexp.prediction.arguments import model_path, training_files
+from runexp.records import Example, Span, is_class
 
 log = logging.getLogger("runexp")
 
@@ -25,7 +25,7 @@ FAULTS = {"label": "wrong label", "boundary": "badly cut", "spurious": "missing"
 FOR_TRAIN = "To audit train, run its manifest with --set runs.NAME.folds=5, and audit NAME."
 
 
-@packages_named()
+@explain_missing_dependency()
 def audit(
     step: str | Path | Model,
     output: str | Path | None = None,

@@ -13,20 +13,20 @@ from typing import Any
 from runexp.api.registry import Registry, installed
 from runexp.data.corpus import load_corpus
 from runexp.data.corrections import fitting_options
-from runexp.data.files import output_format, read_examples
-from runexp.data.memory import Arguments
-from runexp.data.normalising import identity, normalise
-from runexp.data.options import ReadOptions, read_options
-from runexp.data.positions import find_positions
-from runexp.data.records import Example
 from runexp.data.settings import DataSettings
-from runexp.errors import InputError, count, packages_named
+from runexp.errors import InputError, count, explain_missing_dependency
 from runexp.evaluation.results import RECORD, read_record
-from runexp.inference.arguments import as_model, training_files
-from runexp.inference.predictor import Model
+from runexp.io.files import output_format, read_examples
+from runexp.io.memory import Arguments
+from runexp.io.options import ReadOptions, read_options
+from runexp.io.outputs import guard_output
 from runexp.labelling.tasks import write_tasks
 from runexp.logs import quiet, show_notes
-from runexp.outputs import guard_output
+from runexp.models.predictor import Model
+from runexp.prediction.arguments import as_model, training_files
+from runexp.records import Example
+from runexp.text.normalising import identity, normalise
+from runexp.text.positions import find_positions
 
 log = logging.getLogger("runexp")
 
@@ -34,7 +34,7 @@ log = logging.getLogger("runexp")
 NOVELTY_WEIGHT = 0.5
 
 
-@packages_named()
+@explain_missing_dependency()
 def select(
     model: str | Path | Model,
     file: Any,

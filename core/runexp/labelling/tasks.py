@@ -9,13 +9,13 @@ from pathlib import Path
 
 from runexp.api.registry import installed
 from runexp.data.corrections import FINDINGS, REVIEWED, spans_in_cells
-from runexp.data.files import output_format, write_examples
-from runexp.data.formats import TableWriter
-from runexp.data.mentions import join_cell, name_place
-from runexp.data.native import KEYS
-from runexp.data.records import Example, Span, has_classes, labels_of
-from runexp.data.tables import CLASS
 from runexp.errors import InputError
+from runexp.io.files import output_format, write_examples
+from runexp.io.formats import TableWriter
+from runexp.io.mentions import join_cell, name_place
+from runexp.io.native import KEYS
+from runexp.io.tables import CLASS
+from runexp.records import Example, Span, has_classes, labels_of
 
 log = logging.getLogger("runexp")
 

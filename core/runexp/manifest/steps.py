@@ -68,7 +68,7 @@ class DeclaredStep:
         return [*cls.top_layers(tree), *lineage(tree, cls.section, name)]
 
     @classmethod
-    def bequest(
+    def inherited_config(
         cls, tree: Table, name: str, kinds: Mapping[str, type["DeclaredStep"]], registry: Registry
     ) -> list[Layer]:
         """The tables that describe its encoder and head, for a step that starts from it."""

@@ -13,7 +13,6 @@ from typing import Any
 
 from runexp import __version__
 from runexp.atomic import write_json
-from runexp.data.records import Splits
 from runexp.digests import digest, digest_files
 from runexp.errors import RunError
 from runexp.evaluation.results import METRICS
@@ -23,6 +22,7 @@ from runexp.execution.job import Placement
 from runexp.pipeline.machines import Follower, Leader
 from runexp.pipeline.planning import Experiment, Planned, library_version, other_libraries
 from runexp.pipeline.publishing import assess, publish
+from runexp.records import Splits
 from runexp.steps.base import Report, Step, Stored, Work
 
 log = logging.getLogger("runexp")

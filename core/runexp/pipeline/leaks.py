@@ -4,10 +4,10 @@ import logging
 from collections.abc import Iterable
 from functools import cache, partial
 
-from runexp.data.normalising import Normalisation, identity
 from runexp.errors import count
 from runexp.steps.base import Step
-from runexp.steps.datasets import Datasets, Split
+from runexp.steps.splits import Datasets, Split
+from runexp.text.normalising import Normalisation, identity
 
 log = logging.getLogger("runexp")
 

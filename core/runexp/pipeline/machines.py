@@ -24,7 +24,7 @@ from runexp.digests import digest
 from runexp.errors import InputError, RunError
 from runexp.execution.failures import report_exception
 from runexp.execution.job import Placement
-from runexp.pipeline.store import Store
+from runexp.store.entries import Store
 
 log = logging.getLogger("runexp")
 

@@ -14,12 +14,12 @@ from runexp.errors import InputError, RunError, disk_full_message, is_disk_full
 from runexp.evaluation.results import Result
 from runexp.execution.job import Job, Workspace
 from runexp.manifest.steps import Manifest
-from runexp.pipeline.fingerprint import differences, ingredients
 from runexp.pipeline.leaks import Leaks
-from runexp.pipeline.release1 import Release1
-from runexp.pipeline.store import Store
 from runexp.steps.base import Step, Stored
-from runexp.steps.datasets import Dataset, Datasets
+from runexp.steps.splits import Dataset, Datasets
+from runexp.store.entries import Store
+from runexp.store.fingerprint import differences, ingredients
+from runexp.store.migration import Release1
 
 library_version = cache(version)
 

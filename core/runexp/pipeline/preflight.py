@@ -10,12 +10,12 @@ from itertools import product
 from pathlib import Path
 
 from runexp.api.specs import resolve
-from runexp.data.records import Example
 from runexp.errors import InputError
 from runexp.execution.job import Job, Workspace
 from runexp.pipeline.computing import Resources
 from runexp.pipeline.planning import Experiment
 from runexp.pipeline.publishing import check_views
+from runexp.records import Example
 from runexp.steps.base import Step
 
 log = logging.getLogger("runexp")
@@ -103,7 +103,7 @@ def dry_run(pending: Pending, resources: Resources) -> None:
             parts[str(part.root)] = f"{experiment.manifest.path}: {step.key}"
     if not parts:
         return
-    whole.lay_out(Job("", "check", "runexp.execution.worker:carry_out_each", parts, quiet=True), {})
+    whole.lay_out(Job("", "check", "runexp.execution.worker:run_jobs", parts, quiet=True), {})
     try:
         alone = replace(resources.placement, nproc=1, nnodes=1)
         resources.executor.run(whole, alone, resources.stop)

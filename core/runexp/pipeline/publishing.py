@@ -12,16 +12,16 @@ from typing import Any
 
 from runexp import __version__
 from runexp.atomic import sibling, write_json
-from runexp.data.native import write_native
 from runexp.digests import changed_files, digest, digest_files, list_files
 from runexp.errors import InputError
 from runexp.evaluation.results import FORMAT, METRICS, RECORD, Result, read_json
 from runexp.evaluation.scoring import score
-from runexp.inference.folder import DESCRIPTION
-from runexp.pipeline.cleaning import keep
+from runexp.io.native import write_native
+from runexp.models.folder import DESCRIPTION
 from runexp.pipeline.planning import Experiment, Planned
-from runexp.pipeline.store import DISPENSABLE, Store
 from runexp.steps.base import Stored
+from runexp.store.cleaning import keep
+from runexp.store.entries import DISPENSABLE, Store
 
 log = logging.getLogger("runexp")
 

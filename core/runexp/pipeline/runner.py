@@ -8,14 +8,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from runexp.data.memory import Arguments
 from runexp.data.settings import CORPUS_NAMES
-from runexp.errors import InputError, RunError, packages_named
+from runexp.errors import InputError, RunError, explain_missing_dependency
 from runexp.evaluation.results import Result
 from runexp.execution.interruption import Interruption, deferred_signals
 from runexp.execution.job import Placement
 from runexp.execution.local import local_executor
 from runexp.execution.submitting import Submitting
+from runexp.io.memory import Arguments
 from runexp.logs import show_notes
 from runexp.manifest.layers import IN_MEMORY
 from runexp.pipeline.computing import Resources, complete
@@ -23,9 +23,9 @@ from runexp.pipeline.machines import Machines
 from runexp.pipeline.planning import Experiment
 from runexp.pipeline.preflight import check_steps, dry_run
 from runexp.pipeline.publishing import mark_dropped
-from runexp.pipeline.store import Store
 from runexp.steps import load_manifest
 from runexp.steps.base import Step
+from runexp.store.entries import Store
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -106,7 +106,7 @@ def run(
             for experiment in experiments:
                 mark_dropped(experiment)
         attempts = _run_steps(_slots(submitting, resources), stop)
-    from runexp.evaluation.tables import tabulate
+    from runexp.reporting.tables import tabulate
 
     table = tabulate([attempt.result for attempt in attempts])
     if errors := [attempt.error for attempt in attempts if attempt.error]:
@@ -143,7 +143,7 @@ def _submitting(experiment: Experiment, placement: Placement) -> Submitting | No
     try:
         if placement.nnodes > 1:
             raise InputError("it gives each step one machine. Leave it or --nnodes out.")
-        with packages_named():
+        with explain_missing_dependency():
             return Submitting(executor.factory(executor.options))
     except InputError as error:
         raise InputError(f"{manifest.path}: executor: {error}") from error

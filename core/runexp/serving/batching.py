@@ -11,8 +11,8 @@ from collections.abc import Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from dataclasses import dataclass, field
 
-from runexp.data.records import Example
-from runexp.inference.predictor import Model, before_batch
+from runexp.models.predictor import Model, before_batch
+from runexp.records import Example
 
 # A batch of texts closes at this many characters, and a text with more counts as long.
 BATCH_CHARACTERS = 4000

@@ -18,12 +18,12 @@ from starlette.requests import ClientDisconnect
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from runexp import __version__
-from runexp.data.native import to_record
-from runexp.data.records import Example
 from runexp.errors import InputError
-from runexp.inference.loading import load
-from runexp.inference.predictor import Model
+from runexp.io.native import to_record
 from runexp.logs import show_notes
+from runexp.models.loading import load
+from runexp.models.predictor import Model
+from runexp.records import Example
 from runexp.serving import MAX_CHARACTERS, MAX_REQUESTS, MAX_TEXTS
 from runexp.serving.api_page import api_page
 from runexp.serving.batching import Batcher

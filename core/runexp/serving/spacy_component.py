@@ -14,7 +14,7 @@ from spacy.util import filter_spans, minibatch
 import runexp
 
 if TYPE_CHECKING:
-    from runexp.data import records
+    from runexp import records
 
 log = logging.getLogger("runexp")
 
@@ -85,7 +85,7 @@ class Component:
     def to_disk(self, path: str | Path, *, exclude: Iterable[str] = ()) -> None:
         """The pipeline's folder gets a copy of the model, and so works on another machine."""
         from runexp.api.registry import Registry
-        from runexp.inference.finding import find_model
+        from runexp.models.finding import find_model
 
         folder = find_model(self._source, Registry(map(Path, self._loading["plugins"])))
         if folder.resolve() != (target := Path(path) / "model").resolve():

@@ -9,15 +9,15 @@ from typing import Any, ClassVar
 
 from runexp.api.components import Component, KeyPath, walk
 from runexp.api.specs import resolve
-from runexp.data.native import read_native
-from runexp.data.normalising import Normalisation
-from runexp.data.records import Example, Splits
 from runexp.ensemble.members import Member
 from runexp.evaluation.results import METRICS, SPLITS, Result, read_json
 from runexp.execution.job import Worker, Workspace
-from runexp.inference.integrity import DESCRIPTION, read_verified
+from runexp.io.native import read_native
 from runexp.manifest.steps import DeclaredStep
-from runexp.steps.datasets import Dataset, Datasets, Split
+from runexp.models.integrity import DESCRIPTION, read_verified
+from runexp.records import Example, Splits
+from runexp.steps.splits import Dataset, Datasets, Split
+from runexp.text.normalising import Normalisation
 
 # What a step adds to run.json. Under "metrics", it adds to metrics.json.
 Report = dict[str, Any]
@@ -179,7 +179,7 @@ class Step(DeclaredStep, ABC):
 
 def predict_splits(worker: Worker, folder: Path | None = None) -> Report:
     """With that model, or else the job's only one."""
-    from runexp.inference.loading import open_model
+    from runexp.models.loading import open_model
     from runexp.training.world import Stopped
 
     folder, world = folder or next(iter(worker.models.values())), worker.world

@@ -9,13 +9,13 @@ from typing import Annotated
 from pydantic import Field
 
 from runexp.api.components import StepName
-from runexp.data.records import Splits
 from runexp.errors import InputError
 from runexp.evaluation.scoring import score
 from runexp.manifest.steps import StepSettings
+from runexp.records import Splits
 from runexp.steps.base import Report, Stored, Work
-from runexp.steps.datasets import Dataset, Datasets, Split
 from runexp.steps.ensemble import Combination, link
+from runexp.steps.splits import Dataset, Datasets, Split
 
 log = logging.getLogger("runexp")
 

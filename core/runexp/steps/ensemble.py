@@ -12,17 +12,17 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 from pydantic import Field, PlainSerializer, PlainValidator, StrictBool, StrictFloat, WrapValidator
 
 from runexp.api.components import KeyPath, StepName
-from runexp.data.records import Splits
 from runexp.ensemble.members import Member, check_weights, refuse_trimming
-from runexp.ensemble.voting import settle_vote
+from runexp.ensemble.voting import fit_vote
 from runexp.errors import InputError
 from runexp.evaluation.alignment import align
 from runexp.evaluation.results import Result
-from runexp.inference.folder import VotedModel, member_folder, read_description, write_description
 from runexp.manifest.layers import Table
 from runexp.manifest.steps import Product, StepSettings
+from runexp.models.folder import VotedModel, member_folder, read_description, write_description
+from runexp.records import Splits
 from runexp.steps.base import Report, Step, Stored, Work
-from runexp.steps.datasets import Dataset, Datasets, Split
+from runexp.steps.splits import Dataset, Datasets, Split
 
 log = logging.getLogger("runexp")
 
@@ -193,7 +193,7 @@ class Ensemble(Combination):
         settings = self.complete(dataset := work.datasets.of(self))
         fitting = next(iter(self.reads(dataset)), None)
         members = self._members(work, fitting)
-        vote = settle_vote(
+        vote = fit_vote(
             members,
             settings.weights,
             settings.threshold if "threshold" in settings.model_fields_set else None,

@@ -8,16 +8,16 @@ from pydantic import StrictBool
 
 from runexp.api.components import StepName
 from runexp.api.registry import Registry
-from runexp.data.records import Splits
 from runexp.execution.job import Worker, Workspace
-from runexp.inference.card import write_card
-from runexp.inference.export import export_model
-from runexp.inference.folder import RuleModel, leaves
-from runexp.inference.loading import open_model
-from runexp.inference.shipping import MAX_F1_LOSS
+from runexp.exporting.card import write_card
+from runexp.exporting.export import export_model
+from runexp.exporting.shipping import MAX_F1_LOSS
 from runexp.manifest.steps import Product, StepSettings
+from runexp.models.folder import RuleModel, leaves
+from runexp.models.loading import open_model
+from runexp.records import Splits
 from runexp.steps.base import Report, Step, Work
-from runexp.steps.datasets import Dataset, Datasets, Split
+from runexp.steps.splits import Dataset, Datasets, Split
 from runexp.training.settings import Amount
 
 # How much of train an export is verified on, where there is no dev split.

@@ -12,18 +12,19 @@ from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, create_
 from runexp import hub
 from runexp.api.components import KeyPath, NameOrPath
 from runexp.api.registry import Registry
-from runexp.data.lexicons import Lexicon, read_lexicon
-from runexp.data.options import InputFile
-from runexp.data.positions import PositionRule
-from runexp.data.records import Example, Splits
 from runexp.data.relabelling import Relabelling
 from runexp.ensemble.files import read_member
 from runexp.ensemble.members import Member, check_members
 from runexp.errors import InputError, RunError, count
 from runexp.evaluation.alignment import align
 from runexp.execution.job import Worker
-from runexp.inference.finding import find_model
-from runexp.inference.folder import (
+from runexp.io.lexicons import Lexicon, read_lexicon
+from runexp.io.options import InputFile
+from runexp.manifest.inheritance import Layer, Problem, flatten
+from runexp.manifest.layers import Table
+from runexp.manifest.steps import DeclaredStep, StepSettings
+from runexp.models.finding import find_model
+from runexp.models.folder import (
     NoModel,
     RuleModel,
     SingleModel,
@@ -34,15 +35,14 @@ from runexp.inference.folder import (
     traits,
     write_description,
 )
-from runexp.inference.integrity import DESCRIPTION, read_verified
-from runexp.inference.loading import open_model
-from runexp.inference.rules import compile_pattern, save_rules
-from runexp.manifest.inheritance import Layer, Problem, flatten
-from runexp.manifest.layers import Table
-from runexp.manifest.steps import DeclaredStep, StepSettings
+from runexp.models.integrity import DESCRIPTION, read_verified
+from runexp.models.loading import open_model
+from runexp.models.rules import compile_pattern, save_rules
 from runexp.paths import locate_or_name
+from runexp.records import Example, Splits
 from runexp.steps.base import Report, Step, Work, predict_splits
-from runexp.steps.datasets import Dataset, Datasets, Split
+from runexp.steps.splits import Dataset, Datasets, Split
+from runexp.text.positions import PositionRule
 
 log = logging.getLogger("runexp")
 
@@ -118,7 +118,7 @@ class GivenModel(Step):
             yield ("drop",), f'has "{both[0]}", which is in `rename` too. Keep it in one.'
 
     @classmethod
-    def bequest(
+    def inherited_config(
         cls, tree: Table, name: str, kinds: Mapping[str, type[DeclaredStep]], registry: Registry
     ) -> list[Layer]:
         source, place = (
@@ -313,7 +313,7 @@ class GivenModel(Step):
         source, target = worker.models["from"], worker.workspace.output / "model"
         description, keys = read_description(source, worker.registry), worker.job.settings
         if isinstance(description, SingleModel) and description.is_published(source):
-            from runexp.inference.network import read_network
+            from runexp.models.network import read_network
 
             read_network(description, source).save(target)
         else:

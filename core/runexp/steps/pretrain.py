@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 
 from runexp.errors import InputError
-from runexp.steps.datasets import Dataset, Datasets, Split
+from runexp.steps.splits import Dataset, Datasets, Split
 from runexp.steps.training import TrainingStep, TrainingStepSettings, named
 from runexp.training.settings import PretrainingSettings
 

@@ -11,21 +11,21 @@ from runexp.api.components import StepName
 from runexp.api.specs import StrategySpec, resolve
 from runexp.data.filters import denoise, drop_leaks
 from runexp.data.folds import assign_folds
-from runexp.data.records import Example, Splits, labels_of
 from runexp.errors import InputError, RunError, count
 from runexp.evaluation.results import Result
-from runexp.inference.folder import SingleModel, read_description
 from runexp.manifest.expansion import Draft, Fold, expand
 from runexp.manifest.layers import Table
 from runexp.manifest.steps import Product
+from runexp.models.folder import SingleModel, read_description
+from runexp.records import Example, Splits, labels_of
 from runexp.steps.base import Report, Step, Stored, Work
 from runexp.steps.choice import BestOf
-from runexp.steps.datasets import Dataset, Datasets, Split
 from runexp.steps.ensemble import Ensemble
+from runexp.steps.splits import Dataset, Datasets, Split
 from runexp.steps.training import TrainingStep, TrainingStepSettings, named
 from runexp.text.targets import label_windows
 from runexp.text.windows import Windower
-from runexp.training.defaults import Choice, Size, choose_for_run, shortfall
+from runexp.training.defaults import Choice, Size, choose_for_run, diagnose_underfitting
 from runexp.training.settings import Conflict, ExtractionSettings
 
 log = logging.getLogger("runexp")
@@ -203,7 +203,7 @@ class Run(TrainingStep):
     def compute(self, work: Work) -> Report:
         report, dataset = super().compute(work), work.datasets.of(self)
         if "dev" in dataset.splits and (
-            cause := shortfall(report["history"], dataset.splits["dev"])
+            cause := diagnose_underfitting(report["history"], dataset.splits["dev"])
         ):
             log.warning("%s: %s", self.name, cause)
         return report

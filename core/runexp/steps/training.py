@@ -8,7 +8,6 @@ from typing import Any, ClassVar
 
 from runexp.api.components import Component, validate
 from runexp.api.registry import Registry
-from runexp.data.normalising import Normalisation
 from runexp.data.settings import DataSettings
 from runexp.errors import count
 from runexp.execution.job import Worker
@@ -17,7 +16,8 @@ from runexp.manifest.inheritance import Layer, Problem, flatten, lineage
 from runexp.manifest.layers import UNSET, Table
 from runexp.manifest.steps import DeclaredStep, Product, StepSettings
 from runexp.steps.base import Report, Step
-from runexp.steps.datasets import Dataset, Datasets
+from runexp.steps.splits import Dataset, Datasets
+from runexp.text.normalising import Normalisation
 from runexp.training.defaults import Choice, choose_for_any
 from runexp.training.settings import Conflict, TrainingSettings
 
@@ -61,7 +61,7 @@ class TrainingStep(Step):
                     'Remove one of the two; a value of "" takes an inherited key away.',
                 )
         others = {other: kind for other, kind in kinds.items() if other != name}
-        source = kinds[init].bequest(tree, init, others, registry)
+        source = kinds[init].inherited_config(tree, init, others, registry)
         return [
             *(layer.without("encoder") for layer in top),
             *(layer for key in cls.inherited for layer in _only(source, key)),

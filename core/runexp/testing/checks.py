@@ -11,9 +11,9 @@ import torch
 from torch import Tensor
 
 from runexp.api.nn import NO_TAP, Batch, Embedded, Progress, Tap
-from runexp.data.records import Example
-from runexp.inference.folder import SingleModel, read_description
-from runexp.inference.network import Network, load_encoder
+from runexp.models.folder import SingleModel, read_description
+from runexp.models.network import Network, load_encoder
+from runexp.records import Example
 from runexp.testing.devices import DEVICE, PretendDevice, moved_modules
 from runexp.testing.subject import Subject, Trial
 

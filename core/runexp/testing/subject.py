@@ -12,8 +12,8 @@ import torch
 
 from runexp.api.components import validate
 from runexp.api.registry import Registry
-from runexp.data.records import Example, Span
 from runexp.errors import InputError
+from runexp.records import Example, Span
 from runexp.steps.pretrain import Pretrain
 from runexp.steps.run import Run
 from runexp.training.assembly import assemble

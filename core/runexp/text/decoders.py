@@ -8,8 +8,8 @@ from copy import copy
 from random import Random
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-from runexp.data.records import Example, Span, Task
 from runexp.errors import InputError
+from runexp.records import Example, Span, Task
 from runexp.text.merging import Guess, merge_guesses
 from runexp.text.schemas import Schema, labels_in
 from runexp.text.targets import (

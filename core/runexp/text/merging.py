@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from runexp.data.records import Span, SpanKey
+from runexp.records import Span, SpanKey
 from runexp.text.windows import Window
 
 # A span that was not chosen is kept for votes from this probability up.

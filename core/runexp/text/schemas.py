@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from runexp.data.records import Example
 from runexp.errors import InputError
+from runexp.records import Example
 
 # The labels to ask a text for, each with the relations to ask of the spans that are found.
 Schema = Mapping[str, "Schema"]

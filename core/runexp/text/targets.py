@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from runexp.data.records import Example, Span, SpanKey, is_class
+from runexp.records import Example, Span, SpanKey, is_class
 from runexp.text.windows import Query, Target, Window, Windower
 
 if TYPE_CHECKING:

@@ -11,10 +11,10 @@ from functools import lru_cache
 from itertools import accumulate
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
-from runexp.data.normalising import Normalisation, normalise
-from runexp.data.positions import PositionRule, find_positions
-from runexp.data.records import Example, Span
 from runexp.errors import InputError
+from runexp.records import Example, Span
+from runexp.text.normalising import Normalisation, normalise
+from runexp.text.positions import PositionRule, find_positions
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

@@ -9,8 +9,8 @@ from runexp.api.nn import Strategy, Training
 from runexp.api.registry import Registry
 from runexp.api.specs import resolve
 from runexp.data.corpus import raw_text
-from runexp.data.records import Example
 from runexp.errors import InputError
+from runexp.records import Example
 from runexp.training.settings import TrainingSettings
 from runexp.training.task import Task
 from runexp.training.teachers import Teachers

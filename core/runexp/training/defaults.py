@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from runexp.api.components import Component, validate
 from runexp.api.registry import installed
 from runexp.data.corpus import Corpus
-from runexp.data.records import Example, is_single_label
 from runexp.errors import count
+from runexp.records import Example, is_single_label
 from runexp.training.settings import ExtractionSettings, TrainingSettings
 
 # The batch size for up to so many windows. Smaller batches give a small corpus more steps.
@@ -96,7 +96,9 @@ def _choose_head(settings: ExtractionSettings, corpus: Corpus) -> Iterator[Choic
         yield Choice(key, Component(plugin, validate(plugin.spec.options, {}, registry)), reason)
 
 
-def shortfall(history: Sequence[Mapping[str, Any]], dev: Sequence[Example]) -> str | None:
+def diagnose_underfitting(
+    history: Sequence[Mapping[str, Any]], dev: Sequence[Example]
+) -> str | None:
     """What a learning curve shows to be wrong with the settings, if anything."""
     curve = [(epoch["step"], epoch["dev_f1"]) for epoch in history if "dev_f1" in epoch]
     labels = Counter(span.label for example in dev for span in example.spans or ())

@@ -12,12 +12,12 @@ from torch import nn
 from runexp.api.nn import Batch, Loss, Outcome, Tap, upload
 from runexp.api.registry import Registry
 from runexp.data.corpus import raw_text
-from runexp.data.records import Example, Splits, is_nested, labels_of
 from runexp.errors import InputError, count
 from runexp.evaluation.scoring import score
-from runexp.inference.calibration import calibrate
-from runexp.inference.folder import SingleModel
-from runexp.inference.network import Network
+from runexp.models.calibration import calibrate
+from runexp.models.folder import SingleModel
+from runexp.models.network import Network
+from runexp.records import Example, Splits, is_nested, labels_of
 from runexp.text.decoders import Decoder
 from runexp.text.schemas import schema_of
 from runexp.text.targets import REMEDIES, label_windows

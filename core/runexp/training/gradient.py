@@ -12,7 +12,7 @@ from torch import Tensor
 
 from runexp.api.nn import Batch, Embedded, Outcome, Perturbation, Progress, Strategy, Tap
 from runexp.errors import RunError, is_out_of_memory
-from runexp.inference.splitting import Splitter
+from runexp.models.splitting import Splitter
 from runexp.text.windows import Window
 from runexp.training.devices import autocast, choose_dtype, common_dtype
 from runexp.training.replica import Replica

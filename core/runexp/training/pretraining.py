@@ -12,9 +12,9 @@ from torch import nn
 from runexp.api.kernels import accelerate
 from runexp.api.nn import Batch, Objective, Outcome, Tap
 from runexp.api.registry import Registry
-from runexp.data.records import Example
-from runexp.inference.network import save_encoder
-from runexp.inference.splitting import Splitter
+from runexp.models.network import save_encoder
+from runexp.models.splitting import Splitter
+from runexp.records import Example
 from runexp.text.windows import Window, Windower
 from runexp.training.settings import PretrainingSettings
 from runexp.training.starting import describe, start_encoder

@@ -19,9 +19,9 @@ from runexp.api.components import (
     walk,
 )
 from runexp.api.specs import Options, StepFacts, resolve
-from runexp.data.normalising import Normalisation
-from runexp.data.positions import PositionRule
-from runexp.data.records import Example
+from runexp.records import Example
+from runexp.text.normalising import Normalisation
+from runexp.text.positions import PositionRule
 
 Count = Annotated[StrictInt, Field(ge=1)]
 Seed = Annotated[StrictInt, Field(ge=0, lt=2**32)]

@@ -9,10 +9,10 @@ import torch
 
 from runexp.api.nn import Encoder, Head
 from runexp.api.registry import Registry
-from runexp.data.positions import rule_of_script
-from runexp.data.records import Example
-from runexp.inference.folder import SingleModel, read_description
-from runexp.inference.network import Network, load_encoder
+from runexp.models.folder import SingleModel, read_description
+from runexp.models.network import Network, load_encoder
+from runexp.records import Example
+from runexp.text.positions import rule_of_script
 from runexp.text.windows import Pieces, Tokenizer
 from runexp.training.settings import TrainingSettings
 

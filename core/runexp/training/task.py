@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from torch import nn
 
 from runexp.api.nn import Batch, Encoder, Outcome, Tap
-from runexp.data.records import Example
-from runexp.inference.folder import SingleModel
+from runexp.models.folder import SingleModel
+from runexp.records import Example
 from runexp.text.windows import Window
 from runexp.training.world import World
 

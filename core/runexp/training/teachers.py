@@ -9,10 +9,10 @@ import torch
 
 from runexp.api.nn import Batch, Scores
 from runexp.api.registry import Registry
-from runexp.data.records import Example
-from runexp.inference.folder import SingleModel, read_description
-from runexp.inference.loading import open_model
-from runexp.inference.network import Network
+from runexp.models.folder import SingleModel, read_description
+from runexp.models.loading import open_model
+from runexp.models.network import Network
+from runexp.records import Example
 from runexp.text.windows import Window
 from runexp.training.task import Task
 

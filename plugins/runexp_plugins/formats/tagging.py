@@ -11,9 +11,9 @@ from runexp.api import InputError, Span
 from runexp.api.formats import (
     BARE_LABEL,
     Source,
+    has_invalid_start,
     is_closed,
     is_tag,
-    opens_astray,
     scheme_of,
     setting,
     show,
@@ -134,7 +134,7 @@ def spans_of(
     if not kinds.isdisjoint("IMEL"):
         tags = list(_with_labels(tags))
     for span in tags_to_spans(tags):
-        if spelling is not BARE and opens_astray(span, tags):
+        if spelling is not BARE and has_invalid_start(span, tags):
             note("spans opened by a tag other than B-, as in IOB1", span.start)
         if closes and not is_closed(span, tags):
             note("spans closed without an end tag", span.end - 1)

@@ -1,8 +1,8 @@
 import pytest
 
 from runexp.api.registry import installed
-from runexp.data.files import read_examples
-from runexp.data.options import ReadOptions
+from runexp.io.files import read_examples
+from runexp.io.options import ReadOptions
 
 
 @pytest.fixture

@@ -11,9 +11,9 @@ from pyarrow import parquet
 
 from runexp.api import InputError
 from runexp.api.registry import installed
-from runexp.data import source
 from runexp.data.corpus import load_corpus
 from runexp.data.settings import DataSettings
+from runexp.io import source
 
 READ = ("Port Elm", [(0, 8, "x")])
 TABLE = [["text", "label"], ["Port Elm", '[[0, 8, "x"]]']]

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from runexp.api.registry import installed
-from runexp.data.files import read_examples
+from runexp.io.files import read_examples
 
 CASES = Path(__file__).parents[2] / "cases"
 EXPECTED = {

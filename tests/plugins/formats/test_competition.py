@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from runexp.api import Example, InputError, Span
 from runexp.api.registry import installed
-from runexp.data.files import read_examples, write_examples
+from runexp.io.files import read_examples, write_examples
 
 CHARACTERS = st.characters(codec="utf-8", exclude_categories=["Cc"]) | st.sampled_from(' \t"{,')
 

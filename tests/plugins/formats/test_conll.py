@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 
 from runexp.api import Example, InputError, Span
 from runexp.api.registry import installed
-from runexp.data.files import read_examples, write_examples
-from runexp.data.options import ReadOptions
-from runexp.data.tags import SCHEMES
+from runexp.io.files import read_examples, write_examples
+from runexp.io.options import ReadOptions
+from runexp.io.tags import SCHEMES
 from runexp_plugins.formats.conll import columns
 
 

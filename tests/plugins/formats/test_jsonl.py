@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from runexp.api import Example, Span
 from runexp.api.registry import installed
-from runexp.data.files import read_examples, write_examples
-from runexp.data.tokens import tokens_of
+from runexp.io.files import read_examples, write_examples
+from runexp.io.tokens import tokens_of
 
 
 def test_ids_extra_keys_and_repairs(tmp_path, caplog):

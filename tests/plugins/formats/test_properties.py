@@ -15,8 +15,8 @@ from pyarrow import parquet
 from runexp.api import Example, InputError, Span
 from runexp.api.formats import Writer
 from runexp.api.registry import installed
-from runexp.data.files import read_examples, write_examples
-from runexp.data.tags import SCHEMES
+from runexp.io.files import read_examples, write_examples
+from runexp.io.tags import SCHEMES
 
 FORMATS = installed().formats()
 WRITTEN = sorted(name for name in FORMATS if isinstance(FORMATS[name], Writer))

@@ -9,14 +9,14 @@ from runexp.api import Example, InputError, Span
 from runexp.api.formats import Writer
 from runexp.api.registry import installed
 from runexp.data.corrections import correct
-from runexp.data.files import read_examples, write_examples, write_table
-from runexp.data.formats import TableWriter
-from runexp.data.options import ReadOptions
-from runexp.data.records import name_mentions
 from runexp.data.settings import DataSettings
-from runexp.data.tables import table_of
-from runexp.inference import columns
+from runexp.io.files import read_examples, write_examples, write_table
+from runexp.io.formats import TableWriter
+from runexp.io.options import ReadOptions
+from runexp.io.tables import table_of
 from runexp.labelling import tasks
+from runexp.prediction import columns
+from runexp.records import name_mentions
 
 FORMATS = installed().formats()
 WRITERS = sorted(name for name in FORMATS if isinstance(FORMATS[name], Writer | TableWriter))

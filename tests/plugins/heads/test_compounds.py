@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from runexp.data.tokens import default_tokens
+from runexp.io.tokens import default_tokens
 from runexp.text.windows import TextRule, Window
 from runexp_plugins.heads import SoftmaxOptions, bioes
 from runexp_plugins.heads.tag_decoding import SoftmaxDecoder

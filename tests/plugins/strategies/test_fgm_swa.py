@@ -4,7 +4,7 @@ import torch
 from project import distance
 from runexp.api.nn import Batch, Tap
 from runexp.steps import load_manifest
-from runexp.steps.datasets import Datasets
+from runexp.steps.splits import Datasets
 from runexp.testing import Subject
 from runexp.training.assembly import assemble
 from runexp_plugins.strategies.fgm import rescale

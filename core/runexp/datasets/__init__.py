@@ -1,0 +1,1 @@
+"""Corpora that have a name: public ones, and synthetic samples."""

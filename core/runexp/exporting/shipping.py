@@ -1,0 +1,128 @@
+"""`runexp export`: exporting a model that is already trained."""
+
+import logging
+import shutil
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from runexp.api.registry import Registry
+from runexp.atomic import sibling
+from runexp.data.corpus import load_corpus
+from runexp.data.relabelling import relabel
+from runexp.data.settings import DataSettings
+from runexp.datasets.addresses import generate
+from runexp.errors import InputError
+from runexp.evaluation.alignment import require_labelled
+from runexp.evaluation.results import RECORD, read_record
+from runexp.evaluation.scoring import score
+from runexp.exporting.card import write_card
+from runexp.exporting.export import export_model
+from runexp.io.files import read_examples
+from runexp.io.memory import Arguments
+from runexp.io.native import read_native
+from runexp.io.options import ReadOptions
+from runexp.logs import show_notes
+from runexp.models.finding import find_model
+from runexp.models.predictor import Model
+from runexp.prediction.arguments import model_path
+from runexp.records import Example, is_labelled, labels_of
+
+log = logging.getLogger("runexp")
+
+MAX_F1_LOSS = 0.5
+
+
+def export(
+    model: str | Path | Model,
+    output: str | Path,
+    *,
+    int8: bool = False,
+    check: Any = None,
+    max_f1_loss: float = MAX_F1_LOSS,
+    plugins: Iterable[str | Path] = (),
+) -> dict[str, Any]:
+    """Write a run or an ensemble as a verified ONNX folder, and return how the two compare.
+
+    They are compared on `check`, a file, DataFrame or list of records, or else on the dev split of
+    the model's step.
+    """
+    if isinstance(model, Model):
+        plugins = [*plugins, *(file.path for file in model._plugin_files)]
+    with Arguments() as arguments:
+        check = None if check is None else arguments.file(check, "check")
+        return export_reading(model_path(model), output, int8, check, max_f1_loss, plugins, None)
+
+
+def export_reading(
+    model: str | Path,
+    output: str | Path,
+    int8: bool,
+    check: str | Path | None,
+    max_f1_loss: float,
+    plugins: Iterable[str | Path],
+    options: ReadOptions | None,
+) -> dict[str, Any]:
+    """`export`, with overrides for how `check` is read."""
+    show_notes()
+    output, registry = Path(output), Registry(map(Path, plugins))
+    source = find_model(model, registry)
+    if not max_f1_loss >= 0:
+        raise InputError(f"the allowed loss of F1 is {max_f1_loss}. Give 0 or more points.")
+    if output.exists() and (output.is_file() or any(output.iterdir())):
+        raise InputError(f"{output} exists and is not an empty folder. Name another output.")
+    if source.resolve() in output.resolve().parents:
+        raise InputError(f"{output} is inside the model's own folder. Name another output.")
+    step = source.resolve().parent
+    record = read_record(step) if (step / RECORD).is_file() else {}
+    if check is None:
+        split, examples = _own_split(step, record, registry)
+    else:
+        examples = list(read_examples(Path(check), registry.formats(), options))
+        split, examples = Path(check).name, _as_trained(Path(check), examples, record)
+    output = output.resolve()
+    output.parent.mkdir(parents=True, exist_ok=True)
+    draft, corpus = sibling(output), record.get("corpus", {})
+    try:
+        predicted, comparison = export_model(
+            source, draft, registry, split, examples, int8=int8, max_f1_loss=max_f1_loss
+        )
+        scores = {split: score(examples, predicted).to_json()} if is_labelled(examples) else {}
+        write_card(draft, registry, scores, comparison, corpus)
+        if output.exists():
+            output.rmdir()
+        draft.rename(output)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+    return comparison
+
+
+def _as_trained(file: Path, examples: list[Example], record: Mapping[str, Any]) -> list[Example]:
+    """The file's records with the labels that the step gave them, or int8's loss would be nil."""
+    if not any(example.spans is not None for example in examples):
+        return examples
+    require_labelled(str(file), examples)
+    data, present = record.get("data", {}), labels_of(examples)
+    rename = {old: new for old, new in data.get("rename", {}).items() if old in present}
+    drop = [label for label in data.get("drop", ()) if label in present]
+    return relabel({"check": examples}, rename, drop)["check"]
+
+
+def _own_split(
+    step: Path, record: Mapping[str, Any], registry: Registry
+) -> tuple[str, list[Example]]:
+    """The step's dev split: with its labels if its files are still there, and else without."""
+    predictions = step / "predictions" / "dev.jsonl"
+    if not record or not predictions.is_file():
+        log.warning("there is no dev split, so synthetic text is used. Give your own as --check.")
+        return "synthetic text", [Example(e.id, e.text) for e in generate()["dev"]]
+    texts = [Example(example.id, example.text) for example in read_native(predictions)]
+    try:
+        settings = DataSettings.model_validate(record["data"])
+        dev = load_corpus(settings, registry.formats(), record["corpus"]["limit"]).splits.get("dev")
+        if dev is None or [e.text for e in dev] != [e.text for e in texts]:
+            raise InputError("it has changed since the model was trained.")
+    except InputError as error:
+        log.warning("the dev split's labels cannot be used: %s Give a file as --check.", error)
+        return "dev", texts
+    return "dev", dev

@@ -1,0 +1,65 @@
+"""A record as HTML, with its spans marked, for notebooks."""
+
+from collections.abc import Iterable, Iterator
+from html import escape
+from zlib import crc32
+
+from runexp.records import Example, Span, is_class
+
+SHOWN = 50
+
+
+class Examples(list[Example]):
+    """A list that a notebook shows with its spans highlighted."""
+
+    def _repr_html_(self) -> str:
+        more = f"<p>… and {len(self) - SHOWN:,} more.</p>" * (len(self) > SHOWN)
+        return "".join(map(highlighted, self[:SHOWN])) + more
+
+
+def highlighted(example: Example) -> str:
+    """Spans may nest. A relation, or a span that crosses another, is listed after the text."""
+    text, parts, at = example.text, [], 0
+    opened: list[Span] = []
+    listed: list[Span] = []
+
+    def close(up_to: int) -> None:
+        nonlocal at
+        while opened and opened[-1].end <= up_to:
+            span = opened.pop()
+            parts.append(f"{escape(text[at : span.end])}{_closing(span)}")
+            at = span.end
+
+    for span in sorted(example.spans or (), key=lambda span: (span.start, -span.end)):
+        close(span.start)
+        if span.subject or (opened and span.end > opened[-1].end):
+            listed.append(span)
+            continue
+        parts.append(f"{escape(text[at : span.start])}{_opening(span, text)}")
+        opened.append(span)
+        at = span.start
+    close(len(text))
+    body = "".join([*parts, escape(text[at:]), *_below(listed, text)])
+    # Those classes keep a notebook from reading $...$ as a formula.
+    return (
+        '<p dir="auto" class="tex2jax_ignore mathjax_ignore" '
+        f'style="white-space:pre-wrap;line-height:2">{body}</p>'
+    )
+
+
+def _below(spans: Iterable[Span], text: str) -> Iterator[str]:
+    for span in spans:
+        subject = f"{text[span.subject.start : span.subject.end]} → " if span.subject else ""
+        mention = escape(text[span.start : span.end])
+        yield f"<br>{escape(subject)}{_opening(span, text)}{mention}{_closing(span)}"
+
+
+def _opening(span: Span, text: str) -> str:
+    hue = crc32(span.label.encode(errors="replace")) % 360
+    colour = "none" if is_class(span, text) else f"hsl({hue} 80% 60% / .35)"
+    title = "" if span.score is None else f' title="{span.score:.2f}"'
+    return f'<mark{title} style="background:{colour};color:inherit;padding:2px;border-radius:4px">'
+
+
+def _closing(span: Span) -> str:
+    return f" <small><b>{escape(span.label)}</b></small></mark>"

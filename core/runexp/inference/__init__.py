@@ -1,1 +1,0 @@
-"""From text to spans with a trained model. Only `network`, `graph` and `export` import torch."""

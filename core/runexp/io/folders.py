@@ -1,0 +1,91 @@
+"""Telling a data folder's splits by the names of its files."""
+
+import logging
+import re
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+
+from runexp.errors import InputError
+from runexp.io.formats import Format, folder_formats
+from runexp.io.source import Source
+
+log = logging.getLogger("runexp")
+
+_MARKS = {"train": "train", "dev": "dev|valid", "test": "test", "unlabelled": "unlabell?ed"}
+# Words that hold a mark by chance.
+_LOOKALIKES = re.compile("latest|contest|greatest|fastest|shortest|device|invalid|constrain")
+# As Hugging Face datasets name the parts of a split: train-00000-of-00002.parquet.
+_SHARD = re.compile(r"(.*)-\d{5}-of-(\d{5})")
+
+
+def splits_named_by(name: str) -> list[str]:
+    plain = _LOOKALIKES.sub(" ", name.lower())
+    splits = [split for split, mark in _MARKS.items() if re.search(mark, plain)]
+    if len(splits) == 2 and "unlabelled" in splits:
+        # Only a test file may lack labels, so `train_unlabelled` is extra text.
+        return ["test" if "test" in splits else "unlabelled"]
+    return splits
+
+
+def find_splits(
+    folder: Path, wanted: Collection[str], formats: Mapping[str, Format]
+) -> dict[str, list[Path]]:
+    """What to read for each wanted split that the folder has: a file, its shards, or a folder."""
+    entries = _entries(folder)
+    named = {entry: splits_named_by(entry.name) for entry in entries}
+    files = [entry for entry in entries if not entry.is_dir()]
+    if files and folder_formats(Source(folder), formats):
+        # The documents of one split may have "test" in their names by chance.
+        marked = [split for file in files for split in named[file]]
+        splits = set(marked if 2 * len(marked) > len(files) else ()) or {"train"}
+        if len(splits) == 1:
+            return {split: [folder] for split in splits if split in wanted}
+    found: dict[str, list[Path]] = {}
+    for split in wanted:
+        candidates = [file for file in files if split in named[file]] or [
+            entry
+            for entry in entries
+            if split in named[entry] and folder_formats(Source(entry), formats)
+        ]
+        _check_candidates(folder, split, candidates)
+        for entry in candidates:
+            if any(entry in paths for paths in found.values()):
+                raise InputError(
+                    f"{entry}: the name fits the splits {' and '.join(named[entry])}. "
+                    "Rename it, or name each split's file in [data]."
+                )
+        if candidates:
+            found[split] = candidates
+    if not any(named.values()) and (folder / "data").is_dir():
+        return find_splits(folder / "data", wanted, formats)
+    if unused := [file.name for file in files if not named[file]]:
+        more = f" and {len(unused) - 5:,} more" if len(unused) > 5 else ""
+        log.info("%s: not read, as no split is named: %s%s.", folder, ", ".join(unused[:5]), more)
+    for entry in entries:
+        if entry.is_dir() and any(s in wanted and s not in found for s in named[entry]):
+            log.info("%s: not read, as it holds neither BRAT nor Parquet files.", entry)
+    return found
+
+
+def _entries(folder: Path) -> list[Path]:
+    """Excel keeps a lock named ~$train.xlsx beside an open workbook."""
+    try:
+        return sorted(path for path in folder.iterdir() if not path.name.startswith((".", "~$")))
+    except OSError as error:
+        raise InputError(f"{folder}: cannot be read ({error.strerror}).") from error
+
+
+def _check_candidates(folder: Path, split: str, candidates: Sequence[Path]) -> None:
+    shards = {shard and shard.groups() for shard in (_SHARD.match(c.name) for c in candidates)}
+    if len(shards) == 1 and (shard := shards.pop()):
+        if int(shard[1]) != len(candidates):
+            raise InputError(
+                f"{folder}: the {split} split has {int(shard[1])} parts by their names, and "
+                f"{len(candidates)} are here. Fetch the rest, or choose with data.{split}."
+            )
+    elif len(candidates) > 1:
+        names = ", ".join(path.name for path in candidates[:5]) + ", ..." * (len(candidates) > 5)
+        raise InputError(
+            f"{folder}: several files could be the {split} split: {names}. "
+            f"Move all but one away, or choose with data.{split}."
+        )

@@ -1,0 +1,95 @@
+"""A lexicon's entries: those written in a manifest, and those in files."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field, PlainSerializer, PlainValidator
+
+from runexp.errors import InputError
+from runexp.io.files import read_source
+from runexp.io.formats import Format
+from runexp.io.options import NO_FIELD, InputFile, ReadOptions, setting
+from runexp.io.source import Source
+from runexp.paths import locate
+
+_PLAIN_TEXT = (".txt", ".lst", ".dic", "")
+_TABLES = (".csv", ".tsv", ".xlsx", ".parquet", ".json", ".jsonl", ".txt", ".gz")
+
+
+def _source(value: Any) -> str | InputFile:
+    if isinstance(value, dict):
+        return InputFile.model_validate(value)
+    if not isinstance(value, str) or not value.strip():
+        raise ValueError(f'should be an entry in quotes, or {{ file = "..." }}; not {value!r}.')
+    if value.lower().endswith(_TABLES) and locate(value).is_file():
+        raise ValueError(f'in a list, "{value}" would be an entry. Write {{ file = "{value}" }}.')
+    return str(value)
+
+
+def _listed(value: Any) -> Any:
+    one = {"file": value} if isinstance(value, str) else value
+    return [one] if isinstance(one, dict) else one
+
+
+def _as_json(source: str | InputFile) -> Any:
+    return source if isinstance(source, str) else source.model_dump(mode="json", exclude_unset=True)
+
+
+Lexicon = Annotated[
+    tuple[Annotated[str | InputFile, PlainValidator(_source), PlainSerializer(_as_json)], ...],
+    Field(min_length=1),
+    BeforeValidator(_listed),
+]
+
+
+def read_lexicon(
+    label: str, sources: Sequence[str | InputFile], formats: Mapping[str, Format]
+) -> list[str]:
+    entries = []
+    for source in sources:
+        if isinstance(source, str):
+            entries.append(source)
+        else:
+            with source.advising():
+                file = Source(source.file, _reading(label, source, formats))
+                entries += _read_file(file, formats)
+    return entries
+
+
+def _read_file(source: Source, formats: Mapping[str, Format]) -> list[str]:
+    entries: list[str] = []
+    for example in read_source(source, formats):
+        if "\t" in example.text.strip() and source.findings["format"] == "text":
+            cause = "it has a tab, as a table has. Give the entries' column with"
+            raise source.error(example.line, f"{cause} {setting('text_field', '1')}.")
+        # A field that holds a list is read as tokens.
+        parts = example.tokens or [(0, len(example.text))]
+        entries += filter(str.strip, (example.text[start:end] for start, end in parts))
+    if not entries:
+        raise source.error(None, "it holds no entries. Name their column as `text_field`.")
+    if source.findings["format"] == "text" and not source.options.format:
+        source.note(f'it has no known header, so its first line is an entry too ("{entries[0]}")')
+    # Other columns are meant to be left alone.
+    source.notes = Counter({note: n for note, n in source.notes.items() if "not read" not in note})
+    source.log_notes()
+    return entries
+
+
+def _reading(label: str, source: InputFile, formats: Mapping[str, Format]) -> ReadOptions:
+    """A plain file has an entry a line. A table has them under the label, `name` or its text."""
+    options = source.model_copy(update={"spans_field": NO_FIELD, "id_field": NO_FIELD})
+    if source.text_field or source.format:
+        return options
+    if Path(source.file.name.lower().removesuffix(".gz")).suffix in _PLAIN_TEXT:
+        return options.model_copy(update={"format": "text"})
+    for column in (label, "name"):
+        trial = Source(source.file, options.model_copy(update={"text_field": column}))
+        try:
+            next(read_source(trial, formats))
+        except InputError:
+            continue  # Any other fault shows again when the file is read.
+        if trial.findings["format"] != "text":
+            return trial.options
+    return options

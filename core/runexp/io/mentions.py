@@ -1,0 +1,185 @@
+"""Spans given as their words alone, as in the cell `Acme, Inc. | Elm (2 of 3)`."""
+
+import json
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+
+from runexp.errors import InputError
+from runexp.io.json_text import show
+from runexp.io.options import setting
+
+Place = tuple[int, int]
+
+BETWEEN_MENTIONS = " | "
+# What people type between mentions. A later one is more often part of a name.
+_SEPARATORS = (r"\|", r"\n", "[;；]", "、", "[,，]")
+_NUMBERED = re.compile(r"(.*\S)\s*[(（]([1-9]\d{0,5})(?: of (\d{1,6}))?[)）]", re.DOTALL)
+_TYPED = str.maketrans("‘’“”‐–—", "''\"\"---")
+# From here on, the scripts put no spaces between words.
+_UNSPACED = "\u2e80"
+
+
+def join_cell(names: Sequence[str]) -> str:
+    """Mentions or classes in one cell: joined by bars, or a JSON list if one has such a bar."""
+    is_plain = not any(BETWEEN_MENTIONS in f" {name} " for name in names)
+    return BETWEEN_MENTIONS.join(names) if is_plain else json.dumps(names, ensure_ascii=False)
+
+
+def split_cell(cell: str, text: str) -> list[str]:
+    """A cell's mentions. ` | ` always separates, and a comma only where the text lacks it."""
+    if cell.startswith('["') and cell not in text:
+        with suppress(ValueError, RecursionError):
+            return list(map(str, json.loads(cell)))
+    return [name for part in cell.split(BETWEEN_MENTIONS) for name in _split(part, text)]
+
+
+def _split(cell: str, text: str, separators: Sequence[str] = _SEPARATORS) -> list[str]:
+    cell = cell.strip()
+    words = _unnumbered(cell, text)[0]
+    if not separators or words in text:
+        return [cell] if cell else []
+    parts = re.split(separators[0], cell)
+    names = [name for part in parts for name in _split(part, text, separators[1:])]
+    is_retyped = not all(name in text for name in names) and _find(text, words)
+    return [cell] if is_retyped else names
+
+
+def name_place(text: str, place: Place) -> str:
+    """The words at a place, with a number if the text has them elsewhere too."""
+    mention = text[slice(*place)]
+    places = _find(text, mention)
+    usual = _whole_words(text, places)
+    counted = usual if place in usual else places
+    if usual == [place] or place not in counted:
+        return mention
+    return f"{mention} ({counted.index(place) + 1} of {len(counted)})"
+
+
+def place_mentions(
+    text: str,
+    mentions: Sequence[tuple[str, str]],
+    occurrences: str | None,
+    warn: Callable[[str], None],
+) -> list[list[Place]] | None:
+    """The places of each (mention, label), or None if the record is to be skipped.
+
+    `occurrences` decides for a mention that has no number, and more places than it is listed. It is
+    the reading option, or "review": all the places, unless two labels would share them.
+    """
+    parsed = [(*_unnumbered(mention.strip(), text), label) for mention, label in mentions]
+    numbered = {entry: _numbered_place(text, *entry) for entry in parsed if entry[1]}
+    listed = Counter((mention, label) for mention, number, _, label in parsed if not number)
+    labels = Counter(mention for mention, _ in listed)
+    found = _free_places(text, labels, numbered.values())
+    taken: Counter[tuple[str, str]] = Counter()
+    placed = []
+    for entry in parsed:
+        if entry in numbered:
+            placed.append([numbered[entry]])
+            continue
+        key = mention, label = entry[0], entry[3]
+        places = found[mention]
+        if not places:
+            raise InputError(
+                f"the mention {show(mention)} ({label}) is not in its text. Spell it as the text "
+                "does."
+            )
+        if len(places) == listed[key] and labels[mention] == 1:
+            places = [places[taken[key]]]
+        elif len(places) > 1 and occurrences == "skip":
+            return None
+        elif len(places) > 1 and occurrences == "review" and labels[mention] == 1:
+            warn("repeated mentions with no number, as in Elm (2), marked wherever they stand")
+        elif len(places) > 1 and occurrences in (None, "review"):
+            option = f", or set {setting('occurrences', 'all|first|skip')}" * (not occurrences)
+            raise InputError(
+                f"the mention {show(mention)} ({label}) stands {len(places):,} times in its text. "
+                f"Say which is meant, as in {show(name_place(text, places[1]))}{option}."
+            )
+        taken[key] += 1
+        if mention.isascii() and cuts_word(text, places[0]):
+            warn("mentions found only inside a word, as 2809 is in 02809")
+        placed.append(places[:1] if occurrences == "first" else places)
+    return placed
+
+
+def cuts_word(text: str, place: Place) -> bool:
+    """Whether the place starts or ends inside a word of a script that has spaces."""
+    pairs = (text[at - 1 : at + 1] for at in place if 0 < at < len(text))
+    return any(pair.isalnum() and max(pair) < _UNSPACED for pair in pairs)
+
+
+def _unnumbered(mention: str, text: str) -> tuple[str, int, int]:
+    """`Elm (2 of 3)` gives Elm, 2 and 3, unless the text has just that. A missing number is 0."""
+    match = _NUMBERED.fullmatch(mention)
+    if not match or _find(text, mention) or not _find(text, match[1]):
+        return mention, 0, 0
+    return match[1], int(match[2]), int(match[3] or 0)
+
+
+def _numbered_place(text: str, mention: str, number: int, total: int, label: str) -> Place:
+    """Whole words are counted, unless `total` shows that parts of words were counted too."""
+    places = _find(text, mention)
+    places = places if total == len(places) else _whole_words(text, places)
+    if number > len(places) or total not in (0, len(places)):
+        raise InputError(
+            f"the number after the mention {show(mention)} ({label}) does not fit its text, where "
+            f"the last is {show(name_place(text, places[-1]))}. Mend the number."
+        )
+    return places[number - 1]
+
+
+def _free_places(
+    text: str, mentions: Iterable[str], numbered: Iterable[Place]
+) -> dict[str, list[Place]]:
+    """A mention is in a word, or in a longer or numbered mention, only if it is nowhere else."""
+    found: dict[str, list[Place]] = {}
+    # For each character, the farthest end of another mention that covers it.
+    reach: dict[int, int] = defaultdict(int)
+
+    def cover(places: Iterable[Place]) -> None:
+        for start, end in places:
+            reach.update((at, max(reach[at], end)) for at in range(start, end))
+
+    cover(numbered)
+    for mention in sorted(mentions, key=len, reverse=True):
+        places = _whole_words(text, _find(text, mention))
+        found[mention] = [(start, end) for start, end in places if reach[start] < end] or places
+        cover(found[mention])
+    return found
+
+
+def _whole_words(text: str, places: list[Place]) -> list[Place]:
+    """Those that neither cut a word nor overlap an earlier one, or if each cuts a word, any."""
+    kept: list[Place] = []
+    for place in [place for place in places if not cuts_word(text, place)] or places:
+        if not kept or kept[-1][1] <= place[0]:
+            kept.append(place)
+    return kept
+
+
+def _find(text: str, mention: str) -> list[Place]:
+    """Every place of the mention. Failing any, those that differ in case, width or quotes."""
+    if places := _matches(text, mention):
+        return places
+    pieces = list(map(_folded, text))
+    # The offset in the text of each offset in the folded text that lies between two characters.
+    edges, size = {}, 0
+    for at, piece in enumerate([*pieces, " "]):
+        if not unicodedata.combining(piece[0]):
+            edges[size] = at
+        size += len(piece)
+    matches = _matches("".join(pieces), "".join(map(_folded, mention)))
+    return [(edges[start], edges[end]) for start, end in matches if start in edges and end in edges]
+
+
+def _matches(text: str, mention: str) -> list[Place]:
+    pattern = r"\s+".join(map(re.escape, mention.split()))
+    return [match.span(1) for match in re.finditer(f"(?=({pattern}))", text)] if pattern else []
+
+
+def _folded(character: str) -> str:
+    return unicodedata.normalize("NFKD", character).casefold().translate(_TYPED)

@@ -1,0 +1,163 @@
+"""runexp's own file: one JSON object a line, holding all of an Example."""
+
+import json
+import math
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from runexp.atomic import write_text
+from runexp.errors import InputError
+from runexp.io.json_text import json_lines, show
+from runexp.io.options import ReadOptions
+from runexp.io.source import Source
+from runexp.io.tokens import Offsets, default_tokens
+from runexp.records import Example, Span
+
+KEYS = frozenset(
+    {"id", "text", "spans", "candidates", "token_offsets", "document", "absent_labels"}
+)
+
+_SPAN_SHAPE = '{"start": 0, "end": 3, "label": "city"}'
+
+
+def to_record(example: Example, *, keep_tokens: bool = False) -> dict[str, Any]:
+    """Tokens that equal the default split are left out, unless `keep_tokens` is set."""
+    if taken := KEYS.intersection(example.extra):
+        raise InputError(
+            f'record {example.id} carries a field "{min(taken)}", a name that JSON lines uses '
+            "for its own. Rename the field."
+        )
+    record: dict[str, Any] = {"id": example.id, "text": example.text}
+    if example.spans is not None:
+        record["spans"] = [_span_record(span) for span in example.spans]
+    if example.candidates:
+        record["candidates"] = [_span_record(span) for span in example.candidates]
+    if example.absent_labels:
+        record["absent_labels"] = list(example.absent_labels)
+    if example.tokens is not None and (
+        keep_tokens or example.tokens != default_tokens(example.text)
+    ):
+        record["token_offsets"] = [list(token) for token in example.tokens]
+    if example.document is not None:
+        record["document"] = example.document
+    return {**record, **example.extra}
+
+
+def from_record(record: dict[str, Any], position: int, line: int = 0) -> Example:
+    """The example in a record. The InputError for a wrong one leaves the place to the caller."""
+    text = record.get("text")
+    if not isinstance(text, str):
+        raise InputError(
+            f'the record needs a string under "text". Its keys are {show(list(record))}.'
+        )
+    name = _name(record, "id")
+    return Example(
+        id=str(position) if name is None else name,
+        text=text,
+        spans=_spans(record, "spans", text),
+        candidates=_spans(record, "candidates", text) or (),
+        tokens=_tokens(record.get("token_offsets"), text),
+        document=_name(record, "document"),
+        extra={key: value for key, value in record.items() if key not in KEYS},
+        line=line,
+        absent_labels=_absent(record.get("absent_labels", [])),
+    )
+
+
+def native_lines(examples: Iterable[Example], *, keep_tokens: bool = False) -> Iterator[str]:
+    for example in examples:
+        line = json.dumps(to_record(example, keep_tokens=keep_tokens), ensure_ascii=False)
+        # JSON lets these stand raw, but many readers of lines would break the record at them.
+        for character in "\x85\u2028\u2029":
+            line = line.replace(character, f"\\u{ord(character):04x}")
+        yield line + "\n"
+
+
+def write_native(examples: Iterable[Example], path: Path, *, keep_tokens: bool = False) -> None:
+    write_text(path, native_lines(examples, keep_tokens=keep_tokens))
+
+
+def read_native(path: Path) -> list[Example]:
+    source = Source(path, ReadOptions(encoding="utf-8"))
+    examples: list[Example] = []
+    for number, record in json_lines(source):
+        try:
+            if not isinstance(record, dict):
+                raise InputError('each line must be a JSON object, as in {"text": "..."}.')
+            examples.append(from_record(record, len(examples), number))
+        except InputError as error:
+            raise source.error(number, str(error)) from error
+    return examples
+
+
+def _span_record(span: Span) -> dict[str, Any]:
+    record: dict[str, Any] = {"start": span.start, "end": span.end, "label": span.label}
+    if span.score is not None:
+        record["score"] = span.score
+    if span.subject is not None:
+        record["subject"] = _span_record(span.subject)
+    return record
+
+
+def _absent(labels: Any) -> tuple[str, ...]:
+    if not (isinstance(labels, list) and all(isinstance(name, str) and name for name in labels)):
+        raise InputError(f'"absent_labels" must be a list of labels, not {show(labels)}.')
+    return tuple(labels)
+
+
+def _name(record: dict[str, Any], key: str) -> str | None:
+    value = record.get(key)
+    if value is not None and type(value) not in (str, int):
+        raise InputError(f'"{key}" must be a string or a whole number, not {show(value)}.')
+    return None if value is None else str(value)
+
+
+def _spans(record: dict[str, Any], key: str, text: str) -> tuple[Span, ...] | None:
+    items = record.get(key)
+    if items is None:
+        return None
+    if not isinstance(items, list):
+        raise InputError(f'"{key}" must be a list, as in [{_SPAN_SHAPE}], not {show(items)}.')
+    return tuple(_span(item, text) for item in items)
+
+
+def _span(item: Any, text: str) -> Span:
+    fields = item if isinstance(item, dict) else {}
+    start, end, label, score = map(fields.get, ("start", "end", "label", "score"))
+    if not (type(start) is int and type(end) is int and isinstance(label, str) and label):
+        raise InputError(f"{show(item)} is not a span. Write it as in {_SPAN_SHAPE}.")
+    if not 0 <= start < end <= len(text):
+        raise InputError(
+            f"the span {start}-{end} ({label}) is empty or outside its text, which has "
+            f"{len(text)} characters. Count characters from 0, with the end exclusive."
+        )
+    if score is not None and not (type(score) in (int, float) and -math.inf < score < math.inf):
+        raise InputError(
+            f"the span {start}-{end} ({label}) has the score {show(score)}. "
+            "Give a finite number, or no score."
+        )
+    mention = fields.get("text")
+    if mention is not None and mention != text[start:end]:
+        raise InputError(
+            f"the span {start}-{end} ({label}) says {show(mention)}, but the text there is "
+            f"{show(text[start:end])}. Count characters from 0, with the end exclusive."
+        )
+    subject = fields.get("subject")
+    return Span(start, end, label, score, None if subject is None else _span(subject, text))
+
+
+def _tokens(items: Any, text: str) -> Offsets | None:
+    if items is None:
+        return None
+    reach = 0
+    pairs: list[Any] = items if isinstance(items, list) else [items]
+    for item in pairs:
+        is_pair = isinstance(item, list) and [type(offset) for offset in item] == [int, int]
+        if not is_pair or not reach <= item[0] < item[1] <= len(text):
+            raise InputError(
+                '"token_offsets" must list [start, end] pairs inside the text, in order and '
+                f"without overlap, not {show(items)}."
+            )
+        reach = item[1]
+    return tuple((start, end) for start, end in items)

@@ -1,0 +1,102 @@
+"""Tags to spans and back. The spans here count tokens, not characters."""
+
+import re
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+
+from runexp.errors import InputError, suggest
+from runexp.records import Span
+
+# The prefixes of a span's first, middle and last tokens, and of a span of one token.
+_PREFIXES = {"iob1": "IIII", "iob2": "BIIB", "bioes": "BIES", "bilou": "BILU", "bmes": "BMES"}
+_ALIASES = {"bio": "iob2", "iobes": "bioes", "biluo": "bilou"}
+SCHEMES = tuple(_PREFIXES)
+
+# The label of tags that have only a prefix, as in corpora with one kind of entity.
+BARE_LABEL = "entity"
+
+_TAG = re.compile(r"O|[BIESLUM](-.+)?")
+
+
+def is_tag(text: str) -> bool:
+    return _TAG.fullmatch(text) is not None
+
+
+def scheme_named(name: str) -> str:
+    """One of SCHEMES, from any of its usual spellings."""
+    scheme = _ALIASES.get(name.lower(), name.lower())
+    if scheme not in SCHEMES:
+        raise InputError(f'there is no tag scheme named "{name}". {suggest(name, SCHEMES)}')
+    return scheme
+
+
+def scheme_of(sequences: Iterable[Sequence[str]]) -> str:
+    """The scheme that these tags follow. It is only for reports: reading needs no scheme."""
+    prefixes: set[str] = set()
+    astray = 0
+    for tags in sequences:
+        prefixes.update(tag[0] for tag in tags)
+        astray += sum(1 if has_invalid_start(span, tags) else -1 for span in tags_to_spans(tags))
+    for scheme, marks in (("bilou", "LU"), ("bmes", "M"), ("bioes", "ES")):
+        if prefixes.intersection(marks):
+            return scheme
+    return "iob1" if astray > 0 else "iob2"
+
+
+def tags_to_spans(tags: Sequence[str]) -> list[Span]:
+    """Read tags of any scheme as conlleval does: one that continues nothing opens a span."""
+    spans = []
+    start = 0
+    open_label = None
+    for index, tag in enumerate(tags):
+        if tag == "O" and open_label is None:
+            continue
+        label, opens, closes = _meaning(tag)
+        if opens or label != open_label:
+            if open_label:
+                spans.append(Span(start, index, open_label))
+            start, open_label = index, label
+        if closes and label:
+            spans.append(Span(start, index + 1, label))
+            open_label = None
+    if open_label:
+        spans.append(Span(start, len(tags), open_label))
+    return spans
+
+
+@lru_cache(4096)
+def _meaning(tag: str) -> tuple[str | None, bool, bool]:
+    """Its label, whether it always opens a span, and whether it closes one."""
+    if not is_tag(tag):
+        raise ValueError(f'"{tag}" is not a tag')
+    return None if tag == "O" else tag[2:] or BARE_LABEL, tag[0] in "BSU", tag[0] in "ELSU"
+
+
+def has_invalid_start(span: Span, tags: Sequence[str]) -> bool:
+    """Whether a span from `tags_to_spans` starts with a tag that should continue one."""
+    return tags[span.start][0] in "IMEL"
+
+
+def is_closed(span: Span, tags: Sequence[str]) -> bool:
+    """Whether a span from `tags_to_spans` ends with a tag that marks an end."""
+    return tags[span.end - 1][0] in "ELSU"
+
+
+def spans_to_tags(spans: Iterable[Span], length: int, scheme: str = "iob2") -> list[str]:
+    """A tag for each of `length` tokens. Spans that overlap or overrun raise ValueError."""
+    first, middle, last, single = tuple(_PREFIXES[scheme_named(scheme)])
+    tags = ["O"] * length
+    previous = None
+    for span in sorted(spans, key=lambda span: span.key):
+        if span.end > length:
+            raise ValueError(f"the span {span.key} ends past the last of {length} tokens")
+        if previous and previous.overlaps(span):
+            raise ValueError(f"the spans {previous.key} and {span.key} overlap")
+        size = span.end - span.start
+        prefixes = single if size == 1 else first + middle * (size - 2) + last
+        # IOB1 uses B only to part two neighbours with the same label.
+        if first == "I" and previous and (previous.end, previous.label) == (span.start, span.label):
+            prefixes = "B" + prefixes[1:]
+        tags[span.start : span.end] = [f"{prefix}-{span.label}" for prefix in prefixes]
+        previous = span
+    return tags

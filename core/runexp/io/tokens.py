@@ -1,0 +1,159 @@
+"""Tokens as files give them: the text that they make, and the split that stands in for them."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate, chain, pairwise
+from operator import add
+
+import regex
+
+from runexp.records import Example
+from runexp.text.positions import UNSPACED_SCRIPTS, is_unspaced
+
+Offsets = tuple[tuple[int, int], ...]
+
+_WORD = re.compile(r"\S+")
+_HANGUL = regex.compile(r"\p{Hangul}")
+_THAI = regex.compile(r"\p{Thai}")
+# Thai has spaces between phrases, and its corpora spell them out.
+_THAI_SPACES = ("_", "<space>")
+_SPACED = regex.compile(rf"(?V1)[\p{{L}}--[{UNSPACED_SCRIPTS}\p{{Hangul}}]]")
+# Two letters, the second no capital: a word of prose, and not a code such as AB.
+_LOWER_WORD = regex.compile(r"\p{L}[\p{Ll}\p{Lo}]")
+
+
+def split_text(text: str, unspaced: bool) -> Offsets:
+    """Every character of unspaced text; otherwise the runs between whitespace."""
+    if unspaced:
+        return tuple(zip(range(len(text)), range(1, len(text) + 1), strict=True))
+    return tuple(match.span() for match in _WORD.finditer(text))
+
+
+def default_tokens(text: str) -> Offsets:
+    return split_text(text, not text.isascii() and is_unspaced([text]))
+
+
+def tokens_of(example: Example) -> Offsets:
+    """The tokens that the example's file gave, or else the default split."""
+    return default_tokens(example.text) if example.tokens is None else example.tokens
+
+
+def join_tokens(tokens: Iterable[str], joiner: str) -> tuple[str, Offsets]:
+    """The text that the tokens make, and where each stands in it."""
+    words = list(tokens)
+    sizes = list(map(len, words))
+    starts = list(accumulate((size + len(joiner) for size in sizes), initial=0))
+    return joiner.join(words), tuple(zip(starts, map(add, starts, sizes), strict=False))
+
+
+def choose_joiner(sentences: Iterable[Iterable[str]], named: str | None = None) -> str:
+    """Unless `named`, nothing for the tokens of an unspaced script, and a space for others."""
+    return "" if Spacing(sentences, named).unspaced else " "
+
+
+class Spacing:
+    """Rebuilds the texts of a file of tokens as people write them, record by record.
+
+    `sentences` are a sample of the file, which settles what a record cannot show by itself.
+    `joiner`, "space" or "none", overrides all of this.
+    """
+
+    def __init__(self, sentences: Iterable[Iterable[str]], joiner: str | None = None) -> None:
+        self._joiner = {"space": " ", "none": ""}.get(joiner or "")
+        sample = [list(tokens) for tokens in sentences]
+        tokens = [token for sentence in sample for token in sentence]
+        korean = [token for token in tokens if _HANGUL.match(token)]
+        spaces = sum(map(str.isspace, tokens))
+        pairs = Counter(pair for sentence in sample for pair in pairwise(sentence))
+        words = sum(times for pair, times in pairs.items() if _are_words(*pair))
+        codes = sum(times for (one, other), times in pairs.items() if _is_code(one, other))
+        # In addresses, most Latin letters are codes such as A12, and lower case is not prose.
+        self._has_prose = codes <= 10 * (words + 1)
+        # A file that has tokens for its spaces, or for its Korean syllables, needs none added.
+        spelled = 20 * spaces > len(tokens) and spaces > words
+        syllables = bool(korean) and sum(len(token) == 1 for token in korean) >= 0.9 * len(korean)
+        scripts = UNSPACED_SCRIPTS + (r"\p{Hangul}" if spelled or syllables else "")
+        self._unspaced_letter = regex.compile(f"[{scripts}]")
+        self._spaced_word = regex.compile(rf"(?V1)[\p{{L}}--[{scripts}]]+")
+        self._two_letters = regex.compile(rf"(?V1)[\p{{L}}--[{scripts}]]{{2}}")
+        # Whether most of the file's tokens have nothing between them.
+        self.unspaced = joiner == "none" if joiner else spelled or self._is_unspaced(tokens)
+        self._spelled = spelled
+        self._is_thai = self.unspaced and any(map(_THAI.match, tokens))
+
+    def join(self, tokens: Sequence[str]) -> tuple[str, Offsets]:
+        """The text that the tokens make, and where each stands in it."""
+        if self._joiner is not None:
+            return join_tokens(tokens, self._joiner)
+        if self._is_thai:
+            tokens = [" " if token in _THAI_SPACES else token for token in tokens]
+        glued = "".join(tokens)
+        if self.unspaced and len(glued) == len(tokens):
+            return glued, split_text(glued, unspaced=True)
+        if self.unspaced and not self._two_letters.search(glued):
+            return join_tokens(tokens, "")
+        if self._is_spaced(tokens, glued):
+            plain = glued.isascii() or not self._unspaced_letter.search(glued)
+            return (
+                join_tokens(tokens, " ") if plain else _joined(tokens, self._gaps_in_spaced(tokens))
+            )
+        return _joined(tokens, self._gaps_in_unspaced(tokens))
+
+    def _is_spaced(self, tokens: Sequence[str], glued: str) -> bool:
+        """Whether this record, whatever its file, is in a language that has spaces."""
+        if not self.unspaced:
+            return glued.isascii() or not self._is_unspaced(tokens)
+        if self._spelled or any(map(str.isspace, tokens)) or self._unspaced_letter.match(glued):
+            return False
+        if self._unspaced_letter.search(glued):
+            return _has_words(tokens) and not self._is_unspaced(tokens)
+        return any(map(_LOWER_WORD.search, tokens))
+
+    def _is_unspaced(self, tokens: Iterable[str]) -> bool:
+        # A file of characters spells out its Latin words. Each should count once, not per letter.
+        text = "".join(token if len(token) == 1 else f" {token} " for token in tokens)
+        return len(self._unspaced_letter.findall(text)) > len(self._spaced_word.findall(text))
+
+    def _gaps_in_spaced(self, tokens: Sequence[str]) -> Iterator[bool]:
+        unspaced = self._unspaced_letter.match
+        return (not (unspaced(one[-1]) and unspaced(other)) for one, other in pairwise(tokens))
+
+    def _gaps_in_unspaced(self, tokens: Sequence[str]) -> Iterator[bool]:
+        """Words keep their spaces, as in 用iPhone 15 Pro拍, and codes get none, as in A12号."""
+        gap, word = False, self._spaced_word.match
+        for one, other in pairwise(tokens):
+            if one.isdecimal():
+                gap = gap and bool(word(other))
+            elif other.isdecimal():
+                gap = len(one) > 2 and not (one.islower() or one.isupper()) and bool(word(one))
+            elif one.islower() and other.islower() and not self._has_prose:
+                gap = False
+            else:
+                gap = bool(word(one) and word(other)) and (
+                    _are_words(one, other) or bool(_HANGUL.match(one) or _HANGUL.match(other))
+                )
+            yield gap
+
+
+def _are_words(one: str, other: str) -> bool:
+    """Whether they are two words of a spaced script, and not the letters of one or of a code."""
+    if len(one) == len(other) == 1 or not (_SPACED.match(one) and _SPACED.match(other)):
+        return False
+    return min(len(one), len(other)) > 1 or not max(one, other, key=len).isupper()
+
+
+def _is_code(one: str, other: str) -> bool:
+    return other.isdecimal() and one.isupper()
+
+
+def _has_words(tokens: Sequence[str]) -> bool:
+    return any(_are_words(*pair) for pair in pairwise(tokens))
+
+
+def _joined(tokens: Sequence[str], gaps: Iterable[bool]) -> tuple[str, Offsets]:
+    parts, offsets, end = [], [], 0
+    for token, gap in zip(tokens, chain([False], gaps), strict=False):
+        parts.append(f" {token}" if gap else token)
+        offsets.append((end + gap, end := end + gap + len(token)))
+    return "".join(parts), tuple(offsets)

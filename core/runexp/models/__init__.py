@@ -1,0 +1,1 @@
+"""The model interface and its kinds, their folders, loading and calibration."""

@@ -1,0 +1,135 @@
+"""Making a model's scores true to how often it is right, and choosing spans by them.
+
+The map is beta calibration: Kull, Silva Filho and Flach, AISTATS 2017.
+"""
+
+import logging
+import math
+from collections.abc import Container, Iterable, Sequence
+from dataclasses import replace
+
+from runexp.api.specs import Options
+from runexp.errors import InputError
+from runexp.evaluation.scoring import score
+from runexp.prediction.columns import check_score
+from runexp.records import Example, Span, SpanKey
+from runexp.text.merging import NEAR_MISS, in_reading_order, resolve_conflicts
+
+log = logging.getLogger("runexp")
+
+# (a, b, c): a score p becomes the sigmoid of a ln p - b ln(1 - p) + c.
+Curve = tuple[float, float, float]
+IDENTITY: Curve = (1.0, 1.0, 0.0)
+# The pull towards the identity, which keeps a few spans from deciding much.
+RIDGE = 0.2
+DIGITS = 5
+_EDGE = 10.0**-DIGITS / 2
+
+
+class Calibration(Options):
+    """A rising map of scores for entities or classes, and one for relations."""
+
+    spans: Curve = IDENTITY
+    relations: Curve = IDENTITY
+    # The mapped score from which spans are kept. None keeps those that the decoder chose.
+    threshold: float | None = None
+
+    @property
+    def floor(self) -> float:
+        """The mapped score of the least likely span that a decoder reports."""
+        span = Span(0, 1, "any", NEAR_MISS)
+        return max(self._mapped(own).score or 0 for own in (span, replace(span, subject=span)))
+
+    def apply(self, example: Example, nested: bool) -> Example:
+        spans, near = (
+            list(map(self._mapped, s or ())) for s in (example.spans, example.candidates)
+        )
+        if self.threshold is not None:
+            spans, near = _choose([*spans, *near], self.threshold, nested)
+        near = [span for span in near if (span.score or 0) >= NEAR_MISS]
+        return replace(example, spans=in_reading_order(spans), candidates=in_reading_order(near))
+
+    def _mapped(self, span: Span) -> Span:
+        (a, b, c), (up, down) = self.relations if span.subject else self.spans, _features(span)
+        mapped = (1 + math.tanh((a * up + b * down + c) / 2)) / 2
+        return Span(span.start, span.end, span.label, round(mapped, DIGITS), span.subject)
+
+
+def _features(span: Span) -> tuple[float, float]:
+    p = min(max(span.score or 0, _EDGE), 1 - _EDGE)
+    return math.log(p), -math.log1p(-p)
+
+
+def check_threshold(threshold: float | None, floor: float = NEAR_MISS) -> None:
+    """`floor` is the score under which this model may have left spans out."""
+    check_score("the threshold", threshold)
+    if threshold is not None and threshold < NEAR_MISS:
+        raise InputError(
+            f"the threshold is {threshold:g}, but models leave out the spans that score under "
+            f"{NEAR_MISS}, so it would find no more than {NEAR_MISS} does. Give that or more."
+        )
+    if threshold is not None and threshold < floor:
+        note = "this model leaves out spans that score under %.3g, so a threshold of %g adds none"
+        log.warning(note, floor, threshold)
+
+
+def at_threshold(example: Example, threshold: float, nested: bool) -> Example:
+    """With the spans from that score up. A near-miss never displaces one that the model chose."""
+    every = [*(example.spans or ()), *example.candidates]
+    spans, near = _choose(every, threshold, nested, {span.key for span in example.candidates})
+    return replace(example, spans=in_reading_order(spans), candidates=in_reading_order(near))
+
+
+def _choose(
+    spans: Sequence[Span], threshold: float, nested: bool, last: Container[SpanKey] = ()
+) -> tuple[list[Span], list[Span]]:
+    likely = (span for span in spans if (span.score or 0) >= threshold)
+    ranked = sorted(likely, key=lambda s: (len(s.path), s.key in last, -(s.score or 0), s.key))
+    kept: dict[SpanKey, Span] = {}
+    for span in resolve_conflicts(ranked, nested)[0]:
+        if span.subject is None or span.subject.key in kept:
+            kept[span.key] = span
+    return list(kept.values()), [span for span in spans if span.key not in kept]
+
+
+def calibrate(
+    gold: Sequence[Example], predicted: Sequence[Example], nested: bool, single_label: bool
+) -> Calibration | None:
+    """Fit on held-out records. None if there is nothing in them to fit on."""
+    outcomes = []
+    for truth, guess in zip(gold, predicted, strict=True):
+        true = {span.key for span in truth.spans or ()}
+        outcomes += [(span, span.key in true) for span in (*(guess.spans or ()), *guess.candidates)]
+    if not outcomes or not any(example.spans for example in gold):
+        return None
+    best = Calibration(
+        spans=_fit(pair for pair in outcomes if pair[0].subject is None),
+        relations=_fit(pair for pair in outcomes if pair[0].subject),
+    )
+    # With true probabilities, F1 is best at a threshold of half that F1: Lipton, Elkan and
+    # Naryanaswamy, ECML 2014. Following that, and no search, leaves little to overfit.
+    best_f1 = f1 = score(gold, predicted).f1
+    for _ in range(0 if single_label else 2):
+        trial = best.model_copy(update={"threshold": round(max(f1 / 2, NEAR_MISS), 3)})
+        f1 = score(gold, [trial.apply(example, nested) for example in predicted]).f1
+        if f1 > best_f1:
+            best, best_f1 = trial, f1
+    return best
+
+
+def _fit(outcomes: Iterable[tuple[Span, bool]]) -> Curve:
+    # Imported here, since predicting needs neither.
+    import numpy as np
+    from scipy.optimize import minimize
+
+    rows = np.array([(*_features(span), 1, right) for span, right in outcomes]).reshape(-1, 4)
+    features, right = rows[:, :3], rows[:, 3]
+
+    def loss(curve: np.ndarray) -> tuple[float, np.ndarray]:
+        logits, pull = features @ curve, curve - IDENTITY
+        value = (np.logaddexp(0, logits) - right * logits).sum() + RIDGE * pull @ pull
+        return value, ((1 + np.tanh(logits / 2)) / 2 - right) @ features + 2 * RIDGE * pull
+
+    rising = [(0.01, None), (0.01, None), (None, None)]
+    a, b, c = minimize(loss, IDENTITY, jac=True, bounds=rising).x.round(4).tolist()
+    return a, b, c

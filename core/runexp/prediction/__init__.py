@@ -1,0 +1,1 @@
+"""Adapters from a model to Python lists, DataFrames and files."""

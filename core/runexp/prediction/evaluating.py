@@ -1,0 +1,64 @@
+"""`runexp evaluate`: predicting a labelled file, and scoring that."""
+
+import logging
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from runexp.api.registry import Registry
+from runexp.data.relabelling import Relabelling
+from runexp.evaluation.alignment import require_labelled
+from runexp.evaluation.scoring import Score, score
+from runexp.io.files import read_examples
+from runexp.io.memory import Arguments
+from runexp.io.options import ReadOptions, read_options
+from runexp.logs import show_notes
+from runexp.models.predictor import Model
+from runexp.prediction.arguments import as_model
+from runexp.records import has_classes, labels_of
+
+log = logging.getLogger("runexp")
+
+
+def evaluate(
+    model: str | Path | Model,
+    file: Any,
+    *,
+    rename: Mapping[str, str] | None = None,
+    drop: Collection[str] = (),
+    max_length: int | None = None,
+    device: str | None = None,
+    plugins: Iterable[str | Path] = (),
+    options: ReadOptions | Mapping[str, Any] | None = None,
+) -> Score:
+    """Score any model on a labelled file, DataFrame or list. `f1_interval` is the 95% interval.
+
+    `rename` and `drop` apply to the gold and to the predictions. `options` has the keys of [data]
+    that say how the file is read.
+    """
+    from runexp.evaluation.significance import f1_interval, record_counts
+
+    show_notes()
+    change, files = Relabelling.of(rename, drop), list(map(Path, plugins))
+    with Arguments() as arguments:
+        path = arguments.file(file, "file")
+        gold = list(read_examples(path, Registry(files).formats(), read_options(options)))
+        require_labelled(str(path), gold)
+    name = file if isinstance(file, str | Path) else "the gold"
+    loaded = as_model(model, files, device=device, max_length=max_length)
+    change.check({*loaded.labels, *labels_of(gold)}, prefix="--")
+    kept = change.kept(gold)
+    gold = [change.apply(gold[at]) for at in kept]
+    given, wanted = set(change.labels(loaded.labels)), set(labels_of(gold))
+    for labels, fault, fate in (
+        (wanted - given, "the model cannot give", "missed"),
+        (given - wanted, f"{name} never has", "wrong"),
+    ):
+        if labels:
+            note = "%s %s, so such spans count as %s. See --rename and --drop."
+            log.warning(note, fault, ", ".join(sorted(labels)), fate)
+    predicted = list(map(change.apply, loaded.stream(gold)))
+    if has_classes(gold) and labels_of(predicted) and not has_classes(predicted):
+        log.warning("%s has classes of whole texts, but the model finds spans inside them.", name)
+    return replace(score(gold, predicted), f1_interval=f1_interval(record_counts(gold, predicted)))

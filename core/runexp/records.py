@@ -1,0 +1,158 @@
+"""Spans and examples: the one inner form of labelled text."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+NESTED_SHARE = 0.01
+
+# Start, end and label, and for a relation its subject's key.
+SpanKey = tuple[Any, ...]
+# What labels are about: stretches of a text, relations included, or the whole of it.
+Task = Literal["spans", "classes"]
+LabelKind = Literal["flat spans", "nested spans", "relations", "classes"]
+
+
+@dataclass(frozen=True, slots=True)
+class Span:
+    """A labelled stretch of text. Offsets count code points, and `end` is exclusive.
+
+    A text's class is a span over all of it. A relation is the span of its object, with a `subject`.
+    """
+
+    start: int
+    end: int
+    label: str
+    score: float | None = None
+    subject: "Span | None" = None
+    # What stands between `start` and `end`, in the spans that a model gives.
+    text: str | None = field(default=None, init=False, compare=False)
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.start < self.end:
+            raise ValueError(f"a span needs 0 <= start < end, not {self.start} and {self.end}")
+        if not self.label:
+            raise ValueError("a span needs a label")
+
+    @property
+    def key(self) -> SpanKey:
+        """What makes two spans the same, in scoring and voting. It sorts in reading order."""
+        if self.subject is None:
+            return self.start, self.end, self.label
+        return self.start, self.end, self.label, self.subject.key
+
+    @property
+    def layer(self) -> SpanKey:
+        """Only spans of one layer can conflict. Each relation of each subject has its own."""
+        return () if self.subject is None else (self.label, self.subject.key)
+
+    @property
+    def path(self) -> tuple[str, ...]:
+        """The labels from its first subject down to itself."""
+        return (*(self.subject.path if self.subject else ()), self.label)
+
+    def with_subjects(self, change: Callable[["Span"], "Span"]) -> "Span":
+        """Apply one change to the span and to its subjects, so that they still match theirs."""
+        if self.subject is None:
+            return change(self)
+        return change(replace(self, subject=self.subject.with_subjects(change)))
+
+    def overlaps(self, other: "Span") -> bool:
+        return self.start < other.end and other.start < self.end
+
+
+@dataclass(frozen=True, slots=True)
+class Example:
+    """One record. `spans` is None when it is unlabelled, and empty when it has no entities."""
+
+    id: str
+    text: str
+    spans: tuple[Span, ...] | None = None
+    # A model's near-misses, which only a vote reads.
+    candidates: tuple[Span, ...] = ()
+    # (start, end) of each token, where the file gave tokens.
+    tokens: tuple[tuple[int, int], ...] | None = None
+    # Shared by the sentences of one document.
+    document: str | None = None
+    # The record's other keys, carried through unread.
+    extra: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    # Where the record starts in its file, for messages; 0 when it came from no file.
+    line: int = field(default=0, compare=False)
+    # Labels that the file says the text does not have, as UIE's negatives do.
+    absent_labels: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        for span in (*(self.spans or ()), *self.candidates):
+            if span.end > len(self.text):
+                raise ValueError(
+                    f"the span {span.start}-{span.end} ({span.label}) ends past its text, "
+                    f"which has {len(self.text)} characters"
+                )
+
+    def _repr_html_(self) -> str:
+        from runexp.highlighting import highlighted
+
+        return highlighted(self)
+
+
+def name_mentions(example: Example) -> Example:
+    """Fill in the `text` of each span. No other example may share them."""
+    for span in (*(example.spans or ()), *example.candidates):
+        part: Span | None = span
+        while part:
+            object.__setattr__(part, "text", example.text[part.start : part.end])
+            part = part.subject
+    return example
+
+
+# A corpus's examples, by the name of their split.
+Splits = Mapping[str, Sequence[Example]]
+
+
+def labels_of(examples: Iterable[Example]) -> tuple[str, ...]:
+    return tuple(sorted({span.label for example in examples for span in example.spans or ()}))
+
+
+def is_labelled(examples: Iterable[Example]) -> bool:
+    return all(example.spans is not None for example in examples)
+
+
+def is_class(span: Span, text: str) -> bool:
+    return span.start == 0 and span.end == len(text) and span.subject is None
+
+
+def has_classes(examples: Iterable[Example]) -> bool:
+    """Whether there are spans, and each of them is its text's class."""
+    kinds = (is_class(span, e.text) for e in examples for span in e.spans or ())
+    return next(kinds, False) and all(kinds)
+
+
+def task_of(examples: Iterable[Example]) -> Task:
+    return "classes" if has_classes(examples) else "spans"
+
+
+def is_single_label(examples: Sequence[Example]) -> bool:
+    """Whether each text that is not blank has exactly one class."""
+    return has_classes(examples) and all(
+        len(example.spans or ()) == 1 for example in examples if example.text.strip()
+    )
+
+
+def count_overlapping(spans: Iterable[Span]) -> int:
+    """How many of one text's spans overlap another. A relation's object is not nested in itself."""
+    ordered = sorted((span for span in spans if span.subject is None), key=lambda span: span.key)
+    overlapping = reach = 0
+    for index, span in enumerate(ordered):
+        meets_next = index + 1 < len(ordered) and ordered[index + 1].start < span.end
+        overlapping += span.start < reach or meets_next
+        reach = max(reach, span.end)
+    return overlapping
+
+
+def is_nested(examples: Iterable[Example]) -> bool:
+    """Whether enough spans overlap another for that to be the data's intent, not its noise."""
+    overlapping = total = 0
+    for example in examples:
+        overlapping += count_overlapping(example.spans or ())
+        total += len(example.spans or ())
+    return overlapping > NESTED_SHARE * total

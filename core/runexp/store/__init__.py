@@ -1,0 +1,1 @@
+"""Stored results: fingerprints, entries, step folders, cleaning and migration."""
