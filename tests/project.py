@@ -113,7 +113,8 @@ class InProcess(Executor):
 
         job = workspace.read_job()
         if not job.quiet:
-            (self.computed if job.function.endswith(".work") else self.predicted).append(job.step)
+            is_prediction = job.function.endswith(":predict_splits")
+            (self.predicted if is_prediction else self.computed).append(job.step)
         with join(workspace.launch / "ranks") as world:
             run_job(workspace, world, Meter("", None))
         return 0

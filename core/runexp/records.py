@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+SPLITS = ("train", "dev", "test", "unlabelled")
 NESTED_SHARE = 0.01
 
 # Start, end and label, and for a relation its subject's key.

@@ -2,7 +2,7 @@ import pytest
 
 from runexp import InputError
 from runexp.api.registry import Registry
-from runexp.store.fingerprint import source_files
+from runexp.store.plugin_sources import source_files
 
 PLUGIN = """
 from runexp.api import LossSpec, hookimpl

@@ -256,7 +256,7 @@ def test_a_member_that_has_hardly_begun_waits_for_a_larger_budget(auto, monkeypa
 
 def test_the_time_decides_the_steps_and_a_larger_budget_adds_to_them(project, portfolio, launches):
     from runexp.automl.planner import Planner
-    from runexp.automl.survey import survey
+    from runexp.automl.profile import profile_dataset
     from runexp.automl.timing import Estimator
     from runexp.data.corpus import load_corpus
     from runexp.data.settings import DataSettings
@@ -264,7 +264,7 @@ def test_the_time_decides_the_steps_and_a_larger_budget_adds_to_them(project, po
     corpus = load_corpus(DataSettings(corpus="sample-addresses", size=4000), {})
 
     def outline(seconds, speed=3e11, gpu=False):
-        estimator = Estimator(survey({}, [], corpus), 1, speed)
+        estimator = Estimator(profile_dataset({}, [], corpus), 1, speed)
         planner = Planner(load_portfolio(), estimator, seconds, gpu)
         return [(option.family, option.layers) for option in planner.outline([], seconds)]
 

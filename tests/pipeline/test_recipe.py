@@ -12,7 +12,7 @@ import tiny
 from project import LSTM
 from runexp.datasets.addresses import generate
 from runexp.io.native import write_native
-from runexp.pipeline.runner import open_experiments
+from runexp.pipeline.runner import Runner
 from runexp.steps import load_manifest
 from runexp.training.extraction import Extraction
 
@@ -151,7 +151,7 @@ def test_the_clean_score_leaves_out_what_init_saw_and_drop_leaks_mends_it(projec
 
 
 def datasets(project, steps):
-    [experiment] = open_experiments(project.write(steps).manifest, None, (), None, None, "unused")
+    [experiment] = Runner("unused").load(project.write(steps).manifest)
     return experiment, {step.name: experiment.datasets.of(step).splits for step in experiment.steps}
 
 
@@ -218,7 +218,7 @@ def test_runs_that_leak_the_same_records_share_one_warning(project, caplog):
 def test_the_guard_finds_the_dev_texts_of_ccks_in_ncap(corpora, tmp_path, caplog):
     extra = [corpora / "ncap" / f"{split}.txt" for split in ("train", "dev", "test")]
     overrides = {"runs.extra_bert.data.train": extra}
-    [experiment] = open_experiments(FULL, corpora / "ccks2021", overrides, "row05", None, tmp_path)
+    [experiment] = Runner(tmp_path).load(FULL, corpora / "ccks2021", overrides, "row05")
     caplog.set_level(logging.INFO)
     experiment.leaks.warn(experiment.steps)
     assert "extra_bert: 849 of 1,970 dev texts are seen" in caplog.text

@@ -11,8 +11,6 @@ from runexp.steps.base import Step
 
 
 class MemorySettings(StepSettings):
-    former_values = {"fold_case": False}  # noqa: RUF012
-
     shortest: int | None = None
     fold_case: bool = False
     after: StepName | None = None
@@ -31,27 +29,27 @@ class Memory(Step):
     def reads(self, dataset):
         return ["train"]
 
-    def settled(self, dataset):
+    def resolved_defaults(self, dataset):
         many = "unlabelled" in dataset.splits and self.settings.shortest is None
         return {"shortest": 4} if many else {}
 
     def describe(self, datasets):
         yield "It recalls the mentions of train."
 
-    def compute(self, work):
-        dataset = work.datasets.of(self)
-        shortest = self.settled(dataset).get("shortest", self.settings.shortest or 0)
+    def compute(self, context):
+        dataset = context.datasets.of(self)
+        shortest = self.resolved_defaults(dataset).get("shortest", self.settings.shortest or 0)
         spans = ((e.text[s.start : s.end], s) for e in dataset.splits["train"] for s in e.spans)
         known = {mention: span.label for mention, span in spans if len(mention) >= shortest}
-        (model := work.workspace.output / "model").mkdir()
+        (model := context.workspace.output / "model").mkdir()
         (model / "mentions.json").write_text(json.dumps(known))
         return {"metrics": {"mentions": len(known)}}
 
-    def predict(self, work, model, splits):
+    def predict(self, context, model, splits):
         known = json.loads((model / "mentions.json").read_text())
 
         def label(example):
             found = re.finditer("|".join(known), example.text)
             return replace(example, spans=tuple(Span(*m.span(), known[m[0]]) for m in found))
 
-        work.workspace.write_predictions({n: list(map(label, s)) for n, s in splits.items()})
+        context.workspace.write_predictions({n: list(map(label, s)) for n, s in splits.items()})

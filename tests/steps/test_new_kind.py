@@ -10,6 +10,7 @@ import runexp
 import runexp.steps
 import tiny
 from project import LSTM
+from runexp.store import migration
 
 STEPS = f"""
 [memories.m]
@@ -62,7 +63,8 @@ def test_its_keys_and_references_are_checked(project):
     assert "memories.m is not one of the models, runs, choices or ensembles" in str(refusal.value)
 
 
-def test_a_new_key_or_a_settled_value_counts_only_once_it_differs(project, cli):
+def test_a_new_key_or_a_resolved_default_counts_only_once_it_differs(project, cli, monkeypatch):
+    monkeypatch.setitem(migration.ADDED_KEYS, "memory", {"fold_case": False})
     command = ("plan", project.write("[memories.m]").manifest, "--results", project.results)
     project.run()
     ingredients = project.read("run.json", "m")["ingredients"]

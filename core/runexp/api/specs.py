@@ -26,9 +26,6 @@ class Options(BaseModel):
         use_attribute_docstrings=True,
         defer_build=True,
     )
-    # For each key that came after a release, the value that behaves as that release did. While a
-    # key has that value it is left out of fingerprints, so stored results stay valid.
-    former_values: ClassVar[Mapping[str, Any]] = {}
 
 
 # The object itself, or "package.module:name" to import it only when a run needs it.

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from runexp.automl.journal import Entry
+from runexp.automl.state import Entry
 from runexp.errors import InputError
 from runexp.manifest.layers import Table, read_manifest
 from runexp.models.predictor import Model
@@ -31,7 +31,7 @@ def given_models(models: Given, taken: Collection[str], folder: Path) -> list[En
                 tables[name] = table
     entries, steps = [], load_manifest({"models": tables}).steps if tables else {}
     for name, step in steps.items():
-        if step.without_model(steps):
+        if not step.has_model:
             raise InputError(f"models.{name} has only predictions, and `auto` leaves a model.")
         keys = step.settings.model_dump(mode="json", exclude_unset=True)
         if _lies_in(folder, keys.get("from")):

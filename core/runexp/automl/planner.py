@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from runexp.automl.journal import Entry
 from runexp.automl.portfolio import Option, Portfolio
+from runexp.automl.state import Entry
 from runexp.automl.timing import Estimate, Estimator
 from runexp.errors import count
 from runexp.manifest.layers import Table
@@ -33,11 +33,11 @@ class Planner:
                 yield number
 
     def options(self, stage: int) -> Iterator[Option]:
-        survey = self.estimator.survey
-        met = {"gpu": self.on_gpu, "unlabelled": bool(survey.unlabelled)}
+        profile = self.estimator.profile
+        met = {"gpu": self.on_gpu, "unlabelled": bool(profile.unlabelled)}
         for option in self.portfolio.options(self.portfolio.stages[stage]):
             languages, needs = option.candidate.languages, option.candidate.needs
-            suits = all(map(met.get, needs)) and (not languages or survey.language in languages)
+            suits = all(map(met.get, needs)) and (not languages or profile.language in languages)
             if suits and option.family not in self.unusable:
                 yield option
 
@@ -82,7 +82,7 @@ class Planner:
         return chosen
 
     def run_table(self, option: Option, batch_size: int, members: Sequence[Entry]) -> Table:
-        head = self.portfolio.head(self.estimator.survey.corpus.label_kind, len(members))
+        head = self.portfolio.head(self.estimator.profile.corpus.label_kind, len(members))
         chosen = {"batch_size": batch_size, "seed": FIRST_SEED + len(members)}
         return (
             {"encoder": None} | head | chosen | option.candidate.run | {"encoder": option.encoder}
@@ -91,7 +91,7 @@ class Planner:
     def entry(
         self, option: Option, estimate: Estimate, steps: int, members: Sequence[Entry], stage: int
     ) -> Entry:
-        candidate, survey = option.candidate, self.estimator.survey
+        candidate, profile = option.candidate, self.estimator.profile
         again = sum(member.family == option.family for member in members)
         name, epochs = (
             option.family + (f"_{again + 1}" if again else ""),
@@ -102,7 +102,7 @@ class Planner:
         run |= {"steps": steps, "evaluate_every": 2 * int(epochs) + 2}
         tables = {}
         if candidate.pretrain:
-            text = {"unlabelled": survey.unlabelled, "max_unlabelled": steps * estimate.batch_size}
+            text = {"unlabelled": profile.unlabelled, "max_unlabelled": steps * estimate.batch_size}
             keys = {key: run[key] for key in ("encoder", "steps", "batch_size")}
             tables[f"pretrain.{name}_text"] = keys | candidate.pretrain | {"data": text}
             run = {"init": f"{name}_text"} | {k: v for k, v in run.items() if k != "encoder"}

@@ -1,11 +1,10 @@
-"""Spending a budget: time, choose, train, and again, and then keep the best."""
+"""`runexp auto`: choose a model, time it and train it, until the budget is spent."""
 
 import logging
 import re
-import shutil
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cached_property
 from math import ceil, inf
 from pathlib import Path
@@ -14,25 +13,29 @@ from typing import TYPE_CHECKING, Any
 
 from runexp import hub
 from runexp.automl.given import Given, given_models
-from runexp.automl.journal import BEST, MANIFEST, Entry, SearchState, render
 from runexp.automl.planner import Planner
 from runexp.automl.portfolio import Option, Portfolio, load_portfolio
-from runexp.automl.survey import DatasetProfile, limits, locate_data, survey
-from runexp.automl.timing import Estimate, Estimator, time_machine, time_run
-from runexp.automl.workbench import Workbench
+from runexp.automl.profile import limits, locate_data, profile_dataset
+from runexp.automl.selection import choose_best
+from runexp.automl.state import BEST, MANIFEST, Entry, SearchState, as_manifest, as_toml
+from runexp.automl.timing import Estimate, Estimator, time_machine, time_run, trial_records
+from runexp.data.corpus import Corpus
 from runexp.digests import digest
 from runexp.errors import InputError, RunError
-from runexp.evaluation.results import Damaged, read_result
-from runexp.execution.interruption import Interrupted, Interruption, deferred_signals
+from runexp.evaluation.results import Damaged, Result, read_result
+from runexp.execution.interruption import Interrupted
 from runexp.execution.job import Placement
-from runexp.execution.local import local_executor
 from runexp.io.memory import Arguments
 from runexp.io.options import ReadOptions
 from runexp.logs import show_notes
-from runexp.pipeline.computing import Resources
-from runexp.pipeline.publishing import mark_dropped
+from runexp.manifest.layers import Table
+from runexp.pipeline.planning import Experiment
+from runexp.pipeline.runner import Runner
+from runexp.steps import load_manifest
+from runexp.steps.base import Step
+from runexp.steps.context import JobFunction, Report
 from runexp.steps.splits import Split
-from runexp.store.entries import Store
+from runexp.store.views import mark_dropped
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -41,10 +44,10 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("runexp")
 
-# Timings drift. So the search is planned to end one share of the budget early, and a member that
-# would make it the other share late is cut short.
+# Shares of the budget. Timings drift, so the search is planned to end MARGIN early, and a member
+# is cut short if it would end more than GRACE late.
 MARGIN, GRACE = 0.02, 0.04
-# A guess is checked by a trial if it misses by no more than this factor.
+# A candidate is timed if its guessed time is within this factor of the time that is left.
 GUESS_SLACK = 1.1
 TRIAL_SHARE = 0.015
 _UNITS = {"h": 3600, "m": 60, "s": 1}
@@ -88,28 +91,26 @@ def auto(
     show_notes()
     clock, seconds = _Clock(), parse_budget(budget)
     candidates = load_portfolio(None if portfolio is None else Path(portfolio))
-    bench = Workbench(Store(Path(results)), name)
-    given = given_models(models, {BEST, *candidates.candidates}, bench.folder)
+    folder = Path(results) / name
+    given = given_models(models, {BEST, *candidates.candidates}, folder)
     # Another manifest's name is refused before any time is spent.
-    SearchState.open(bench.folder)
-    with ExitStack() as stack:
-        # It imports torch while the corpus is read.
-        executor = stack.enter_context(local_executor(bench.store.root, at_once=True))
-        arguments = stack.enter_context(Arguments(bench.store.root))
-        source, files = arguments.splits(data), arguments.files(corrections, "corrections")
-        corpus, reading = _read(source, options, files, candidates, bench)
-        stop = stack.enter_context(deferred_signals())
-        stack.enter_context(bench.store.in_use())
+    SearchState.open(folder)
+    with (
+        Runner(results, Placement(nproc=1), warm=True) as runner,
+        Arguments(Path(results)) as saved,
+    ):
+        table, unlabelled = locate_data(saved.splits(data), options)
+        if files := saved.files(corrections, "corrections"):
+            table["corrections"] = [str(file.resolve()) for file in files]
+        search = _Search(runner, name, candidates, given, clock)
+        search.read(table, unlabelled)
+        runner.start()
         with clock.stopped():
-            stack.enter_context(bench.store.lock(digest(["auto", name]), name, stop))
-        resources = Resources(executor, Placement(nproc=1), stop)
-        search = _Search(bench, SearchState.open(bench.folder), corpus, reading, clock, resources)
-        search.spend(candidates, given, seconds)
+            runner.enter_context(runner.store.lock(digest(["auto", name]), name, runner.stop))
+        search.spend(seconds)
     from runexp.reporting.tables import tabulate
 
-    experiment = bench.experiment
-    table = tabulate([experiment.results[step] for step in experiment.manifest.steps])
-    return AutoResult(table, bench.folder / BEST, bench.folder / MANIFEST)
+    return AutoResult(tabulate(search.final_results()), folder / BEST, folder / MANIFEST)
 
 
 def parse_budget(budget: str | float) -> float:
@@ -120,26 +121,6 @@ def parse_budget(budget: str | float) -> float:
     if isinstance(budget, bool) or not isinstance(budget, int | float) or not 0 < budget < inf:
         raise InputError(f"the budget is {budget!r}. Give a time, such as 90s, 10m or 1h30m.")
     return budget
-
-
-def _read(
-    data: Any,
-    options: ReadOptions | Mapping[str, Any] | None,
-    corrections: Iterable[str | Path],
-    among: Portfolio,
-    bench: Workbench,
-) -> tuple[DatasetProfile, float]:
-    """The corpus, and the seconds that reading it takes."""
-    table, unlabelled = locate_data(data, options)
-    if files := [str(Path(file).resolve()) for file in corrections]:
-        table["corrections"] = files
-    run = {"encoder": next(among.options(among.stages[0])).encoder}
-    began = monotonic()
-    corpus = bench.read(table, run)
-    reading = monotonic() - began
-    if keys := limits(corpus, table):
-        corpus = bench.read(table := table | keys, run)
-    return survey(table, unlabelled, corpus), reading
 
 
 class _Clock:
@@ -162,86 +143,127 @@ class _Clock:
 
 
 class _Search:
-    def __init__(
-        self,
-        bench: Workbench,
-        journal: SearchState,
-        corpus: DatasetProfile,
-        reading: float,
-        clock: _Clock,
-        resources: Resources,
-    ) -> None:
-        self._bench, self._survey, self._reading = bench, corpus, reading
-        self._clock, self._resources = clock, resources
-        splits = corpus.corpus.splits
-        data = digest([Split(splits[name]).bare.digest for name in ("train", "dev")])
-        if journal.members and journal.data != data:
-            log.info("The data is not what it was last time, so the search starts again.")
-        is_same = journal.data == data
-        self._journal = journal if is_same else SearchState(data=data, manifest=journal.manifest)
-        self._best: Entry | None = None
-        self._given: list[Entry] = []
-        self._announced: set[str] = set()
-        log.info("%s.", corpus)
+    """Grows a manifest one model at a time, and has the runner run each."""
 
-    def spend(self, portfolio: Portfolio, given: list[Entry], budget: float) -> None:
-        journal, earlier, self._given = self._journal, list(self._journal.members), given
-        self._clock.zero -= journal.seconds
-        # If this is interrupted, the journal and `best` stay as they were.
-        for member in [*given, *earlier]:
-            self._write()
-            with self._clock.stopped():
-                self._bench.prepare(member.name)
-            self._bench.run(member.name, self._resources)
+    def __init__(
+        self, runner: Runner, name: str, portfolio: Portfolio, given: list[Entry], clock: _Clock
+    ) -> None:
+        self._runner, self._name, self._folder = runner, name, runner.store.root / name
+        self._portfolio, self._given, self._clock = portfolio, given, clock
+        # The cheapest run, with which the corpus is read and the machine is timed.
+        self._first_run = {"encoder": next(portfolio.options(portfolio.stages[0])).encoder}
+        self._best: Entry | None = None
+        self._announced: set[str] = set()
+        self._results: dict[str, Result] = {}
+
+    def read(self, table: Table, unlabelled: list[str]) -> None:
+        def corpus_of(data: Table) -> Corpus:
+            experiment, step = self._trial_step(data, self._first_run)
+            step.splits(experiment.datasets)
+            return experiment.datasets.corpus(step)
+
+        began, corpus = monotonic(), corpus_of(table)
+        self._reading_seconds = monotonic() - began
+        if keys := limits(corpus, table):
+            corpus = corpus_of(table := table | keys)
+        self._profile = profile_dataset(table, unlabelled, corpus)
+        log.info("%s.", self._profile)
+
+    def spend(self, budget: float) -> None:
+        state, splits = SearchState.open(self._folder), self._profile.corpus.splits
+        data = digest([Split(splits[name]).bare.digest for name in ("train", "dev")])
+        if state.members and state.data != data:
+            log.info("The data is not what it was last time, so the search starts again.")
+        if state.data != data:
+            state = SearchState(data=data, manifest=state.manifest)
+        self._state = state
+        self._clock.zero -= state.seconds
+        # If this is interrupted, the state and `best` stay as they were.
+        for member in [*self._given, *state.members]:
+            self._run(self._experiment(member.name))
         try:
-            if budget > journal.finished:
-                self._explore(self._planner(portfolio, budget))
-                journal.finished = budget
+            if budget > state.finished:
+                self._explore(self._planner(budget))
+                state.finished = budget
             else:
                 log.info(
                     "The search for this budget has ended, so nothing more is trained. To try "
                     "further models, give a larger --budget, or another --name to start again."
                 )
         finally:
-            if journal.members and self._keep_best(has_ended=journal.finished >= budget):
-                log.info("The best model so far is %s.", self._bench.folder / BEST)
-            elif journal.members:
+            if state.members and self._keep_best(has_ended=state.finished >= budget):
+                log.info("The best model so far is %s.", self._folder / BEST)
+            elif state.members:
                 note = "This search has not ended, so %s is still the model of the last one."
-                log.info(note, self._bench.folder / BEST)
+                log.info(note, self._folder / BEST)
 
-    def _planner(self, portfolio: Portfolio, budget: float) -> Planner:
-        run = {"encoder": next(portfolio.options(portfolio.stages[0])).encoder}
-        machine = self._bench.time(time_machine, self._survey.table, run, self._resources)
+    def final_results(self) -> list[Result]:
+        """Those of the manifest's steps, in its order."""
+        return [self._results[name] for name in self._manifest.steps]
+
+    def _save(self, *more: Entry) -> list[Entry]:
+        """Write the state and the manifest, and return the manifest's entries."""
+        state, profile = self._state, self._profile
+        entries = [*self._given, *state.members, *more, *filter(None, [self._best])]
+        state.seconds = round(self._clock.spent, 1)
+        state.save(self._folder, as_toml(self._name, str(profile), profile.table, entries))
+        return entries
+
+    def _experiment(self, step: str, *more: Entry) -> Experiment:
+        """That step of the manifest as it is now, and those that it needs."""
+        table = as_manifest(self._name, self._profile.table, self._save(*more))
+        self._manifest = load_manifest(table, path=self._folder / MANIFEST)
+        return self._runner.open(self._manifest, only=step)
+
+    def _run(self, experiment: Experiment, **options: Any) -> None:
+        with self._clock.stopped():
+            self._runner.check([experiment])
+        results = self._runner.run([experiment], **options)
+        self._results |= {result.run.step: result for result in results}
+
+    def _trial_step(self, data: Table, run: Table) -> tuple[Experiment, Step]:
+        manifest = load_manifest({"name": self._name, "data": data, "runs": {"trial": run}})
+        return self._runner.open(manifest), manifest.steps["trial"]
+
+    def _time(self, function: JobFunction, run: Table, until: float | None = None) -> Report:
+        experiment, step = self._trial_step(self._profile.table, run | {"steps": 1000})
+        train = trial_records(experiment.datasets.of(step).splits["train"])
+        return self._runner.trial(experiment, step, function, {"train": train}, until)
+
+    def _planner(self, budget: float) -> Planner:
+        machine = self._time(time_machine, self._first_run)
         log.info("%s: %.0f GFLOPS.", machine["device"], machine["speed"] / 1e9)
-        estimator = Estimator(self._survey, self._reading, machine["speed"])
-        return Planner(portfolio, estimator, budget, machine["gpu"])
+        estimator = Estimator(self._profile, self._reading_seconds, machine["speed"])
+        return Planner(self._portfolio, estimator, budget, machine["gpu"])
 
     def _explore(self, planner: Planner) -> None:
-        journal = self._journal
-        if journal.pending:
-            self._train(journal.pending, planner)
-        outline = planner.outline(journal.members, self._left(planner))
+        state = self._state
+        if state.pending:
+            self._train(state.pending, planner)
+        outline = planner.outline(state.members, self._left(planner))
         if outline:
             log.info("It expects to train: %s.", ", ".join(option.family for option in outline))
         self._announce(outline)
-        for stage in list(planner.stages(journal.members)):
+        for stage in list(planner.stages(state.members)):
             while entry := self._choose(planner, stage):
                 if self._train(entry, planner) and not planner.portfolio.stages[stage].repeats:
                     break
-        if not journal.members:
+        if not state.members:
             raise RunError("no model of the portfolio could be trained in this time. See above.")
 
     def _left(self, planner: Planner) -> float:
         """The seconds that a member may take, if the vote is to end within the budget."""
-        results = self._bench.experiment.stored.values()
-        size = sum(file.stat().st_size for stored in results for file in stored.model.glob("*"))
-        voting = planner.estimator.overhead(size) * bool(self._journal.members)
+        files = (
+            file for result in self._results.values() for file in result.folder.glob("model/*")
+        )
+        size = sum(file.stat().st_size for file in files)
+        voting = planner.estimator.overhead(size) * bool(self._state.members)
         return (1 - MARGIN) * planner.budget - self._clock.spent - voting
 
     def _choose(self, planner: Planner, stage: int) -> Entry | None:
-        members, estimator = self._journal.members, planner.estimator
+        members, estimator = self._state.members, planner.estimator
         for option in planner.options(stage):
-            self._resources.stop.check()
+            self._runner.stop.check()
             seconds = planner.allowance(stage, members, self._left(planner))
             guess, is_needed = estimator.guess(option), stage == 0 and not members
             if not (is_needed or planner.steps(option, guess, members, GUESS_SLACK * seconds)):
@@ -267,12 +289,12 @@ class _Search:
 
     def _trial(self, planner: Planner, option: Option, guess: Estimate) -> Estimate | None:
         """None if its model cannot be had, or does not train here."""
-        data, members = self._survey.table, self._journal.members
-        run = planner.run_table(option, guess.batch_size, members)
+        run = planner.run_table(option, guess.batch_size, self._state.members)
         self._announce([option])
         try:
             with self._clock.stopped():
-                self._bench.fetch(data, run)
+                experiment, step = self._trial_step(self._profile.table, run)
+                step.prepare(experiment.datasets)
         except (InputError, RunError) as error:
             self._give_up(planner, option.family, error)
             if isinstance(error, RunError):
@@ -280,9 +302,8 @@ class _Search:
                 stages = map(planner.portfolio.options, planner.portfolio.stages)
                 planner.unusable |= {o.family for stage in stages for o in stage if _is_remote(o)}
             return None
-        timed = replace(self._resources, train_until=time() + TRIAL_SHARE * planner.budget)
         try:
-            figures = self._bench.time(time_run, data, run, timed)
+            figures = self._time(time_run, run, time() + TRIAL_SHARE * planner.budget)
         except (InputError, RunError) as error:
             self._give_up(planner, option.family, error)
             return None
@@ -295,7 +316,7 @@ class _Search:
 
     def _give_up(self, planner: Planner, family: str, error: Exception) -> None:
         # If the data is wrong for the first model, it is wrong for all.
-        if isinstance(error, InputError) and not self._journal.members:
+        if isinstance(error, InputError) and not self._state.members:
             raise error
         log.warning("%s is left out: %s", family, error)
         planner.unusable.add(family)
@@ -310,50 +331,44 @@ class _Search:
 
     def _train(self, entry: Entry, planner: Planner) -> bool:
         """Whether the member finished."""
-        journal = self._journal
+        state = self._state
         log.info("[%s] %s. %s", self._progress(planner.budget), entry.name, entry.comment)
         seconds = self._left(planner) + (MARGIN + GRACE) * planner.budget - entry.rest
-        journal.pending = entry
-        self._write(entry)
+        state.pending = entry
         try:
             try:
-                timed = replace(self._resources, train_until=time() + seconds)
-                result = self._bench.run(entry.name, timed)
+                experiment = self._experiment(entry.name, entry)
+                self._run(experiment, train_until=time() + seconds)
             except Interrupted:
-                self._resources.stop.check()
-                if not self._cut_short(entry):
+                self._runner.stop.check()
+                stopped = experiment.checkpoints(entry.name)
+                if not (stopped and self._cut_short(entry, stopped.saved_step)):
                     log.warning("%s ran out of time. A larger budget resumes it.", entry.name)
                     planner.unusable |= set(planner.portfolio.candidates)
                     return False
-                result = self._bench.run(entry.name, self._resources)
+                # Up to that step the two runs are the same, so the checkpoint is true of both.
+                self._run(self._experiment(entry.name, entry), resume_from=stopped)
         except (InputError, RunError) as error:
-            journal.pending = None
+            state.pending = None
             self._give_up(planner, entry.family, error)
             return False
-        journal.pending, journal.members = None, [*journal.members, entry]
-        f1 = 100 * result.scores["dev"].f1
+        state.pending, state.members = None, [*state.members, entry]
+        f1 = 100 * self._results[entry.name].scores["dev"].f1
         log.info("[%s] %s has %.2f on dev.", self._progress(planner.budget), entry.name, f1)
         # Later members are large, and the choice among them is made once, at the end.
-        if len(journal.members) == 1:
+        if len(state.members) == 1:
             self._keep_best(has_ended=False)
         return True
 
-    def _cut_short(self, entry: Entry) -> bool:
-        """Make a late run end at its checkpoint, if that is worth having."""
-        run, stopped = entry.tables[f"runs.{entry.name}"], self._bench.workspace(entry.name)
-        reached = stopped.saved_step if stopped else 0
-        if not (stopped and reached) or (self._journal.members and 2 * reached < run["steps"]):
+    def _cut_short(self, entry: Entry, reached: int) -> bool:
+        """Make a late run end at its checkpoint, if it is the only model or is half trained."""
+        run = entry.tables[f"runs.{entry.name}"]
+        if not reached or (self._state.members and 2 * reached < run["steps"]):
             return False
         log.info("%s is slower than it was timed, so it ends after step %d.", entry.name, reached)
         entry.effort *= reached / run["steps"]
         entry.comment += " It was slower than that, and was cut short."
         run["stop_after"] = reached
-        self._write(entry)
-        # Up to that step the two runs are the same, so the checkpoint is true of both.
-        shorter = self._bench.workspace(entry.name)
-        assert shorter is not None
-        shutil.rmtree(shorter.root, ignore_errors=True)
-        stopped.root.rename(shorter.root)
         return True
 
     def _progress(self, budget: float) -> str:
@@ -363,34 +378,25 @@ class _Search:
 
     def _keep_best(self, has_ended: bool) -> bool:
         """Whether `best` was replaced. Until the search ends, that takes a model as good."""
-        best, f1 = self._bench.best(self._journal.members, self._given, self._survey.corpus)
-        if not (has_ended or self._matches_best(f1)):
-            self._write()
-            return False
-        self._best = best
-        self._write()
-        # This takes seconds, and is what an interruption is to leave.
-        self._bench.run(BEST, replace(self._resources, stop=Interruption()))
-        mark_dropped(self._bench.experiment)
-        self._write()
-        return True
+        best, f1 = choose_best(
+            self._state.members, self._given, self._results, self._profile.corpus
+        )
+        if is_replaced := has_ended or self._matches_best(f1):
+            self._best = best
+            # This takes seconds, and an interrupted search must still leave a model.
+            self._run(experiment := self._experiment(BEST), interruptible=False)
+            mark_dropped(self._runner.store, experiment.manifest)
+        self._save()
+        return is_replaced
 
     def _matches_best(self, f1: float) -> bool:
         """Scores on different dev splits cannot be compared, so the old model then stays."""
         try:
-            old = read_result(self._bench.folder / BEST)
+            old = read_result(self._folder / BEST)
         except Damaged:
             return True
-        own = self._bench.experiment.results[self._journal.members[0].name]
-        return old.run.splits.get("dev") == own.run.splits["dev"] and f1 >= old.scores["dev"].f1
-
-    def _write(self, *more: Entry) -> None:
-        journal, survey = self._journal, self._survey
-        entries = [*self._given, *journal.members, *more, *filter(None, [self._best])]
-        journal.seconds = round(self._clock.spent, 1)
-        journal.save(
-            self._bench.folder, render(self._bench.name, str(survey), survey.table, entries)
-        )
+        new = self._results[self._state.members[0].name]
+        return old.run.splits.get("dev") == new.run.splits["dev"] and f1 >= old.scores["dev"].f1
 
 
 def _is_remote(option: Option) -> bool:

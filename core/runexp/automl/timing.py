@@ -1,6 +1,6 @@
 """How long a run will take: guessed from the machine's speed, or timed on a few batches."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import cycle, islice
 from statistics import median
@@ -9,7 +9,8 @@ from typing import Any
 
 from runexp.api.components import validate
 from runexp.automl.portfolio import Option
-from runexp.automl.survey import DatasetProfile
+from runexp.automl.profile import DatasetProfile
+from runexp.data.holdout import sample
 from runexp.execution.job import Worker
 from runexp.models.predictor import BATCH_POSITIONS
 from runexp.records import Example
@@ -29,6 +30,15 @@ PRETRAINING_COST, PREDICTING_COST = 1.5, 0.45
 STORING_SPEED = 1.5e8
 # A trial takes from so many steps to so many, as its time allows.
 FEWEST_STEPS, MOST_STEPS = 5, 16
+TRIAL_RECORDS = 200
+
+
+def trial_records(train: Sequence[Example]) -> list[Example]:
+    """A sample to time a run on. It has every label, so that the head has its real size."""
+    with_label = {span.label: example for example in train for span in example.spans or ()}
+    return list(
+        {e.id: e for e in (*sample(train, TRIAL_RECORDS, 0), *with_label.values())}.values()
+    )
 
 
 @dataclass(frozen=True)
@@ -52,32 +62,32 @@ class Estimate:
 class Estimator:
     """Estimates for one corpus on one machine."""
 
-    survey: DatasetProfile
-    # How long reading the corpus took, which is the measure of all work that is not a model's.
+    profile: DatasetProfile
+    # The seconds that reading the corpus took. Other work outside the model is scaled from it.
     reading: float
     # Of a matrix product, in operations a second.
     speed: float
 
     def guess(self, option: Option) -> Estimate:
-        survey, corpus = self.survey, self.survey.corpus
+        profile, corpus = self.profile, self.profile.corpus
         tokens = 1 / (1 if corpus.has_character_positions else CHARACTERS_IN_TOKEN)
         character = tokens * option.cost * LAYER_OPERATIONS / (EFFICIENCY * self.speed)
         figures = {
-            "windows": count_windows(corpus, survey.train) / survey.train.characters,
+            "windows": count_windows(corpus, profile.train) / profile.train.characters,
             "training": character,
             "predicting": PREDICTING_COST * character,
             "bytes": 1e6 * option.candidate.megabytes,
         }
         return self.estimate(
-            option, batch_size_for(round(figures["windows"] * survey.train.characters)), figures
+            option, batch_size_for(round(figures["windows"] * profile.train.characters)), figures
         )
 
     def estimate(self, option: Option, batch_size: int, figures: dict[str, float]) -> Estimate:
         """`figures` has windows and seconds for each character of text, and the model's bytes."""
-        characters, candidate = self.survey.train.characters, option.candidate
+        characters, candidate = self.profile.train.characters, option.candidate
         windows, folds = figures["windows"] * characters, candidate.folds or 1
         step = figures["training"] * characters * min(1, batch_size / windows)
-        predicted = self.survey.predicted + (characters / folds if candidate.folds else 0)
+        predicted = self.profile.predicted + (characters / folds if candidate.folds else 0)
         rest = figures["predicting"] * predicted + self.overhead(figures["bytes"])
         single = Estimate(batch_size, max(1, windows / batch_size), step, rest)
         if candidate.pretrain:

@@ -160,9 +160,9 @@ def plan(
 ) -> None:
     """Say what would run, what would be reused, and why."""
     from runexp.pipeline.plan_output import describe_plan
-    from runexp.pipeline.runner import open_experiments
+    from runexp.pipeline.runner import Runner
 
-    experiments = open_experiments(manifests, data, overrides or (), only, limit, results)
+    experiments = Runner(results).load(manifests, data, overrides or (), only, limit)
     print("\n\n".join(map(describe_plan, experiments)))
 
 

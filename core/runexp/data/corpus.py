@@ -9,7 +9,7 @@ from pathlib import Path
 from runexp.data.corrections import correct
 from runexp.data.holdout import hold_out, related, sample
 from runexp.data.relabelling import relabel
-from runexp.data.settings import CORPUS_NAMES, SAMPLE, SAMPLE_MESSAGES, SPLITS, DataSettings
+from runexp.data.settings import CORPUS_NAMES, SAMPLE, SAMPLE_MESSAGES, DataSettings
 from runexp.datasets import addresses, messages
 from runexp.datasets.known import KNOWN, credit_for, fetch
 from runexp.errors import InputError, count, suggest
@@ -17,7 +17,7 @@ from runexp.io.files import read_examples
 from runexp.io.folders import find_splits
 from runexp.io.formats import Format
 from runexp.io.options import ReadOptions
-from runexp.records import Example, LabelKind, Task, is_nested, is_single_label, task_of
+from runexp.records import SPLITS, Example, LabelKind, Task, is_nested, is_single_label, task_of
 from runexp.text.positions import is_unspaced, why_characters
 
 log = logging.getLogger("runexp")

@@ -8,9 +8,9 @@ from pydantic import Field, field_validator, model_validator
 from runexp.datasets.known import KNOWN
 from runexp.io.options import ReadOptions
 from runexp.paths import locate
+from runexp.records import SPLITS
 from runexp.text.normalising import Normalisation
 
-SPLITS = ("train", "dev", "test", "unlabelled")
 SAMPLE = "sample-addresses"
 SAMPLE_MESSAGES = "sample-messages"
 CORPUS_NAMES = (SAMPLE, SAMPLE_MESSAGES, *KNOWN)

@@ -34,7 +34,8 @@ def score_files(
     `rename` and `drop` apply to both sides.
     """
     change, systems = Relabelling.of(rename, drop), {"predictions": predictions}
-    return score(*_aligned(gold, systems, align_by_position, gold_options, change))
+    truth, predicted = _aligned(gold, systems, align_by_position, gold_options, change)
+    return score(truth, predicted)
 
 
 def compare_files(

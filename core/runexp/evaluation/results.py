@@ -94,6 +94,8 @@ class Run(_Part):
     settings: dict[str, Any] = Field(default_factory=dict)
     data: dict[str, Any] = Field(default_factory=dict)
     labels: tuple[str, ...] | None = None
+    nested: bool | None = None
+    single_label: bool | None = None
     history: tuple[Epoch, ...] | None = None
     # What tells its model from any other.
     output: str | None = None

@@ -10,14 +10,13 @@ from itertools import combinations
 from pathlib import Path
 from typing import Any
 
-from runexp.data.settings import SPLITS
 from runexp.errors import InputError
 from runexp.io.files import read_source
 from runexp.io.folders import find_splits
 from runexp.io.formats import Format, folder_formats
 from runexp.io.options import ReadOptions
 from runexp.io.source import Source
-from runexp.records import Example, count_overlapping, is_nested, labels_of
+from runexp.records import SPLITS, Example, count_overlapping, is_nested, labels_of
 from runexp.text.normalising import normalise
 from runexp.text.positions import is_unspaced
 

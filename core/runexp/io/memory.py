@@ -15,12 +15,11 @@ from tempfile import TemporaryDirectory
 from typing import Any, Self
 
 from runexp.atomic import write_text
-from runexp.data.settings import SPLITS
 from runexp.digests import digest
 from runexp.errors import InputError, suggest
 from runexp.io.native import to_record
 from runexp.io.options import SETTING
-from runexp.records import Example, Span
+from runexp.records import SPLITS, Example, Span
 
 log = logging.getLogger("runexp")
 

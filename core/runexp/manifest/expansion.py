@@ -3,13 +3,10 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import product
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from runexp.manifest.inheritance import Layer, Problem, flatten, origin
 from runexp.manifest.layers import UNSET, Table
-
-if TYPE_CHECKING:
-    from runexp.manifest.steps import DeclaredStep
 
 EXPANDING = ("sweep", "seeds", "folds")
 MOST_VARIANTS = 1000
@@ -32,7 +29,8 @@ class Draft:
     """A step before it is validated."""
 
     name: str
-    kind: type["DeclaredStep"]
+    # A subclass of `DeclaredStep`.
+    kind: Any
     layers: list[Layer]
     fold: Fold | None = None
     voters: Voters | None = None
@@ -45,8 +43,8 @@ class Draft:
         return replace(self, name=f"{self.name}-{suffix}", layers=[*self.layers, *layers])
 
 
-def expand(draft: Draft, joining: Mapping[Voters, type["DeclaredStep"]]) -> Iterator[Draft]:
-    """The steps that `draft` stands for. `joining` has the kind that takes the run's own name."""
+def expand(draft: Draft, joining: Mapping[Voters, type]) -> Iterator[Draft]:
+    """The steps that `draft` stands for. `joining` has the kind that combines the variants."""
     table = flatten(draft.layers)
     if "sweep" in table:
         grid = enumerate(_grid(draft, table), 1)
@@ -75,7 +73,7 @@ def _joined(
     draft: Draft,
     variants: Iterator[Draft],
     voters: Voters,
-    joining: Mapping[Voters, type["DeclaredStep"]],
+    joining: Mapping[Voters, type],
 ) -> Iterator[Draft]:
     members = []
     for variant in variants:
@@ -111,7 +109,7 @@ def _grid(draft: Draft, table: Table) -> list[list[Table]]:
 
 
 def _refuse_overridden(draft: Draft, key: str, path: tuple[str, ...]) -> None:
-    """A run's own value would lose to `key`, although it is at least as strong."""
+    """Refuse a value that the run sets itself, and that `key` would silently override."""
     since = max(index for index, layer in enumerate(draft.layers) if key in layer.table)
     section = (draft.kind.section,)
     value: Any = flatten([layer for layer in draft.layers[since:] if layer.place[:1] == section])

@@ -27,7 +27,7 @@ class Problem(InputError):
         self.place = place
 
 
-def lineage(tree: Table, section: str, name: str, heirs: tuple[str, ...] = ()) -> list[Layer]:
+def lineage(tree: Table, section: str, name: str, children: tuple[str, ...] = ()) -> list[Layer]:
     """The step's own table, after those of the siblings that it extends."""
     layer = Layer((section, name), tree[section][name]).without("extends")
     parent = tree[section][name].get("extends", UNSET)
@@ -39,10 +39,10 @@ def lineage(tree: Table, section: str, name: str, heirs: tuple[str, ...] = ()) -
         raise Problem(
             place, f'[{section}] has no step "{parent}". {suggest(str(parent), siblings)}'
         )
-    if parent in (*heirs, name):
-        circle = ", ".join(sorted({*heirs, name}))
+    if parent in (*children, name):
+        circle = ", ".join(sorted({*children, name}))
         raise Problem((section,), f"`extends` makes a cycle among {circle}. Remove one.")
-    inherited = lineage(tree, section, parent, (*heirs, name))
+    inherited = lineage(tree, section, parent, (*children, name))
     return [*(weaker.without("description") for weaker in inherited), layer]
 
 

@@ -8,9 +8,9 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from runexp.data.settings import SPLITS
 from runexp.errors import InputError, suggest
 from runexp.paths import Written, locate
+from runexp.records import SPLITS
 
 Table = dict[str, Any]
 # Given as a value, this takes a key away again.
@@ -24,7 +24,7 @@ _TOO_DEEP = (
 
 
 def read_manifest(path: Path, children: tuple[Path, ...] = ()) -> Table:
-    """The manifest's table, over those of its ancestors."""
+    """The manifest's table, merged over those of the manifests that it extends."""
     if path.resolve() in children:
         chain = " -> ".join(file.name for file in (*children, path))
         raise InputError(f"{children[0]}: `extends` goes in a circle ({chain}). Remove one.")
@@ -37,17 +37,18 @@ def read_manifest(path: Path, children: tuple[Path, ...] = ()) -> Table:
     return _over_parents(table, path, children)
 
 
-def adopt_manifest(manifest: Mapping[str, Any]) -> Table:
-    """The same, of a manifest that is a dict. Its paths are relative to the current folder."""
+def adopt_manifest(manifest: Mapping[str, Any], path: Path) -> Table:
+    """As `read_manifest`, for a dict that stands for the file `path`."""
     try:
-        return _over_parents({"name": "manifest"} | _anchor(manifest, Path.cwd()), IN_MEMORY, ())
+        table = {"name": "manifest"} | _anchor(manifest, path.resolve().parent)
+        return _over_parents(table, path, ())
     except RecursionError:
-        raise InputError(f"{IN_MEMORY}: {_TOO_DEEP}") from None
+        raise InputError(f"{path}: {_TOO_DEEP}") from None
 
 
 def _over_parents(table: Table, path: Path, children: tuple[Path, ...]) -> Table:
     if children:
-        # A parent's name would make its heirs replace its results.
+        # A parent's name would make a child replace the parent's results.
         table.pop("name", None)
     parent = table.pop("extends", None)
     if parent is None:

@@ -1,6 +1,6 @@
 """A checked manifest: named steps, in an order in which they can run."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -40,9 +40,11 @@ class DeclaredStep:
     offers: ClassVar[tuple[Product, ...]] = ("model", "predictions")
     # What it takes from the steps that each key names. A plugin's options take their models.
     consumes: ClassVar[Mapping[str, Product]] = {}
-    # Whether it has [data] and a `data` key. If not, it has the data of its first need.
+    # Whether it has [data] and a `data` key. If not, it has the data of the first step it needs.
     takes_data: ClassVar[bool] = True
     takes_defaults: ClassVar[bool] = False
+    # Its keys whose default is the key of the same name in [data].
+    keys_from_data: ClassVar[tuple[str, ...]] = ()
 
     name: str
     # Where it is written, for messages.
@@ -55,56 +57,33 @@ class DeclaredStep:
     voters: Voters | None = None
 
     @classmethod
-    def top_layers(cls, tree: Table) -> list[Layer]:
-        """What its steps take from the top of the manifest."""
-        data = [Layer((), {"data": tree["data"]})] if cls.takes_data else []
-        return data + ([Layer(("defaults",), tree["defaults"])] if cls.takes_defaults else [])
-
-    @classmethod
-    def layers(
-        cls, tree: Table, name: str, kinds: Mapping[str, type["DeclaredStep"]], registry: Registry
-    ) -> list[Layer]:
-        """The tables that make up a step, weakest first. `kinds` has that of each step."""
-        return [*cls.top_layers(tree), *lineage(tree, cls.section, name)]
+    def layers(cls, tree: Table, name: str, kinds: "Kinds", registry: Registry) -> list[Layer]:
+        """The tables that make up a step. Later ones override earlier ones."""
+        return [*top_layers(cls, tree), *lineage(tree, cls.section, name)]
 
     @classmethod
     def inherited_config(
-        cls, tree: Table, name: str, kinds: Mapping[str, type["DeclaredStep"]], registry: Registry
+        cls, tree: Table, name: str, kinds: "Kinds", registry: Registry
     ) -> list[Layer]:
-        """The tables that describe its encoder and head, for a step that starts from it."""
+        """The tables that describe its encoder and head, for a run that names it as `init`."""
         return cls.layers(tree, name, kinds, registry)
 
     @classmethod
     def expand(cls, draft: Draft) -> Iterable[Draft]:
-        """The steps that one table stands for."""
+        """The steps that one table stands for, such as the folds of a run and their vote."""
         return [draft]
 
     @classmethod
-    def with_data(cls, table: Table, data: DataSettings) -> Table:
-        """The table, with the keys that default to those of its data."""
-        return table
-
-    @classmethod
     def conflicts(cls, table: Table, settings: Any) -> Iterable[tuple[KeyPath, str]]:
-        """What cannot work, as keys and words that read on from them. `settings` may be None."""
-        return ()
+        """Keys that cannot go together, each with the rest of a sentence that starts with it.
 
-    @classmethod
-    def references(cls, table: Table, settings: Any) -> Iterator[tuple[KeyPath, str, Product]]:
-        """Each step that this one names, and what it takes from it.
-
-        The kind's own keys come from the raw table, so that they are checked beside other errors.
+        `settings` is None if the table has other errors.
         """
-        for key, product in cls.consumes.items():
-            named = walk(table.get(key), (key,))
-            yield from ((place, name, product) for place, name in named if isinstance(name, str))
-        for place, value in walk(settings):
-            if isinstance(value, StepReference) and place[0] not in cls.consumes:
-                yield place, value, "model"
+        return ()
 
     @cached_property
     def uses(self) -> list[tuple[str, Product]]:
-        """Its references, in the order of its settings."""
+        """Each step that its settings name, and what it takes from that step."""
         named = ((place, v) for place, v in walk(self.settings) if isinstance(v, StepReference))
         return [(str(name), self.consumes.get(str(place[0]), "model")) for place, name in named]
 
@@ -114,6 +93,14 @@ class DeclaredStep:
 
 
 S = TypeVar("S", bound=DeclaredStep)
+# The kind of each step, by the step's name.
+Kinds = Mapping[str, type[DeclaredStep]]
+
+
+def top_layers(kind: type[DeclaredStep], tree: Table) -> list[Layer]:
+    """What steps of that kind take from [data] and [defaults]."""
+    data = [Layer((), {"data": tree["data"]})] if kind.takes_data else []
+    return data + ([Layer(("defaults",), tree["defaults"])] if kind.takes_defaults else [])
 
 
 @dataclass(frozen=True)
@@ -152,6 +139,6 @@ class Manifest(Generic[S]):
             raise InputError(f'{self.path} has no step "{only}". {suggest(only, self.steps)}')
         return [self.steps[n] for n in sorted(self._ancestors[only], key=self.order.__getitem__)]
 
-    def heirs(self, step: S) -> list[S]:
-        """The step, and all that need it at any remove."""
+    def dependents(self, step: S) -> list[S]:
+        """The step, and all that need it, directly or through others."""
         return [self.steps[name] for name, above in self._ancestors.items() if step.name in above]

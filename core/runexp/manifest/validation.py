@@ -10,7 +10,15 @@ from typing import Annotated, Any, Generic
 
 from pydantic import BaseModel, Field, StrictInt, ValidationError, create_model
 
-from runexp.api.components import ExecutorChoice, InputPath, KeyPath, TrackerChoice, validate
+from runexp.api.components import (
+    ExecutorChoice,
+    InputPath,
+    KeyPath,
+    StepReference,
+    TrackerChoice,
+    validate,
+    walk,
+)
 from runexp.api.registry import Registry, installed
 from runexp.api.specs import Options
 from runexp.data.settings import DataSettings
@@ -26,7 +34,7 @@ from runexp.manifest.layers import (
     read_manifest,
     without_unset,
 )
-from runexp.manifest.steps import Manifest, Product, S
+from runexp.manifest.steps import DeclaredStep, Manifest, Product, S
 
 _STEP_NAME = re.compile(r"\w[\w+-]*")
 # A file system allows 255, and a folder that is being written has a longer name.
@@ -70,12 +78,13 @@ def check_manifest(
     kinds: Sequence[type[S]],
     overrides: Mapping[str, Any] | Iterable[str] = (),
     data: str | Path | Mapping[str, Any] | None = None,
+    path: Path = IN_MEMORY,
 ) -> Manifest[S]:
-    """`data` is a corpus, or the files of its splits."""
+    """`data` is a corpus, or the files of its splits. `path` is the file that a dict stands for."""
     sections = {kind.section: kind for kind in kinds}
-    path = source if isinstance(source, Path) else IN_MEMORY
+    path = source if isinstance(source, Path) else path
     try:
-        tree = read_manifest(source) if isinstance(source, Path) else adopt_manifest(source)
+        tree = read_manifest(path) if isinstance(source, Path) else adopt_manifest(source, path)
         given = {"corpus": None, **data} if isinstance(data, Mapping) else {"corpus": data}
         corpus = parse_overrides({} if data is None else {f"data.{k}": given[k] for k in given})
         for table in (*corpus, *parse_overrides(overrides)):
@@ -90,7 +99,7 @@ def check_manifest(
 
 
 def _refuse_mistyped_step(tree: Table, override: Table, sections: Sequence[str]) -> None:
-    """A whole table may add a step. A single key of an unknown step is a slip."""
+    """`--set` may add a whole step, but one key of an unknown step is probably a typo."""
     for section in override.keys() & sections:
         steps, known = override[section], tree.get(section, {})
         for name, keys in steps.items() if isinstance(steps, dict) else ():
@@ -243,7 +252,7 @@ class _Checker(Generic[S]):
         if kind is None:
             return f'there is no step "{target}". {suggest(target, self._kinds.keys() - {source})}'
         # An encoder comes with the keys that describe it, which only a written table has.
-        if product == "encoder" and self._written.get(target) is not kind:
+        if product == "encoder" and not issubclass(kind, self._written.get(target, ())):
             return f'"{target}" comes of folds, seeds or a sweep. Start from a run without them.'
         if product not in kind.offers:
             *some, last = (name for name, own in self._sections.items() if product in own.offers)
@@ -252,19 +261,19 @@ class _Checker(Generic[S]):
         return None
 
     def _step(self, section: str, draft: Draft) -> tuple[S, list[str]]:
-        kind, layers = self._sections[draft.kind.section], draft.layers
+        kind, layers = draft.kind, draft.layers
         table, data = flatten(layers), None
         if kind.takes_data:
             data = self._validate(DataSettings, table.pop("data", {}), layers, ("data",))
-            table = kind.with_data(table, data) if data else table
+            table = {key: getattr(data, key) for key in kind.keys_from_data if data} | table
         # A wrong reference has its own message; the keys that it fails to bring need none.
         orphan = any(
             product == "encoder" and self._wrong_reference(draft.name, target, product)
-            for _, target, product in kind.references(table, None)
+            for _, target, product in _references(kind, table, None)
         )
         settings = self._validate(kind.Settings, table, layers, partial=orphan)
         needs = []
-        for place, target, product in kind.references(table, settings):
+        for place, target, product in _references(kind, table, settings):
             if cause := self._wrong_reference(draft.name, target, product):
                 self._report(origin(layers, place), cause)
             else:
@@ -301,8 +310,23 @@ class _Checker(Generic[S]):
         return list(order)
 
 
+def _references(
+    kind: type[DeclaredStep], table: Table, settings: Any
+) -> Iterator[tuple[KeyPath, str, Product]]:
+    """Each step that a table names: the key, the step's name, and what is taken from it.
+
+    The kind's own keys are read from the raw table, so that they are checked even if others fail.
+    """
+    for key, product in kind.consumes.items():
+        named = walk(table.get(key), (key,))
+        yield from ((place, name, product) for place, name in named if isinstance(name, str))
+    for place, value in walk(settings):
+        if isinstance(value, StepReference) and place[0] not in kind.consumes:
+            yield place, value, "model"
+
+
 def _keys_only(defaults: Table, model: type[BaseModel]) -> Table:
-    """The defaults that mean something alone. A table of options may await a run's `name`."""
+    """The defaults that can be checked alone: not options whose plugin only a run will name."""
     return {
         key: value
         for key, value in without_unset(defaults).items()

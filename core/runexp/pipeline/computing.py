@@ -3,110 +3,84 @@
 import logging
 import platform
 import shutil
-from collections.abc import Mapping
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from pathlib import Path
 from time import monotonic, sleep
-from typing import Any
 
 from runexp import __version__
 from runexp.atomic import write_json
 from runexp.digests import digest, digest_files
 from runexp.errors import RunError
-from runexp.evaluation.results import METRICS
-from runexp.execution.executor import Executor
-from runexp.execution.interruption import Interruption
-from runexp.execution.job import Placement
+from runexp.evaluation.results import METRICS, Result
+from runexp.execution.job import Workspace
 from runexp.pipeline.machines import Follower, Leader
-from runexp.pipeline.planning import Experiment, Planned, library_version, other_libraries
+from runexp.pipeline.planning import Experiment, library_version, other_libraries, unpredicted
 from runexp.pipeline.publishing import assess, publish
-from runexp.records import Splits
-from runexp.steps.base import Report, Step, Stored, Work
+from runexp.steps.context import Resources, StepContext, Stored
+from runexp.store.fingerprint import PlannedStep
 
 log = logging.getLogger("runexp")
 
 
-@dataclass(frozen=True)
-class Resources:
-    """Where steps' jobs run, and what tells them to stop."""
-
-    executor: Executor
-    placement: Placement
-    stop: Interruption
-    train_until: float | None = None
-    # This machine's role, in a run over several.
-    machines: Leader | Follower | None = None
-
-
-def complete(experiment: Experiment, step: Step, resources: Resources) -> None:
+def complete(
+    experiment: Experiment,
+    planned: PlannedStep,
+    resources: Resources,
+    leader: Leader | None = None,
+    resume_from: Workspace | None = None,
+) -> Result:
     """Compute what the store lacks of the step, and show it in its folder."""
-    planned = experiment.plan(step)
-    assert planned is not None
-    role = resources.machines
-    if isinstance(role, Follower):
-        with experiment.citing(step):
-            return _follow(experiment, planned, resources, role)
+    step, store = planned.step, experiment.store
     with (
-        experiment.store.lock(planned.fingerprint, step.name, resources.stop),
-        experiment.citing(step),
-        role.computing(planned.fingerprint) if role else nullcontext(),
+        store.lock(planned.fingerprint, step.name, resources.stop),
+        experiment.error_context(step),
+        leader.computing(planned.fingerprint) if leader else nullcontext(),
     ):
         if stored := experiment.find(planned):
-            how = experiment.reuse(planned, stored)
+            how = experiment.how_reused(planned, stored)
             log.info("%s: reused%s", step.name, how and f", {how}")
             if libraries := other_libraries(stored):
                 log.warning("%s: %s", step.name, libraries)
         else:
-            log.info("%s: running, because %s", step.name, experiment.reason(planned))
+            log.info("%s: running, because %s", step.name, experiment.why_missing(planned))
+            store.adopt_checkpoints(planned, resume_from)
             stored = _compute(experiment, planned, resources)
-        if planned.unpredicted(stored):
-            stored = _predict(experiment, planned, stored, resources)
-        experiment.results[step.name] = publish(experiment, planned, stored)
-    return None
+        if unpredicted(planned, stored):
+            stored = _predict(experiment, planned, stored, resources.one_process)
+        return publish(experiment, planned, stored)
 
 
-def _follow(experiment: Experiment, planned: Planned, resources: Resources, role: Follower) -> None:
-    """On any machine but the first: lend it our processes, and wait until it has the result."""
-    name, joined = planned.step.name, False
-    workspace = experiment.store.workspace(planned.fingerprint)
-    while not (stored := experiment.find(planned)) or planned.unpredicted(stored):
-        resources.stop.check()
-        if role.poll(planned.fingerprint) and not joined:
-            log.info("%s: joining machine 0", name)
-            with role.watching(planned.fingerprint):
-                resources.executor.join(workspace, resources.placement, resources.stop)
-            joined = True
-        sleep(0.2)
-    experiment.results[name] = assess(experiment, planned, stored)
+def follow(
+    experiment: Experiment, planned: PlannedStep, resources: Resources, follower: Follower
+) -> Result:
+    """On any machine but the first: join machine 0's job, and wait until it has the result."""
+    workspace, joined = experiment.store.workspace(planned.fingerprint), False
+    with experiment.error_context(planned.step):
+        while not (stored := experiment.find(planned)) or unpredicted(planned, stored):
+            resources.stop.check()
+            if follower.poll(planned.fingerprint) and not joined:
+                log.info("%s: joining machine 0", planned.step.name)
+                with follower.watching(planned.fingerprint):
+                    resources.executor.join(workspace, resources.placement, resources.stop)
+                joined = True
+            sleep(0.2)
+        return assess(experiment, planned, stored)
 
 
-def _work(experiment: Experiment, planned: Planned, resources: Resources, spread: bool) -> Work:
-    workspace, placement = experiment.store.workspace(planned.fingerprint), resources.placement
-    placement = placement if spread else replace(placement, nproc=1, nnodes=1)
-
-    def launch(function: Any, splits: Splits, models: Mapping[str, Path]) -> Report:
-        job = experiment.job(planned.step, function, models)
-        workspace.lay_out(replace(job, train_until=resources.train_until), splits)
-        return resources.executor.run(workspace, placement, resources.stop)
-
-    workspace.clear()
+def _context(experiment: Experiment, planned: PlannedStep, resources: Resources) -> StepContext:
+    (workspace := experiment.store.workspace(planned.fingerprint)).clear()
     needs = {name: experiment.stored[name] for name in planned.step.needs}
-    return Work(experiment.datasets, needs, workspace, launch)
+    return StepContext(planned.step, experiment.datasets, needs, workspace, resources)
 
 
-def _compute(experiment: Experiment, planned: Planned, resources: Resources) -> Stored:
-    started, clock = datetime.now(UTC), monotonic()
-    step, workspace = planned.step, experiment.store.workspace(planned.fingerprint)
-    if (resumable := experiment.checkpoints(planned)) and resumable != workspace:
-        shutil.rmtree(workspace.root, ignore_errors=True)
-        resumable.root.rename(workspace.root)
-    report, output = (
-        step.compute(_work(experiment, planned, resources, step.distributed)),
-        workspace.output,
+def _compute(experiment: Experiment, planned: PlannedStep, resources: Resources) -> Stored:
+    step, started, clock = planned.step, datetime.now(UTC), monotonic()
+    context = _context(
+        experiment, planned, resources if step.distributed else resources.one_process
     )
-    # Other code can predict otherwise with the same files, and later steps inherit `fitted_on`.
+    report, workspace, output = step.compute(context), context.workspace, context.workspace.output
+    # `output` identifies the model to later steps. The same files may predict otherwise under
+    # other code, so it covers the code too, and `fitted_on`, which those steps inherit.
     code = [planned.ingredients.get(part) for part in ("core", "plugins", "helpers", "upstream")]
     made = digest_files(output / "model") or digest_files(output)
     write_json(output / METRICS, report.pop("metrics", {}))
@@ -134,16 +108,16 @@ def _compute(experiment: Experiment, planned: Planned, resources: Resources) -> 
 
 
 def _predict(
-    experiment: Experiment, planned: Planned, stored: Stored, resources: Resources
+    experiment: Experiment, planned: PlannedStep, stored: Stored, resources: Resources
 ) -> Stored:
     """Give each split's predictions an entry of their own, beside the model's."""
-    splits = {name: planned.dataset.splits[name] for name in planned.unpredicted(stored)}
-    work = _work(experiment, planned, resources, spread=False)
-    planned.step.predict(work, stored.model, splits)
+    splits = {name: planned.dataset.splits[name] for name in unpredicted(planned, stored)}
+    context = _context(experiment, planned, resources)
+    planned.step.predict(context, stored.model, splits)
     for name in splits:
-        file, draft = f"predictions/{name}.jsonl", work.workspace.output / name
+        file, draft = f"predictions/{name}.jsonl", context.workspace.output / name
         (draft / file).parent.mkdir(parents=True)
-        (work.workspace.output / file).rename(draft / file)
+        (context.workspace.output / file).rename(draft / file)
         ingredients = planned.prediction_ingredients(stored.record, name)
         record = {"fingerprint": digest(ingredients), "ingredients": ingredients}
         record |= {"texts": {name: ingredients["texts"]}, **experiment.describe(planned.step)}
@@ -151,7 +125,7 @@ def _predict(
     return _committed(experiment, planned)
 
 
-def _committed(experiment: Experiment, planned: Planned) -> Stored:
+def _committed(experiment: Experiment, planned: PlannedStep) -> Stored:
     # Another machine may still have its log open. `runexp clean` finds what is left.
     shutil.rmtree(experiment.store.workspace(planned.fingerprint).root, ignore_errors=True)
     if stored := experiment.find(planned):

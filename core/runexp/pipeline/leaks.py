@@ -1,7 +1,7 @@
 """The leak guard: which scored texts a step, or one that it learnt from, saw with their labels."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from functools import cache, partial
 
 from runexp.errors import count
@@ -32,7 +32,8 @@ class Leaks:
                     found.setdefault(source, set()).update(ids)
         elif scored := self._datasets.of(step).splits.get(split):
             for ancestor in (a for a in self._manifest.select(step.name) if a.learns_labels):
-                rules = tuple(sorted({*step.normalise, *ancestor.normalise}))
+                both = (getattr(each.settings, "normalise", ()) for each in (step, ancestor))
+                rules = tuple(sorted(set().union(*both)))
                 key = (self._datasets.of(ancestor).splits["train"], scored, rules)
                 if ids := self._datasets.shared(key, partial(self._seen, *key)):
                     found[ancestor.name] = ids
@@ -53,7 +54,11 @@ class Leaks:
                 for split, examples in self._datasets.of(step).scored.items():
                     if leaked := frozenset(self.ids(step, split)):
                         alike.setdefault((split, len(examples), leaked), []).append(step)
+        warned = self._datasets.shared("leak warnings", set[Hashable])
         for (split, total, leaked), runs in alike.items():
+            if (key := (self._manifest.name, split, leaked)) in warned:
+                continue
+            warned.add(key)
             sources = self.sources(runs[0], split)
             log.warning(
                 "%s: %s of %s %s texts are seen with their labels in training (%s).%s The table "

@@ -12,7 +12,7 @@ import logging
 import threading
 import uuid
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 from time import monotonic
 from typing import Any, Self
@@ -40,18 +40,13 @@ def _file(store: Store, placement: Placement, suffix: str) -> Path:
     return store.locks / f"machines-{digest(placement.rdzv_endpoint)}.{suffix}"
 
 
-class Machines:
+def machine_role(
+    store: Store, placement: Placement
+) -> "AbstractContextManager[Leader | Follower | None]":
     """Encloses a run, and gives this machine's role in it: None if it is the only machine."""
-
-    def __init__(self, store: Store, placement: Placement) -> None:
-        role = Follower if placement.node_rank else Leader
-        self._role = role(store, placement) if placement.nnodes > 1 else nullcontext()
-
-    def __enter__(self) -> "Leader | Follower | None":
-        return self._role.__enter__()
-
-    def __exit__(self, *raised: Any) -> None:
-        self._role.__exit__(*raised)
+    if placement.nnodes == 1:
+        return nullcontext()
+    return Follower(store, placement) if placement.node_rank else Leader(store, placement)
 
 
 class Leader:

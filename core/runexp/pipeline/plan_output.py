@@ -6,14 +6,14 @@ from runexp.data.corpus import Corpus
 from runexp.errors import RunError
 from runexp.pipeline.planning import Experiment, other_libraries
 from runexp.pipeline.preflight import check_data
-from runexp.pipeline.publishing import check_views
 from runexp.steps.base import Step
+from runexp.store.views import check_views
 
 
 def describe_plan(experiment: Experiment) -> str:
     check_data(experiment)
     experiment.leaks.warn(experiment.steps)
-    check_views(experiment)
+    check_views(experiment.store, experiment.manifest, [step.name for step in experiment.steps])
     manifest, data = experiment.manifest, None
     lines = [": ".join(filter(None, (str(manifest.path), manifest.description)))]
     for step in experiment.steps:
@@ -42,10 +42,10 @@ def _status(experiment: Experiment, step: Step) -> str:
         return f"would run, after {' and '.join(waiting)}."
     if stored := experiment.find(planned):
         how = (
-            experiment.reuse(planned, stored)
+            experiment.how_reused(planned, stored)
             or "because its settings, data and code have not changed"
         )
         return f"would be reused, {how}. {other_libraries(stored)}".rstrip()
-    if experiment.checkpoints(planned):
+    if experiment.store.checkpoints(planned):
         return "would resume from its last checkpoint."
-    return f"would run, because {experiment.reason(planned)}."
+    return f"would run, because {experiment.why_missing(planned)}."

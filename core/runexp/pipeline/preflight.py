@@ -1,4 +1,4 @@
-"""All that can be known to go wrong before anything trains, by checks and by a dry run."""
+"""Checks and a dry run, which find what would go wrong before anything trains."""
 
 import logging
 import shutil
@@ -12,11 +12,11 @@ from pathlib import Path
 from runexp.api.specs import resolve
 from runexp.errors import InputError
 from runexp.execution.job import Job, Workspace
-from runexp.pipeline.computing import Resources
 from runexp.pipeline.planning import Experiment
-from runexp.pipeline.publishing import check_views
 from runexp.records import Example
-from runexp.steps.base import Step
+from runexp.steps.base import Step, without_model
+from runexp.steps.context import Resources, loaded_steps, make_job
+from runexp.store.views import check_views
 
 log = logging.getLogger("runexp")
 
@@ -28,17 +28,17 @@ def check_steps(experiments: Sequence[Experiment]) -> Pending:
     pending = []
     for experiment in experiments:
         check_data(experiment)
-        for tracker in (own for own in experiment.manifest.trackers if own.spec.prepare):
+        for tracker in (t for t in experiment.manifest.trackers if t.spec.prepare):
             resolve(tracker.spec.prepare)(tracker.options)
         for step in experiment.steps:
             planned = experiment.plan(step)
             if planned is None or not experiment.find(planned):
-                with experiment.citing(step):
+                with experiment.error_context(step):
                     step.prepare(experiment.datasets)
                 pending.append((experiment, step))
         experiment.leaks.warn(step for owner, step in pending if owner is experiment)
     for experiment in experiments:
-        check_views(experiment)
+        check_views(experiment.store, experiment.manifest, [s.name for s in experiment.steps])
         check_output(experiment)
     return pending
 
@@ -46,10 +46,10 @@ def check_steps(experiments: Sequence[Experiment]) -> Pending:
 def check_data(experiment: Experiment) -> None:
     for step in experiment.steps:
         experiment.datasets.of(step)
-        with experiment.citing(step):
+        with experiment.error_context(step):
             steps = experiment.manifest.steps
-            for name in step.loads:
-                if files := steps[name].without_model(steps):
+            for name in loaded_steps(step):
+                if files := without_model(steps[name], steps):
                     raise InputError(
                         f"it needs the model of {name}, but {files[0]} is files of predictions, "
                         "with no model for other texts. Name a step, or a vote, without it."
@@ -75,7 +75,7 @@ def dry_run(pending: Pending, resources: Resources) -> None:
     So a model that will not load, or cannot be saved or exported, fails at the start.
     """
     tried = [(experiment, step) for experiment, step in pending if step.dry_run is not None]
-    # A single step fails as early by itself.
+    # A single step would fail just as early without it.
     if len(tried) < 2:
         return
     log.info("checking %d steps on their untrained models", len(tried))
@@ -88,25 +88,26 @@ def dry_run(pending: Pending, resources: Resources) -> None:
             return [experiment.stored[name].model]
         if (experiment, name) in models:
             return [models[experiment, name]]
-        # A step with no dry run, such as a vote, is played by each of its needs in turn.
+        # A step with no dry run, such as a vote, is replaced by each step that it needs.
         needs = experiment.manifest.steps[name].needs
         return [model for need in needs for model in stand_ins(experiment, need)]
 
     for experiment, step in tried:
         splits = {name: _few(split) for name, split in experiment.datasets.of(step).splits.items()}
-        for upstream in product(*(stand_ins(experiment, name) for name in step.loads)):
+        assert step.dry_run is not None
+        (function, quick), loads = step.dry_run, loaded_steps(step)
+        for upstream in product(*(stand_ins(experiment, name) for name in loads)):
             part = Workspace(whole.root / str(len(parts)))
-            job = experiment.job(step, step.work, dict(zip(step.loads, upstream, strict=True)))
-            settings = {**job.settings, **(step.dry_run or {})}
-            part.lay_out(replace(job, settings=settings, trackers=[]), splits)
+            folders = dict(zip(loads, upstream, strict=True))
+            job = make_job(step, experiment.datasets, function, folders)
+            part.lay_out(replace(job, settings={**job.settings, **quick}, trackers=[]), splits)
             models[experiment, step.name] = part.output / "model"
             parts[str(part.root)] = f"{experiment.manifest.path}: {step.key}"
     if not parts:
         return
     whole.lay_out(Job("", "check", "runexp.execution.worker:run_jobs", parts, quiet=True), {})
     try:
-        alone = replace(resources.placement, nproc=1, nnodes=1)
-        resources.executor.run(whole, alone, resources.stop)
+        resources.executor.run(whole, resources.one_process.placement, resources.stop)
     finally:
         for root in parts:
             shutil.rmtree(root)

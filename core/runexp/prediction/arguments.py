@@ -4,12 +4,12 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from runexp.data.settings import SPLITS
 from runexp.errors import InputError
 from runexp.evaluation.results import RECORD, read_record
 from runexp.io.folders import splits_named_by
 from runexp.models.loading import load
 from runexp.models.predictor import Model
+from runexp.records import SPLITS
 
 
 def as_model(model: str | Path | Model, plugins: Iterable[str | Path], **options: Any) -> Model:

@@ -6,6 +6,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from runexp.manifest.layers import IN_MEMORY
 from runexp.manifest.steps import Manifest
 from runexp.manifest.validation import check_manifest
 from runexp.steps.base import Step
@@ -25,7 +26,7 @@ def load_manifest(
     source: str | Path | Mapping[str, Any],
     overrides: Mapping[str, Any] | Iterable[str] = (),
     data: str | Path | Mapping[str, Any] | None = None,
+    path: Path = IN_MEMORY,
 ) -> Manifest[Step]:
-    return check_manifest(
-        Path(source) if isinstance(source, str) else source, kinds(), overrides, data
-    )
+    source = Path(source) if isinstance(source, str) else source
+    return check_manifest(source, kinds(), overrides, data, path)

@@ -1,4 +1,4 @@
-"""[choices.NAME]: whichever of some steps is best on dev. A sweep's own name is one."""
+"""[choices.NAME]: whichever of some steps is best on dev. A sweep's members name is one."""
 
 import logging
 import shutil
@@ -13,7 +13,7 @@ from runexp.errors import InputError
 from runexp.evaluation.scoring import score
 from runexp.manifest.steps import StepSettings
 from runexp.records import Splits
-from runexp.steps.base import Report, Stored, Work
+from runexp.steps.context import Report, StepContext, Stored
 from runexp.steps.ensemble import Combination, link
 from runexp.steps.splits import Dataset, Datasets, Split
 
@@ -42,21 +42,22 @@ class BestOf(Combination):
         return None if is_shared else f"{', '.join(self.needs)} have different dev splits"
 
     def splits(self, datasets: Datasets) -> dict[str, Split]:
-        """None, for a sweep that has no best run."""
+        """Those that all members share. A sweep that cannot choose has none."""
         if self._obstacle(datasets):
             return {}
-        own = [datasets.named(name).splits for name in self.needs]
+        members = [datasets.named(name).splits for name in self.needs]
         return {
             name: split
-            for name, split in own[0].items()
-            if name != "train" and all(name in s and s[name].digest == split.digest for s in own)
+            for name, split in members[0].items()
+            if name != "train"
+            and all(name in s and s[name].digest == split.digest for s in members)
         }
 
     def reads(self, dataset: Dataset) -> Collection[str]:
         return ["dev"]
 
     def check(self, datasets: Datasets) -> None:
-        is_wanted = self.voters != "sweep" or len(datasets.manifest.heirs(self)) > 1
+        is_wanted = self.voters != "sweep" or len(datasets.manifest.dependents(self)) > 1
         if (obstacle := self._obstacle(datasets)) and is_wanted:
             raise InputError(f"{obstacle}. Give all one dev split, or name one of them instead.")
 
@@ -66,26 +67,28 @@ class BestOf(Combination):
         else:
             yield f"Whichever of {', '.join(self.needs)} has the best dev F1."
 
-    def _best(self, work: Work) -> str:
-        gold = work.datasets.of(self).splits["dev"]
-        return max(self.needs, key=lambda name: score(gold, work.needs[name].predicted("dev")).f1)
+    def _best(self, context: StepContext) -> str:
+        gold = context.datasets.of(self).splits["dev"]
+        return max(
+            self.needs, key=lambda name: score(gold, context.needs[name].predicted("dev")).f1
+        )
 
-    def compute(self, work: Work) -> Report:
-        if obstacle := self._obstacle(work.datasets):
+    def compute(self, context: StepContext) -> Report:
+        if obstacle := self._obstacle(context.datasets):
             log.info("%s: it stands for no run, since %s", self.name, obstacle)
             return {}
-        best, model = work.needs[name := self._best(work)], work.workspace.output / "model"
+        best, model = context.needs[name := self._best(context)], context.workspace.output / "model"
         shutil.copytree(best.model, model, copy_function=link)
-        _take_predictions(work, best, work.datasets.of(self).splits)
+        _take_predictions(context, best, context.datasets.of(self).splits)
         return {
             **{key: best.record.get(key) for key in ("labels", "nested", "single_label")},
             "chosen": self.needs.index(name),
             "fitted_on": sorted({"dev", *(best.record.get("fitted_on") or ())}),
         }
 
-    def predict(self, work: Work, model: Path, splits: Splits) -> None:
-        _take_predictions(work, work.needs[self._best(work)], splits)
+    def predict(self, context: StepContext, model: Path, splits: Splits) -> None:
+        _take_predictions(context, context.needs[self._best(context)], splits)
 
 
-def _take_predictions(work: Work, best: Stored, splits: Splits) -> None:
-    work.workspace.write_predictions({split: best.predicted(split) for split in splits})
+def _take_predictions(context: StepContext, best: Stored, splits: Splits) -> None:
+    context.workspace.write_predictions({split: best.predicted(split) for split in splits})

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, PlainSerializer, PlainValidator, StrictBool, StrictFloat, WrapValidator
 
-from runexp.api.components import KeyPath, StepName
+from runexp.api.components import Component, KeyPath, StepName
+from runexp.api.specs import resolve
 from runexp.ensemble.members import Member, check_weights, refuse_trimming
 from runexp.ensemble.voting import fit_vote
 from runexp.errors import InputError
@@ -21,7 +22,8 @@ from runexp.manifest.layers import Table
 from runexp.manifest.steps import Product, StepSettings
 from runexp.models.folder import VotedModel, member_folder, read_description, write_description
 from runexp.records import Splits
-from runexp.steps.base import Report, Step, Stored, Work
+from runexp.steps.base import Step, leaf_steps, without_model
+from runexp.steps.context import Report, StepContext, Stored
 from runexp.steps.splits import Dataset, Datasets, Split
 
 log = logging.getLogger("runexp")
@@ -81,13 +83,6 @@ class Combination(Step):
         members = (datasets.manifest.steps[name].labels(datasets) for name in self.needs)
         return tuple(sorted({label for labels in members for label in labels}))
 
-    def without_model(self, steps: Mapping[str, Step]) -> list[str]:
-        return [step for name in self.needs for step in steps[name].without_model(steps)]
-
-    def relation_voters(self, steps: Mapping[str, Step]) -> dict[str, bool]:
-        members = (steps[name].relation_voters(steps) for name in self.needs)
-        return {name: able for voters in members for name, able in voters.items()}
-
 
 class Ensemble(Combination):
     """Votes on its members' spans. Its model holds theirs, with the rules of the vote."""
@@ -122,13 +117,14 @@ class Ensemble(Combination):
         oofs = (datasets.named(name).splits.get("oof") for name in self.needs)
         if self.voters == "folds" or all(oof and oof.digest == train.digest for oof in oofs):
             splits["oof"] = train
-        if not splits and self.without_model(datasets.manifest.steps):
+        if not splits and without_model(self, datasets.manifest.steps):
             raise InputError("no split has predictions from all its members. Give each the same.")
         return splits
 
     def reads(self, dataset: Dataset) -> Collection[str]:
         """The split that it is fitted on, if any."""
-        fits = "fit" in (self.settings.weights, self.complete(dataset).threshold)
+        threshold = self.resolved_defaults(dataset).get("threshold", self.settings.threshold)
+        fits = "fit" in (self.settings.weights, threshold)
         return [self._held_out(dataset)] if fits else []
 
     def _held_out(self, dataset: Dataset) -> str:
@@ -136,7 +132,7 @@ class Ensemble(Combination):
         has_oof = "oof" in dataset.splits and self.voters != "folds"
         return self.settings.fit_on or ("oof" if has_oof else "dev")
 
-    def settled(self, dataset: Dataset) -> dict[str, Any]:
+    def resolved_defaults(self, dataset: Dataset) -> dict[str, Any]:
         is_open = "threshold" not in self.settings.model_fields_set
         can_fit = self._held_out(dataset) in dataset.splits and not dataset.corpus.is_single_label
         return {"threshold": "fit"} if is_open and can_fit else {}
@@ -148,7 +144,9 @@ class Ensemble(Combination):
             raise InputError(f'"fit" needs {lack}. Add that, or give numbers.')
         if self.settings.trim:
             refuse_trimming(dataset.corpus.task)
-        voters, train = self.relation_voters(steps), dataset.corpus.splits.get("train", ())
+        runs = (step for step in leaf_steps(self, steps) if hasattr(step.settings, "head"))
+        voters = {run.name: _gives_relations(run.settings.head) for run in runs}
+        train = dataset.corpus.splits.get("train", ())
         if len(set(voters.values())) > 1 and any(s.subject for e in train for s in e.spans or ()):
             log.warning(
                 "%s: %s cannot give relations, and so will vote against every one. Vote among "
@@ -157,8 +155,7 @@ class Ensemble(Combination):
             )
         first, *others = self.needs
         for name in others:
-            own = set(steps[name].labels(datasets))
-            odd = own - set(datasets.labels(self))
+            odd = set(steps[name].labels(datasets)) - set(datasets.labels(self))
             if odd and (known := datasets.all_labels(self)) and (odd := odd - set(known)):
                 raise InputError(
                     f"{name} gives labels that the corpus of {first} lacks "
@@ -174,7 +171,7 @@ class Ensemble(Combination):
                     align([(first, dataset.splits[split]), (name, theirs[split])])
 
     def describe(self, datasets: Datasets) -> Iterator[str]:
-        settings = self.complete(dataset := datasets.of(self))
+        settings, dataset = datasets.settings(self), datasets.of(self)
         fitted = f"fitted on {''.join(self.reads(dataset))}"
         weights = settings.weights or (1,) * len(settings.members)
         shown = fitted if isinstance(weights, str) else ", ".join(f"{w:g}" for w in weights)
@@ -183,16 +180,16 @@ class Ensemble(Combination):
             yield "Members that give each text one class need no threshold: most support wins."
         else:
             yield f"Threshold: {fitted if settings.threshold == 'fit' else settings.threshold}."
-        if files := self.without_model(datasets.manifest.steps):
+        if files := without_model(self, datasets.manifest.steps):
             yield f"It cannot predict other texts or be exported: {files[0]} has no model."
 
-    def _members(self, work: Work, split: str | None) -> list[Member]:
-        return [work.needs[name].member(name, split) for name in self.needs]
+    def _members(self, context: StepContext, split: str | None) -> list[Member]:
+        return [context.needs[name].member(name, split) for name in self.needs]
 
-    def compute(self, work: Work) -> Report:
-        settings = self.complete(dataset := work.datasets.of(self))
+    def compute(self, context: StepContext) -> Report:
+        settings, dataset = context.datasets.settings(self), context.datasets.of(self)
         fitting = next(iter(self.reads(dataset)), None)
-        members = self._members(work, fitting)
+        members = self._members(context, fitting)
         vote = fit_vote(
             members,
             settings.weights,
@@ -204,12 +201,14 @@ class Ensemble(Combination):
             weights = ", ".join(f"{weight:g}" for weight in vote.weights)
             note = "%s: fitted on %s: weights %s, threshold %g"
             log.info(note, self.name, fitting, weights, vote.threshold)
-        model = work.workspace.output / "model"
+        model = context.workspace.output / "model"
         for index, name in enumerate(self.needs):
-            shutil.copytree(work.needs[name].model, member_folder(model, index), copy_function=link)
+            shutil.copytree(
+                context.needs[name].model, member_folder(model, index), copy_function=link
+            )
         write_description(model, VotedModel(**vars(vote)))
-        self.predict(work, model, dataset.splits)
-        earlier = (stored.record.get("fitted_on") or () for stored in work.needs.values())
+        self.predict(context, model, dataset.splits)
+        earlier = (stored.record.get("fitted_on") or () for stored in context.needs.values())
         return {
             "labels": sorted({label for member in members for label in member.labels or ()}),
             "nested": vote.nested,
@@ -219,18 +218,18 @@ class Ensemble(Combination):
             "fitted_on": sorted(set(self.reads(dataset)).union(*earlier)),
         }
 
-    def predict(self, work: Work, model: Path, splits: Splits) -> None:
-        rules = read_description(model, work.datasets.manifest.registry)
+    def predict(self, context: StepContext, model: Path, splits: Splits) -> None:
+        rules = read_description(model, context.datasets.manifest.registry)
         assert isinstance(rules, VotedModel)
-        is_fitted = self.complete(work.datasets.of(self)).threshold == "fit"
+        is_fitted = context.datasets.settings(self).threshold == "fit"
         for index, (split, records) in enumerate(splits.items()):
-            members = self._members(work, split)
+            members = self._members(context, split)
             if split == "oof" and self.voters == "folds":
                 held_out = {e.id: e for member in members for e in member.examples}
                 voted = [held_out[example.id] for example in records]
             else:
                 voted = rules.vote.combine(members, warn=not index, is_fitted=is_fitted)
-            work.workspace.write_predictions({split: voted})
+            context.workspace.write_predictions({split: voted})
 
     def metrics(self, datasets: Datasets, stored: Stored, needs: Mapping[str, Result]) -> Report:
         """The members' mean scores on each split that all have, and the sample deviation of F1."""
@@ -245,6 +244,11 @@ class Ensemble(Combination):
                 means = {name: fmean(v) for name, v in columns.items() if None not in v}
                 spread[split] = means | {"deviation": stdev(columns["f1"])}
         return {"members": spread}
+
+
+def _gives_relations(head: Component | None) -> bool:
+    # Where there are relations, the default head is one that gives them.
+    return head is None or resolve(head.spec.decoder).gives_relations
 
 
 def link(source: str, target: str) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from pydantic import StrictBool
 
@@ -16,8 +16,9 @@ from runexp.manifest.steps import Product, StepSettings
 from runexp.models.folder import RuleModel, leaves
 from runexp.models.loading import open_model
 from runexp.records import Splits
-from runexp.steps.base import Report, Step, Work
-from runexp.steps.splits import Dataset, Datasets, Split
+from runexp.steps.base import Step
+from runexp.steps.context import Report, StepContext
+from runexp.steps.splits import Datasets, Split
 from runexp.training.settings import Amount
 
 # How much of train an export is verified on, where there is no dev split.
@@ -35,59 +36,6 @@ class ExportSettings(StepSettings):
     """The points of F1, out of 100, that int8 may lose before the step fails."""
 
 
-class Export(Step):
-    """Converts a model, and checks the result against it."""
-
-    kind, section, order = "export", "exports", 90
-    Settings = ExportSettings
-    offers = ()
-    consumes: ClassVar[Mapping[str, Product]] = {"model": "model"}
-    takes_data = False
-    dry_run: ClassVar[Mapping[str, Any]] = {"max_f1_loss": 100}
-    settings: ExportSettings
-
-    def splits(self, datasets: Datasets) -> dict[str, Split]:
-        splits = datasets.splits(self)
-        # Test is scored, but must not decide whether a model ships.
-        if "dev" in splits:
-            checked = {"dev": splits["dev"]}
-        elif "train" in splits:
-            checked = {"train": Split(splits["train"][:VERIFYING_RECORDS])}
-        else:
-            texts = (splits.get("unlabelled") or splits["test"]).texts
-            checked = {"unlabelled": Split(texts[:VERIFYING_RECORDS])}
-        return checked | ({"test": splits["test"]} if "test" in splits else {})
-
-    def predicts(self, dataset: Dataset) -> list[str]:
-        return list(dataset.splits)
-
-    def describe(self, datasets: Datasets) -> Iterator[str]:
-        yield f"Exports {self.settings.model} to ONNX, and verifies it against the torch model."
-        if self.settings.int8:
-            yield f"It is int8, and fails if that loses more than {self.settings.max_f1_loss:g} F1."
-
-    def compute(self, work: Work) -> Report:
-        source, keys = work.needs[self.settings.model], ("labels", "nested", "single_label")
-        registry, splits = work.datasets.manifest.registry, self.inputs(work)
-        # Rules need no torch, and so no worker.
-        if all(isinstance(model, RuleModel) for model in leaves(source.model, registry)):
-            report = _export(self.settings, source.model, splits, work.workspace, registry)
-        else:
-            report = super().compute(work)
-        return report | {key: source.record.get(key) for key in (*keys, "fitted_on")}
-
-    @classmethod
-    def work(cls, worker: Worker) -> Report:
-        settings = ExportSettings(**worker.job.settings)
-        source = worker.models[settings.model]
-        report = _export(settings, source, worker.splits, worker.workspace, worker.registry)
-        return report | {"hardware": worker.world.describe()}
-
-    def annotate(self, folder: Path, datasets: Datasets, record: Report, scores: Report) -> None:
-        registry = datasets.manifest.registry
-        write_card(folder / "model", registry, scores, record["export"], record["corpus"])
-
-
 def _export(
     settings: ExportSettings, source: Path, splits: Splits, workspace: Workspace, registry: Registry
 ) -> Report:
@@ -102,3 +50,54 @@ def _export(
         predictions["test"] = list(open_model(target, registry, "cpu").stream(test))
     workspace.write_predictions(predictions)
     return {"export": comparison}
+
+
+def export_in_worker(worker: Worker) -> Report:
+    settings = ExportSettings(**worker.job.settings)
+    source = worker.models[settings.model]
+    report = _export(settings, source, worker.splits, worker.workspace, worker.registry)
+    return report | {"hardware": worker.world.describe()}
+
+
+class Export(Step):
+    """Converts a model, and checks the result against it."""
+
+    kind, section, order = "export", "exports", 90
+    Settings = ExportSettings
+    offers = ()
+    consumes: ClassVar[Mapping[str, Product]] = {"model": "model"}
+    takes_data = False
+    predicts = ("train", *Step.predicts)
+    dry_run = export_in_worker, {"max_f1_loss": 100}
+    settings: ExportSettings
+
+    def splits(self, datasets: Datasets) -> dict[str, Split]:
+        splits = datasets.splits(self)
+        # Test is scored, but must not decide whether a model ships.
+        if "dev" in splits:
+            checked = {"dev": splits["dev"]}
+        elif "train" in splits:
+            checked = {"train": Split(splits["train"][:VERIFYING_RECORDS])}
+        else:
+            texts = (splits.get("unlabelled") or splits["test"]).texts
+            checked = {"unlabelled": Split(texts[:VERIFYING_RECORDS])}
+        return checked | ({"test": splits["test"]} if "test" in splits else {})
+
+    def describe(self, datasets: Datasets) -> Iterator[str]:
+        yield f"Exports {self.settings.model} to ONNX, and verifies it against the torch model."
+        if self.settings.int8:
+            yield f"It is int8, and fails if that loses more than {self.settings.max_f1_loss:g} F1."
+
+    def compute(self, context: StepContext) -> Report:
+        source, keys = context.needs[self.settings.model], ("labels", "nested", "single_label")
+        registry, splits = context.datasets.manifest.registry, context.datasets.of(self).splits
+        # Rules need no torch, and so no worker.
+        if all(isinstance(model, RuleModel) for model in leaves(source.model, registry)):
+            report = _export(self.settings, source.model, splits, context.workspace, registry)
+        else:
+            report = context.launch(export_in_worker, splits)
+        return report | {key: source.record.get(key) for key in (*keys, "fitted_on")}
+
+    def annotate(self, folder: Path, datasets: Datasets, record: Report, scores: Report) -> None:
+        registry = datasets.manifest.registry
+        write_card(folder / "model", registry, scores, record["export"], record["corpus"])

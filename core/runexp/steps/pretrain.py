@@ -3,8 +3,10 @@
 from collections.abc import Collection, Iterator
 
 from runexp.errors import InputError
+from runexp.execution.job import Worker
+from runexp.steps.context import Report, StepContext
 from runexp.steps.splits import Dataset, Datasets, Split
-from runexp.steps.training import TrainingStep, TrainingStepSettings, named
+from runexp.steps.training import TrainingStep, TrainingStepSettings, named, train
 from runexp.training.settings import PretrainingSettings
 
 
@@ -12,12 +14,17 @@ class PretrainSettings(PretrainingSettings, TrainingStepSettings):
     """The keys of [pretrain.NAME]."""
 
 
+def pretrain(worker: Worker) -> Report:
+    return train(worker, PretrainSettings)
+
+
 class Pretrain(TrainingStep):
     """Leaves an encoder for other steps to start from."""
 
     kind, section, order = "pretrain", "pretrain", 10
     Settings = PretrainSettings
-    offers = ("encoder",)
+    offers, predicts = ("encoder",), ()
+    dry_run = pretrain, {"steps": 0}
     settings: PretrainSettings
 
     def splits(self, datasets: Datasets) -> dict[str, Split]:
@@ -30,10 +37,10 @@ class Pretrain(TrainingStep):
     def reads(self, dataset: Dataset) -> Collection[str]:
         return ("train", "dev", "unlabelled")
 
-    def predicts(self, dataset: Dataset) -> list[str]:
-        return []
-
     def describe_task(self, datasets: Datasets) -> Iterator[str]:
         objective, raw = self.settings.objective, datasets.corpus(self).raw_split
         yield f"Objective: {named(objective)}. {objective.spec.summary}."
         yield f"It learns from the train{f' and {raw}' if raw else ''} text, without labels."
+
+    def compute(self, context: StepContext) -> Report:
+        return context.launch(pretrain, context.datasets.of(self).splits)

@@ -13,16 +13,17 @@ from runexp.data.filters import denoise, drop_leaks
 from runexp.data.folds import assign_folds
 from runexp.errors import InputError, RunError, count
 from runexp.evaluation.results import Result
+from runexp.execution.job import Worker
 from runexp.manifest.expansion import Draft, Fold, expand
 from runexp.manifest.layers import Table
 from runexp.manifest.steps import Product
 from runexp.models.folder import SingleModel, read_description
 from runexp.records import Example, Splits, labels_of
-from runexp.steps.base import Report, Step, Stored, Work
 from runexp.steps.choice import BestOf
+from runexp.steps.context import Report, StepContext, Stored
 from runexp.steps.ensemble import Ensemble
 from runexp.steps.splits import Dataset, Datasets, Split
-from runexp.steps.training import TrainingStep, TrainingStepSettings, named
+from runexp.steps.training import TrainingStep, TrainingStepSettings, named, train
 from runexp.text.targets import label_windows
 from runexp.text.windows import Windower
 from runexp.training.defaults import Choice, Size, choose_for_run, diagnose_underfitting
@@ -37,7 +38,7 @@ class RunSettings(ExtractionSettings, TrainingStepSettings):
     pseudo_labels: StepName | None = None
     """Also train on the unlabelled text, as that step labels it."""
     pseudo_floor: Annotated[StrictFloat, Field(ge=0, le=1)] = 0.0
-    """Keep only the records in which it is this sure of every span, for or against."""
+    """Keep a record only if spans score at least this, and near-misses at most 1 minus this."""
     # These make several steps of one, and are gone before those are validated.
     folds: None = Field(None, exclude=True)
     """Train so many runs, each without one part of train, and take their vote."""
@@ -45,6 +46,10 @@ class RunSettings(ExtractionSettings, TrainingStepSettings):
     """Train a run for each seed in this list, and take their vote."""
     sweep: None = Field(None, exclude=True)
     """Train a run for each combination, as in { epochs = [2, 3] }, and take the best on dev."""
+
+
+def train_run(worker: Worker) -> Report:
+    return train(worker, RunSettings)
 
 
 class Run(TrainingStep):
@@ -56,6 +61,7 @@ class Run(TrainingStep):
     consumes: ClassVar[Mapping[str, Product]] = {"init": "encoder", "pseudo_labels": "predictions"}
     inherited = (*TrainingStep.inherited, "head")
     takes_defaults = learns_labels = True
+    dry_run = train_run, {"steps": 0}
     settings: RunSettings
 
     @classmethod
@@ -68,11 +74,6 @@ class Run(TrainingStep):
             cause = "does nothing without `pseudo_labels`. Name a step, or remove it."
             yield ("pseudo_floor",), cause
         yield from super().conflicts(table, settings)
-
-    def relation_voters(self, steps: Mapping[str, Step]) -> dict[str, bool]:
-        # Where there are relations, the default head is one that gives them.
-        head = self.settings.head
-        return {self.name: head is None or resolve(head.spec.decoder).gives_relations}
 
     def choices(self, dataset: Dataset) -> Iterator[Choice]:
         splits, raw = dataset.splits, dataset.corpus.raw_split
@@ -96,8 +97,10 @@ class Run(TrainingStep):
 
     def _fold(self, datasets: Datasets, fold: Fold) -> dict[str, Split]:
         train, seed = datasets.splits(self)["train"], datasets.manifest.data_of(self).hold_out_seed
-        key = (train, fold.of, self.normalise)
-        numbers = datasets.shared(key, lambda: assign_folds(train, fold.of, seed, self.normalise))
+        key = (train, fold.of, self.settings.normalise)
+        numbers = datasets.shared(
+            key, lambda: assign_folds(train, fold.of, seed, self.settings.normalise)
+        )
 
         def part(held_out: bool) -> Split:
             pairs = zip(train.bare, numbers, strict=True)
@@ -110,14 +113,18 @@ class Run(TrainingStep):
         train, data = splits["train"], datasets.manifest.data_of(self)
         if not (data.drop_leaks or data.denoise):
             return train
-        heirs = datasets.manifest.heirs(self) if data.drop_leaks else []
-        corpora = map(datasets.splits, heirs)
+        dependents = datasets.manifest.dependents(self) if data.drop_leaks else []
+        corpora = map(datasets.splits, dependents)
         scored = frozenset(c[name] for c in corpora for name in ("dev", "test") if name in c)
-        rules = tuple(sorted({rule for heir in heirs for rule in heir.normalise}))
+        rules = tuple(
+            sorted(
+                {rule for step in dependents for rule in getattr(step.settings, "normalise", ())}
+            )
+        )
 
         def make() -> Split:
-            kept = drop_leaks(train, (e for s in scored for e in s), rules) if heirs else train
-            kept = denoise(kept, self.normalise) if data.denoise else kept
+            kept = drop_leaks(train, (e for s in scored for e in s), rules) if dependents else train
+            kept = denoise(kept, self.settings.normalise) if data.denoise else kept
             if lost := sorted(set(train.labels) - set(labels_of([*kept, *splits.get("oof", ())]))):
                 raise InputError(
                     f"data.denoise or data.drop_leaks leaves no span of {', '.join(lost)} to "
@@ -125,11 +132,11 @@ class Run(TrainingStep):
                 )
             return Split(kept)
 
-        return datasets.shared((train, scored, rules, self.normalise), make)
+        return datasets.shared((train, scored, rules, self.settings.normalise), make)
 
     def reads(self, dataset: Dataset) -> Collection[str]:
         def wants_text(spec: Any, options: Any) -> bool:
-            # Any strategy is shown that text, so one that says nothing of itself may be using it.
+            # Every strategy is given that text, so assume that an unversioned one reads it.
             silent = spec.version is None and spec.uses_unlabelled is StrategySpec.uses_unlabelled
             return silent or spec.uses_unlabelled(options)
 
@@ -145,7 +152,7 @@ class Run(TrainingStep):
         }
 
     def check(self, datasets: Datasets) -> None:
-        settings = self.complete(dataset := datasets.of(self))
+        settings, dataset = datasets.settings(self), datasets.of(self)
         if settings.pseudo_labels:
             self._check_teacher(datasets, settings.pseudo_labels)
         # The head takes the same options from every fold: those of the whole train split.
@@ -183,7 +190,7 @@ class Run(TrainingStep):
             )
 
     def describe_task(self, datasets: Datasets) -> Iterator[str]:
-        settings = self.complete(dataset := datasets.of(self))
+        settings, dataset = datasets.settings(self), datasets.of(self)
         if fold := self.fold:
             held_out = count(len(dataset.splits["oof"]), "record")
             yield f"Fold {fold.number + 1} of {fold.of}: it holds out {held_out} of train."
@@ -200,22 +207,19 @@ class Run(TrainingStep):
         if "dev" in dataset.splits and settings.calibrate is not False:
             yield "Its scores are calibrated on dev."
 
-    def compute(self, work: Work) -> Report:
-        report, dataset = super().compute(work), work.datasets.of(self)
-        if "dev" in dataset.splits and (
-            cause := diagnose_underfitting(report["history"], dataset.splits["dev"])
-        ):
+    def compute(self, context: StepContext) -> Report:
+        splits: Splits = context.datasets.of(self).splits
+        if teacher := self.settings.pseudo_labels:
+            splits = {**splits, "pseudo": self._pseudo_labelled(context, teacher)}
+        report = context.launch(train_run, splits)
+        if "dev" in splits and (cause := diagnose_underfitting(report["history"], splits["dev"])):
             log.warning("%s: %s", self.name, cause)
         return report
 
-    def inputs(self, work: Work) -> Splits:
-        teacher, splits = self.settings.pseudo_labels, super().inputs(work)
-        return {**splits, "pseudo": self._pseudo_labelled(work, teacher)} if teacher else splits
-
-    def _pseudo_labelled(self, work: Work, teacher: str) -> list[Example]:
+    def _pseudo_labelled(self, context: StepContext, teacher: str) -> list[Example]:
         """A record is kept whole or not at all: one span left out would be taught as no entity."""
-        raw, floor = str(work.datasets.corpus(self).raw_split), self.settings.pseudo_floor
-        predicted = work.needs[teacher].predicted(raw)
+        raw, floor = str(context.datasets.corpus(self).raw_split), self.settings.pseudo_floor
+        predicted = context.needs[teacher].predicted(raw)
         kept = [
             Example(f"{raw}:{example.id}", example.text, example.spans)
             for example in predicted

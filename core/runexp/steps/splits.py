@@ -4,29 +4,27 @@ from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from runexp.data.corpus import Corpus, load_corpus
+from runexp.data.settings import DataSettings
 from runexp.digests import digest
 from runexp.errors import InputError
 from runexp.io.native import to_record
-from runexp.manifest.steps import Manifest
+from runexp.manifest.steps import DeclaredStep, Manifest
 from runexp.records import Example, is_labelled, labels_of
 from runexp.training.defaults import Size
-
-if TYPE_CHECKING:
-    from runexp.steps.base import Step
 
 T = TypeVar("T")
 
 
 class Split(list[Example]):
-    """Examples that are not changed again. It is equal only to itself, so it can be a key."""
+    """A list of examples that caches its digests. It compares by identity, to be a dict key."""
 
     __eq__, __hash__ = object.__eq__, object.__hash__  # type: ignore[assignment]
 
     def __init__(self, examples: Iterable[Example], whole: "Split | None" = None) -> None:
-        """`whole` is a split that has these very examples, and so has their digests."""
+        """If these are a subset of the split `whole`, they share its digests of each record."""
         super().__init__(examples)
         self._whole = whole
 
@@ -36,12 +34,12 @@ class Split(list[Example]):
 
     @cached_property
     def digest(self) -> str:
-        """Of the records as read: a change of reader or encoding counts only if it tells."""
+        """A hash of the parsed records, so that the file's format does not matter."""
         return digest([self._digests[id(example)] for example in self])
 
     @cached_property
     def texts_digest(self) -> str:
-        """Of all that a prediction takes over from its record."""
+        """A hash of the records without their labels, which is what predictions depend on."""
         if all(e.spans is None and not (e.candidates or e.absent_labels) for e in self):
             return self.digest
         bare = (replace(e, spans=None, candidates=(), absent_labels=()) for e in self)
@@ -65,7 +63,7 @@ class Split(list[Example]):
 
     @cached_property
     def bare(self) -> "Split":
-        """Training reads no more than this, and a large corpus's tokens take much memory."""
+        """Only the fields that training reads, since a large corpus's tokens take much memory."""
         return Split(Example(e.id, e.text, e.spans, absent_labels=e.absent_labels) for e in self)
 
     @cached_property
@@ -91,15 +89,16 @@ class Dataset:
 
 
 class Datasets:
-    """Reads each corpus of a manifest once."""
+    """The data of one manifest's steps. Manifests that share a `cache` read each corpus once."""
 
-    def __init__(self, manifest: Manifest["Step"], limit: int | None) -> None:
+    def __init__(
+        self,
+        manifest: Manifest[Any],
+        limit: int | None,
+        cache: dict[Hashable, Any] | None = None,
+    ) -> None:
         self.manifest, self.limit = manifest, limit
-        self._made: dict[Hashable, Any] = {}
-
-    def share_with(self, other: "Datasets") -> None:
-        """Take over what was read for another version of the manifest."""
-        self._made = other._made
+        self._made = {} if cache is None else cache
 
     def shared(self, key: Hashable, make: Callable[[], T]) -> T:
         """What `make` gives, made once for all the steps that have the same key."""
@@ -107,7 +106,9 @@ class Datasets:
             self._made[key] = make()
         return self._made[key]
 
-    def of(self, step: "Step") -> Dataset:
+    def of(self, step: Any) -> Dataset:
+        """What the step's `splits` gives."""
+
         def make() -> Dataset:
             corpus = self.corpus(step)
             try:
@@ -117,33 +118,35 @@ class Datasets:
 
         return self.shared(step, make)
 
+    def settings(self, step: Any) -> Any:
+        """The step's settings, with the defaults that its data decides."""
+        return step.settings.model_copy(update=step.resolved_defaults(self.of(step)))
+
     def named(self, name: str) -> Dataset:
         return self.of(self.manifest.steps[name])
 
-    def corpus(self, step: "Step") -> Corpus:
-        settings, registry = self.manifest.data_of(step), self.manifest.registry
-        key = settings.model_dump_json()
-        return self.shared(key, lambda: load_corpus(settings, registry.formats(), self.limit))
+    def corpus(self, step: DeclaredStep) -> Corpus:
+        return self._load(self.manifest.data_of(step), self.limit)
 
-    def whole(self, step: "Step") -> Corpus:
+    def _load(self, settings: DataSettings, limit: int | None) -> Corpus:
+        manifest = self.manifest
+        key = settings.model_dump_json(), limit, manifest.plugin_files
+        return self.shared(key, lambda: load_corpus(settings, manifest.registry.formats(), limit))
+
+    def whole(self, step: DeclaredStep) -> Corpus:
         """The step's corpus, with no record left out for the sake of time."""
-        settings, formats = self.manifest.data_of(step), self.manifest.registry.formats()
-        if not (self.limit or settings.max_dev or settings.max_unlabelled):
-            return self.corpus(step)
-        settings = settings.model_copy(update={"max_dev": None, "max_unlabelled": None})
-        return self.shared(
-            (settings.model_dump_json(), None), lambda: load_corpus(settings, formats)
-        )
+        unlimited = {"max_dev": None, "max_unlabelled": None}
+        return self._load(self.manifest.data_of(step).model_copy(update=unlimited), None)
 
-    def all_labels(self, step: "Step") -> tuple[str, ...]:
-        """Those of any split of that whole corpus."""
+    def all_labels(self, step: DeclaredStep) -> tuple[str, ...]:
+        """The labels in any split of the step's whole corpus."""
         splits = self.whole(step).splits
         return self.shared((id(splits), "labels"), lambda: labels_of(chain(*splits.values())))
 
-    def splits(self, step: "Step") -> dict[str, Split]:
-        """Those of the step's corpus, as they were read."""
+    def splits(self, step: DeclaredStep) -> dict[str, Split]:
+        """The splits of the step's corpus, as they were read."""
         splits = self.corpus(step).splits
         return self.shared(id(splits), lambda: {n: Split(s) for n, s in splits.items()}).copy()
 
-    def labels(self, step: "Step") -> tuple[str, ...]:
+    def labels(self, step: DeclaredStep) -> tuple[str, ...]:
         return self.splits(step).get("train", Split(())).labels

@@ -8,16 +8,15 @@ from typing import Any, ClassVar
 
 from runexp.api.components import Component, validate
 from runexp.api.registry import Registry
-from runexp.data.settings import DataSettings
 from runexp.errors import count
 from runexp.execution.job import Worker
 from runexp.execution.tracking import final_scores, tracking
 from runexp.manifest.inheritance import Layer, Problem, flatten, lineage
 from runexp.manifest.layers import UNSET, Table
-from runexp.manifest.steps import DeclaredStep, Product, StepSettings
-from runexp.steps.base import Report, Step
+from runexp.manifest.steps import Kinds, Product, StepSettings, top_layers
+from runexp.steps.base import Step, components, prepare_plugins
+from runexp.steps.context import Report
 from runexp.steps.splits import Dataset, Datasets
-from runexp.text.normalising import Normalisation
 from runexp.training.defaults import Choice, choose_for_any
 from runexp.training.settings import Conflict, TrainingSettings
 
@@ -37,16 +36,15 @@ class TrainingStep(Step):
 
     consumes: ClassVar[Mapping[str, Product]] = {"init": "encoder"}
     distributed = True
-    dry_run: ClassVar[Mapping[str, Any]] = {"steps": 0}
+    keys_from_data = ("normalise",)
     # The keys that it takes from the step that is its `init`.
     inherited: ClassVar[tuple[str, ...]] = ("encoder", "positions", "normalise")
     settings: TrainingSettings
 
     @classmethod
-    def layers(
-        cls, tree: Table, name: str, kinds: Mapping[str, type[DeclaredStep]], registry: Registry
-    ) -> list[Layer]:
-        top = [Layer((), {"seed": tree["seed"]}), *cls.top_layers(tree)]
+    def layers(cls, tree: Table, name: str, kinds: Kinds, registry: Registry) -> list[Layer]:
+        """With `init`, that step's `inherited` keys override [defaults]."""
+        top = [Layer((), {"seed": tree["seed"]}), *top_layers(cls, tree)]
         written = lineage(tree, cls.section, name)
         init = flatten([*top, *written]).get("init")
         if not isinstance(init, str) or init not in kinds or "encoder" not in kinds[init].offers:
@@ -69,32 +67,23 @@ class TrainingStep(Step):
         ]
 
     @classmethod
-    def with_data(cls, table: Table, data: DataSettings) -> Table:
-        return {"normalise": data.normalise} | table
-
-    @classmethod
     def conflicts(cls, table: Table, settings: Any) -> Iterable[Conflict]:
         return settings.conflicts() if settings else ()
 
-    @property
-    def normalise(self) -> tuple[Normalisation, ...]:
-        return self.settings.normalise
-
-    def to_prepare(self) -> list[Component]:
-        from_init = ("encoder",) if self.settings.init else ()
-        return [part for place, part in self.components() if place[0] not in from_init]
+    def prepare(self, datasets: Datasets) -> None:
+        # With `init`, the encoder comes from that step, and is not downloaded.
+        skipped = "encoder" if self.settings.init else None
+        prepare_plugins(components({k: v for k, v in self.settings if k != skipped}))
 
     def choices(self, dataset: Dataset) -> Iterator[Choice]:
         return choose_for_any(self.settings, dataset.corpus)
 
-    def settled(self, dataset: Dataset) -> dict[str, Any]:
-        # A key's declared default is what release 1 always took.
+    def resolved_defaults(self, dataset: Dataset) -> dict[str, Any]:
         chosen = {choice.key: choice.value for choice in self.choices(dataset)}
         return {key: value for key, value in chosen.items() if value != getattr(self.settings, key)}
 
     def describe(self, datasets: Datasets) -> Iterator[str]:
-        dataset = datasets.of(self)
-        settings = self.complete(dataset)
+        settings, dataset = datasets.settings(self), datasets.of(self)
         start = f", as {settings.init} leaves it" if settings.init else ""
         yield f"Encoder: {named(settings.encoder)}{start}."
         yield from self.describe_task(datasets)
@@ -110,48 +99,49 @@ class TrainingStep(Step):
     @abstractmethod
     def describe_task(self, datasets: Datasets) -> Iterable[str]: ...
 
-    @classmethod
-    def work(cls, worker: Worker) -> Report:
-        from runexp.training.assembly import assemble
-        from runexp.training.checkpoints import Checkpoints
-        from runexp.training.devices import unusable_gpu
-        from runexp.training.loop import Loop
-        from runexp.training.world import Stopped
 
-        world, workspace, registry = worker.world, worker.workspace, worker.registry
-        settings = validate(cls.Settings, worker.job.settings, registry)
-        task, strategies = assemble(settings, worker.splits, worker.models, registry, world.device)
-        checkpoints = Checkpoints(workspace.checkpoints)
-        loop = Loop(task, strategies, settings, world, worker.meter, checkpoints)
-        hardware = world.describe() | {"precision": str(loop.gradient.dtype).removeprefix("torch.")}
-        log.info("on %(device)s in %(precision)s; processes: %(processes)d", hardware)
-        if world.device.type == "cpu" and (trouble := unusable_gpu()):
-            log.warning("%s", trouble)
-        loop.resume()
-        with tracking(worker, loop.state.step) as track:
-            try:
-                loop.run(worker.job.train_until, track)
-                predictions, metrics = task.finish(world, workspace.output, loop.best_evaluation)
-            except Stopped:
-                loop.checkpoint()
-                log.info("stopped, with a checkpoint at step %d", loop.state.step)
-                raise
-            if worker.job.trackers:
-                track(final_scores(worker.splits, predictions, metrics), loop.state.step)
-        if world.leads:
-            workspace.write_predictions(predictions)
-        return {
-            "labels": task.description.labels,
-            "nested": task.description.nested,
-            "single_label": task.description.single_label,
-            "hardware": hardware,
-            "skipped_steps": loop.state.skipped,
-            "history": loop.state.history,
-            "best_epoch": loop.state.best_epoch or None,
-            "seconds_before_resuming": round(loop.earlier_seconds, 1),
-            "metrics": metrics,
-            **({"fitted_on": ["dev"]} if task.description.calibration else {}),
-        }
+def train(worker: Worker, kind: type[TrainingSettings]) -> Report:
+    """One rank's part of training: build the model, run the loop, then predict and save."""
+    from runexp.training.assembly import assemble
+    from runexp.training.checkpoints import Checkpoints
+    from runexp.training.devices import unusable_gpu
+    from runexp.training.loop import Loop
+    from runexp.training.progress import Stopped
+
+    world, workspace, registry = worker.world, worker.workspace, worker.registry
+    settings = validate(kind, worker.job.settings, registry)
+    task, strategies = assemble(settings, worker.splits, worker.models, registry, world.device)
+    checkpoints = Checkpoints(workspace.checkpoints)
+    loop = Loop(task, strategies, settings, world, worker.meter, checkpoints)
+    hardware = world.describe() | {"precision": str(loop.gradient.dtype).removeprefix("torch.")}
+    log.info("on %(device)s in %(precision)s; processes: %(processes)d", hardware)
+    if world.device.type == "cpu" and (trouble := unusable_gpu()):
+        log.warning("%s", trouble)
+    loop.resume()
+    with tracking(worker, loop.state.step) as track:
+        try:
+            loop.run(worker.job.train_until, track)
+            predictions, metrics = task.finish(world, workspace.output, loop.best_evaluation)
+        except Stopped:
+            loop.checkpoint()
+            log.info("stopped, with a checkpoint at step %d", loop.state.step)
+            raise
+        if worker.job.trackers:
+            track(final_scores(worker.splits, predictions, metrics), loop.state.step)
+    if world.leads:
+        workspace.write_predictions(predictions)
+    return {
+        "labels": task.description.labels,
+        "nested": task.description.nested,
+        "single_label": task.description.single_label,
+        "hardware": hardware,
+        "skipped_steps": loop.state.skipped,
+        "history": loop.state.history,
+        "best_epoch": loop.state.best_epoch or None,
+        "seconds_before_resuming": round(loop.earlier_seconds, 1),
+        "metrics": metrics,
+        **({"fitted_on": ["dev"]} if task.description.calibration else {}),
+    }
 
 
 def _only(layers: list[Layer], key: str) -> list[Layer]:

@@ -1,7 +1,7 @@
 """`runexp clean`: what the store holds that no step shows and no manifest asks for."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -13,36 +13,40 @@ from runexp.errors import InputError
 from runexp.evaluation.results import RECORD, Damaged, read_json
 from runexp.execution.job import Workspace
 from runexp.manifest.layers import read_manifest
-from runexp.pipeline.planning import Experiment
 from runexp.store.entries import Store, remove
 
 
-def keep(experiment: Experiment, step: str, entries: list[str]) -> None:
-    """Record that a manifest asks for these entries, in place of those that it asked for before.
+def keep(
+    store: Store,
+    source: str | None,
+    record: Mapping[str, Any],
+    other_data: str | None,
+    is_overridden: bool,
+) -> None:
+    """Claim the entries in a step's run.json for its manifest, in place of the earlier claim.
 
-    A trial with --limit says nothing of that, and one with --set only until the step is run as
-    it is written.
+    `source` is the `manifest_digest`, and `other_data` the command's --data. A run with --set
+    counts only until the step is run as the manifest has it.
     """
-    manifest, origin = experiment.manifest, experiment.origin
-    file = experiment.store.kept / f"{digest([origin, manifest.name, step, experiment.data])}.json"
-    as_written, earlier = not experiment.overridden, _read_claim(file)
+    origin, name, step = record["manifest"], record["experiment"], record["step"]
+    file = store.kept / f"{digest([origin, name, step, other_data])}.json"
     claim = {
-        "experiment": manifest.name,
+        "experiment": name,
         "step": step,
-        "corpus": experiment.datasets.corpus(manifest.steps[step]).name,
-        "entries": entries,
+        "corpus": record["corpus"]["name"],
+        "entries": record["entries"],
         "manifest": origin,
-        "source": experiment.datasets.shared(manifest.path, lambda: _source(manifest.path)),
-        "as_written": as_written,
+        "source": source,
+        "as_written": not is_overridden,
     }
     # The file's time is that of the result, so a run that only reuses leaves it alone.
-    is_news = claim != earlier and (as_written or not earlier.get("as_written"))
-    if is_news and experiment.datasets.limit is None:
+    earlier = _read_claim(file)
+    if claim != earlier and not (is_overridden and earlier.get("as_written")):
         write_json(file, claim)
 
 
-def _source(manifest: Path) -> str | None:
-    """A digest of what the manifest and those that it extends say, or None if they are unsound."""
+def manifest_digest(manifest: Path) -> str | None:
+    """A digest of what the manifest and those that it extends say, or None if unreadable."""
     try:
         return digest(repr(read_manifest(manifest)))
     except InputError:
@@ -97,7 +101,7 @@ def _leftovers(store: Store) -> Iterator[Leftover]:
             yield Leftover(path, "an interrupted copy")
     wanted: set[str | None] = set()
     finished: dict[tuple[str, ...], float] = {}
-    claimed, doubtful, source = set(), set(), cache(_source)
+    claimed, doubtful, source = set(), set(), cache(manifest_digest)
     views = {
         file.parent: store.shown(*file.parts[-3:-1]) or {}
         for file in store.root.glob(f"[!.]*/[!.]*/{RECORD}")
@@ -124,9 +128,10 @@ def _leftovers(store: Store) -> Iterator[Leftover]:
             yield Leftover(store.entry(entry), "a damaged result")
             continue
         name, corpus = (record["experiment"], record["step"]), record["corpus"]
-        # Release 1 did not record whether a result was a trial.
-        settled = (*name, corpus["name"]) in finished if record["format"] == 1 else name in claimed
-        unknown = name in doubtful or not settled
+        is_rerun = (*name, corpus["name"]) in finished
+        unknown = name in doubtful or not (
+            is_rerun if "may_be_trial" in record else name in claimed
+        )
         what = f"result of {'/'.join(name)}, on {corpus['name']}"
         if unknown and corpus.get("limit") is None and store.view(*name).exists():
             advice = "Its manifest may still ask for it: run that, and clean again"

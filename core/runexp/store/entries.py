@@ -6,26 +6,32 @@
 """
 
 import logging
+import os
 import shutil
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from filelock import BaseFileLock, FileLock, Timeout
 
 from runexp.atomic import sibling, write_json
-from runexp.digests import changed_files, digest_files
+from runexp.digests import changed_files, digest, digest_files
 from runexp.errors import RunError
 from runexp.evaluation.results import FORMAT, RECORD, Damaged, read_record
 from runexp.execution.interruption import Interruption
 from runexp.execution.job import Workspace
+from runexp.steps.context import Stored
+from runexp.store.fingerprint import PlannedStep, differences
+from runexp.store.migration import OldFingerprints, upgrade
 
 log = logging.getLogger("runexp")
 
-# In an entry, what its model does not depend on, and so can be lost without it.
+# The parts of an entry that its model does not need. Losing them does not retrain it.
 DISPENSABLE = ("predictions/", "gold/", "logs/")
 
 
@@ -56,6 +62,11 @@ class Store:
     def locks(self) -> Path:
         return self.entries / "locks"
 
+    def relative(self, manifest: Path) -> str:
+        """A manifest's path from the results folder, so that the two can move together."""
+        path, root = manifest.resolve(), self.root.resolve()
+        return Path(os.path.relpath(path, root) if path.anchor == root.anchor else path).as_posix()
+
     def names(self) -> list[str]:
         folders = (path for path in self.entries.glob("[!.]*") if path.is_dir())
         return sorted(
@@ -64,14 +75,75 @@ class Store:
 
     def record(self, fingerprint: str) -> dict[str, Any] | None:
         """An entry's run.json, unless that is missing or damaged."""
-        return _whole_record(self.entry(fingerprint))
+        return self._read(self.entry(fingerprint))
 
     def shown(self, experiment: str, step: str) -> dict[str, Any] | None:
         """The run.json in a step's folder, likewise."""
-        return _whole_record(self.view(experiment, step))
+        return self._read(self.view(experiment, step))
+
+    def _read(self, folder: Path) -> dict[str, Any] | None:
+        try:
+            record = read_record(folder)
+        except Damaged:
+            return None
+        keys = {"format", "fingerprint", "ingredients", "experiment", "step", "corpus"}
+        # An entry of predictions has no model, and so no output.
+        keys |= set() if "split" in record.get("ingredients", ()) else {"output"}
+        if not record.keys() >= keys:
+            return None
+        record = upgrade(record, folder, self.entries)
+        return record if record.keys() >= {"files", "texts"} else None
+
+    @cached_property
+    def _old(self) -> OldFingerprints:
+        return OldFingerprints(self.entries)
+
+    def find(self, planned: PlannedStep, shown: str | None) -> Stored | None:
+        """The step's model, if it is here and intact, with any predictions of today's texts.
+
+        `shown` is the fingerprint of the result that the step's folder shows.
+        """
+        old = self._old.of_results(planned.step, planned.dataset, planned.ingredients, shown)
+        records = filter(None, map(self.record, chain([planned.fingerprint], old)))
+        if (record := next((r for r in records if not self.damage(r)), None)) is None:
+            return None
+        predictions = {}
+        for split, texts in planned.texts.items():
+            file = f"predictions/{split}.jsonl"
+            separate = self.record(digest(planned.prediction_ingredients(record, split)))
+            for holder in filter(None, (record, separate)):
+                if holder["texts"].get(split) == texts and not self.damage(holder, file):
+                    predictions[split] = self.entry(holder["fingerprint"]) / file
+        return Stored(self.entry(record["fingerprint"]), record, predictions)
+
+    def checkpoints(self, planned: PlannedStep) -> Workspace | None:
+        """The workspace from which the step can resume."""
+        names = planned.fingerprint, self._old.of_checkpoints(planned.dataset, planned.ingredients)
+        return next((found for found in map(self.workspace, names) if found.resumable), None)
+
+    def adopt_checkpoints(self, planned: PlannedStep, source: Workspace | None = None) -> None:
+        """Move the step's checkpoints, or those of `source`, to its workspace."""
+        source, target = source or self.checkpoints(planned), self.workspace(planned.fingerprint)
+        if source and source != target:
+            shutil.rmtree(target.root, ignore_errors=True)
+            source.root.rename(target.root)
+
+    def why_missing(self, planned: PlannedStep, shown: dict[str, Any] | None) -> str:
+        """Why the step must be computed, given the run.json that its folder shows."""
+        if self.entry(planned.fingerprint).exists():
+            record = self.record(planned.fingerprint)
+            files = ", ".join(self.damage(record)) if record else ""
+            return f"its stored result is damaged ({files or RECORD})"
+        if not shown:
+            return "it has no result yet"
+        if shown.get("kind") != planned.step.kind:
+            return "it is now another kind of step"
+        old = self._old.translate(shown, planned.step, planned.dataset, planned.ingredients)
+        gone = "damaged" if self.entry(shown["fingerprint"]).exists() else "gone"
+        return "; ".join(differences(old, planned.ingredients)) or f"its stored result is {gone}"
 
     def damage(self, record: Mapping[str, Any], file: str | None = None) -> list[str]:
-        """Which of the files that an entry's model needs, or else of `file`, have changed."""
+        """The changed or missing files among those of the entry's model, or just `file`."""
         files = record["files"]
         names = [file] if file else [name for name in files if not name.startswith(DISPENSABLE)]
         folder = self.entry(record["fingerprint"])
@@ -124,18 +196,6 @@ class Store:
 def remove(folder: Path) -> None:
     # Renamed first, so that half of a result is never taken for a whole one.
     shutil.rmtree(folder.rename(sibling(folder)))
-
-
-def _whole_record(folder: Path) -> dict[str, Any] | None:
-    try:
-        record = read_record(folder)
-    except Damaged:
-        return None
-    keys = {"format", "fingerprint", "ingredients", "experiment", "step", "corpus"}
-    # An entry of predictions has no model, and so no output.
-    keys |= set() if "split" in record.get("ingredients", ()) else {"output"}
-    keys |= set() if record.get("format") == 1 else {"files", "texts"}
-    return record if record.keys() >= keys else None
 
 
 def _acquire(lock: BaseFileLock, seconds: float) -> bool:

@@ -1,28 +1,39 @@
-"""Finding the results and checkpoints that release 1 stored, under fingerprints of its own.
+"""All that runexp knows of the results that earlier releases stored. It writes nothing.
 
-Those covered every split, read or not, and the source of the built-in plugins.
+Format 1's fingerprints covered every split, read or not, and the built-in plugins' source. Its
+run.json listed no files. Format 2 is today's, though keys have been added since it began.
 """
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from runexp.digests import digest, digest_files, digest_path
 from runexp.errors import InputError
-from runexp.evaluation.results import METRICS, RECORD, Damaged, read_json
-from runexp.execution.job import Workspace
+from runexp.evaluation.results import METRICS, RECORD, Damaged, read_json, read_record
 from runexp.io.native import read_native
-from runexp.steps.base import Step
+from runexp.steps.base import Step, components
 from runexp.steps.splits import Dataset, Split
-from runexp.store.entries import Store
-from runexp.store.fingerprint import source_files
+from runexp.store.plugin_sources import source_files
 
 Ingredients = Mapping[str, Any]
 
-# The digest that each built-in plugin's source had, which is its version 1.
-SOURCES = {
+# Keys that were added to a kind of step or to a plugin, with the value that acts as before.
+# With that value they are left out of fingerprints, so that an upgrade retrains nothing.
+ADDED_KEYS: dict[str, dict[str, Any]] = {
+    "run": {"stop_after": None, "evaluate_every": None, "calibrate": None},
+    "pretrain": {"stop_after": None, "evaluate_every": None},
+    "transformer": {"freeze_words": False, "own_pieces": False, "tagger": False},
+    "bilstm": {"spelling": False},
+    "softmax": {"tags": []},
+    "biaffine": {"lstm": 0},
+}
+
+# The digest that each built-in plugin's source had in format 1, which is its version 1.
+_SOURCES = {
     "encoder bilstm": "daeb2a9ba9dbe17ccc528a3c",
     "encoder fused": "fc76bb95c3b26c1b4a12ea1a",
     "encoder transformer": "daefcb2cf7534b16cdfdd341",
@@ -56,96 +67,113 @@ SOURCES = {
     "strategy swa": "1b3e1d0c438769745cbe3da1",
 }
 # The last is that of `prompted` in a build just before the release, which gave the same results.
-_VERSION_1 = {*SOURCES.values(), "674ec1fb49b568936cbd8f6d"}
+_VERSION_1 = {*_SOURCES.values(), "674ec1fb49b568936cbd8f6d"}
 
 
-class Release1:
-    """What a store holds from release 1. Nothing is moved or written."""
+def omit_added_keys(ingredients: Ingredients) -> dict[str, Any]:
+    def omit(value: Any, owner: str = "") -> Any:
+        if isinstance(value, list):
+            return list(map(omit, value))
+        if not isinstance(value, dict):
+            return value
+        added = ADDED_KEYS.get(owner or str(value.get("name")), {}).items()
+        return {key: omit(item) for key, item in value.items() if (key, item) not in added}
 
-    def __init__(self, store: Store) -> None:
-        self._store = store
-        self._records: dict[str, dict[str, Any]] = {}
+    [kind] = ingredients["core"]
+    parts = {name: omit(p, kind if name == "settings" else "") for name, p in ingredients.items()}
+    return {name: p for name, p in parts.items() if p or name not in ("helpers", "settled")}
+
+
+def upgrade(record: dict[str, Any], folder: Path, entries: Path) -> dict[str, Any]:
+    """The run.json of `folder`, an entry or a step's folder, with the keys that it has today."""
+    if record["format"] != 1:
+        return record
+    entry = entries / record["fingerprint"]
+    added = {
+        "splits": record["ingredients"].get("data", {}),
+        "entries": [entry.name],
+        "texts": {},
+        # It did not record whether a result came from a trial, with --set or other data.
+        "may_be_trial": True,
+    }
+    if folder == entry and not _is_intact(record, entry):
+        return record | added | {"files": {"model": None}}
+    predictions = folder.glob("predictions/[!.]*.jsonl") if folder == entry else ()
+    added["texts"] = {file.stem: Split(read_native(file)).texts_digest for file in predictions}
+    return (
+        record | added | {"files": digest_files(entry if entry.exists() else folder, but=(RECORD,))}
+    )
+
+
+def _is_intact(record: dict[str, Any], entry: Path) -> bool:
+    parts = [entry / part for part in ("model", "predictions") if (entry / part).exists()]
+    try:
+        read_json(entry / METRICS)
+    except Damaged:
+        return False
+    return record["output"] == digest([*map(digest_path, parts), *(record.get("fitted_on") or ())])
+
+
+class OldFingerprints:
+    """Finds a step's result or checkpoints under the fingerprint that format 1 gave them."""
+
+    def __init__(self, entries: Path) -> None:
+        self._entries = entries
 
     @cached_property
     def _by_settings(self) -> dict[str, list[dict[str, Any]]]:
         index = defaultdict(list)
-        for name in self._store.names():
-            # One from a later runexp is refused by the step that asks for it, and by no other.
-            with suppress(InputError):
-                record = self._store.record(name)
-                if record and record["format"] == 1:
+        for file in self._entries.glob(f"[!.]*/{RECORD}"):
+            # A damaged or newer entry is reported by the step that asks for it, and by no other.
+            with suppress(InputError, KeyError):
+                if (record := read_record(file.parent))["format"] == 1:
                     index[digest(record["ingredients"]["settings"])].append(record)
         return index
 
-    def records(
+    def of_results(
         self, step: Step, dataset: Dataset, ingredients: Ingredients, shown: str | None
-    ) -> Iterator[dict[str, Any]]:
-        """Those of the intact results that have these ingredients, with today's keys added."""
+    ) -> Iterator[str]:
+        """`shown` is the fingerprint in the step's folder, which is preferred."""
 
-        def closeness(record: dict[str, Any]) -> tuple[bool, bool, str]:
-            # Later steps were made from one of them: most likely, that with the very same data.
+        def preference(record: dict[str, Any]) -> tuple[bool, bool, str]:
+            # Later steps were most likely made from the one with exactly the same data.
             same = record["ingredients"]["data"] == dataset.digests
             return same, record["fingerprint"] == shown, record["started"]
 
         alike = self._by_settings.get(digest(ingredients["settings"]), ())
-        for record in sorted(alike, key=closeness, reverse=True):
-            name = record["fingerprint"]
+        for record in sorted(alike, key=preference, reverse=True):
             if self.translate(record, step, dataset, ingredients) == ingredients:
-                if name not in self._records and self._is_intact(record):
-                    self._records[name] = self._completed(record)
-                yield from [self._records[name]] if name in self._records else ()
+                yield record["fingerprint"]
+
+    def of_checkpoints(self, dataset: Dataset, ingredients: Ingredients) -> str:
+        plugins = ingredients["plugins"].items()
+        old = {key: part for key, part in ingredients.items() if key != "helpers"} | {
+            "data": dataset.digests,
+            "plugins": {key: _SOURCES.get(key) if code == 1 else code for key, code in plugins},
+        }
+        return digest(old)
 
     def translate(
         self, record: dict[str, Any], step: Step, dataset: Dataset, new: Ingredients
     ) -> Ingredients:
         """A record's ingredients as they would be written today."""
-        old, folder = (
-            record.get("ingredients", {}),
-            self._store.entry(str(record.get("fingerprint"))),
-        )
-        if record.get("format") != 1 or not old:
+        old, folder = record["ingredients"], self._entries / record["fingerprint"]
+        if record["format"] != 1:
             return old
         read = set(step.reads(dataset))
         if "unlabelled" in read - old["data"].keys() and not (folder / "gold/test.jsonl").exists():
             read.add("test")  # It was the text without labels.
-        # An export also listed its model's plugins, for which that model's output now answers.
-        plugins = old["plugins"] if step.components() else {}
+        # An export also listed its model's plugins, which that model's output now covers.
+        plugins = old["plugins"] if components(step.settings) else {}
         translated = old | {
             "data": {name: split for name, split in old["data"].items() if name in read},
             "plugins": {key: 1 if code in _VERSION_1 else code for key, code in plugins.items()},
         }
         # It recorded no helper modules. One that is older than the result has not changed since.
-        helpers = [file for _, part in step.components() for file in source_files(part.plugin)[1]]
+        helpers = [
+            file for part in components(step.settings) for file in source_files(part.plugin)[1]
+        ]
         ended = (folder / RECORD).stat().st_mtime if (folder / RECORD).exists() else 0
         if helpers and all(file.stat().st_mtime < ended for file in helpers):
             translated["helpers"] = new["helpers"]
         return translated
-
-    def _is_intact(self, record: dict[str, Any]) -> bool:
-        folder = self._store.entry(record["fingerprint"])
-        parts = [folder / part for part in ("model", "predictions") if (folder / part).exists()]
-        try:
-            read_json(folder / METRICS)
-        except Damaged:
-            return False
-        return record["output"] == digest(
-            [*map(digest_path, parts), *(record.get("fitted_on") or ())]
-        )
-
-    def _completed(self, record: dict[str, Any]) -> dict[str, Any]:
-        folder = self._store.entry(record["fingerprint"])
-        predictions = folder.glob("predictions/[!.]*.jsonl")
-        return record | {
-            "files": digest_files(folder, but=(RECORD,)),
-            "splits": record["ingredients"]["data"],
-            "texts": {file.stem: Split(read_native(file)).texts_digest for file in predictions},
-        }
-
-    def workspace(self, dataset: Dataset, ingredients: Ingredients) -> Workspace:
-        """Where release 1 kept the checkpoints of a step with these ingredients."""
-        plugins = ingredients["plugins"].items()
-        old = {key: part for key, part in ingredients.items() if key != "helpers"} | {
-            "data": dataset.digests,
-            "plugins": {key: SOURCES.get(key) if code == 1 else code for key, code in plugins},
-        }
-        return self._store.workspace(digest(old))

@@ -1,8 +1,8 @@
 """The settings of the loop and of its two tasks. They need no torch."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field, StrictBool, StrictFloat, StrictInt, ValidationInfo, field_validator
 
@@ -37,9 +37,6 @@ class TrainingSettings(Options):
     # The `Task` class, which is imported only where torch is.
     task: ClassVar[str]
     # With no `calibrate`, a model that release 1 stored uncalibrated is as good as a new one.
-    former_values: ClassVar[Mapping[str, Any]] = dict.fromkeys(
-        ("stop_after", "evaluate_every", "calibrate")
-    )
 
     encoder: EncoderChoice
     """Name an encoder, or a step to start from as `init`."""

@@ -1,7 +1,6 @@
 """Encoders: from text to a vector for each position."""
 
-from collections.abc import Mapping
-from typing import Any, ClassVar, Self
+from typing import Self
 
 from pydantic import Field, model_validator
 
@@ -11,10 +10,6 @@ HEAD_SIZE = 64
 
 
 class TransformerOptions(Options):
-    former_values: ClassVar[Mapping[str, Any]] = dict.fromkeys(
-        ("freeze_words", "own_pieces", "tagger"), False
-    )
-
     model: NameOrPath | None = None
     """A Hugging Face model's name, with `@REVISION` to pin one, or a folder that holds it."""
     layers: int | None = Field(None, ge=1)
@@ -47,8 +42,6 @@ class TransformerOptions(Options):
 
 
 class BilstmOptions(Options):
-    former_values: ClassVar[Mapping[str, Any]] = {"spelling": False}
-
     size: int = Field(128, ge=1)
     """The hidden size in each direction."""
     layers: int = Field(1, ge=1)

@@ -1,7 +1,6 @@
 """Heads: from a vector for each position to scores, and from scores to spans."""
 
-from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar
+from typing import Annotated
 
 from pydantic import Field, field_validator
 
@@ -14,8 +13,6 @@ class HeadOptions(Options):
 
 
 class SoftmaxOptions(HeadOptions):
-    former_values: ClassVar[Mapping[str, Any]] = {"tags": ()}
-
     tags: tuple[Annotated[str, Field(pattern="^([OX]|[BIES]-.+)$")], ...] = ()
     """Those of a published model, in its order, with X for padding. It is decoded leniently."""
 
@@ -26,8 +23,6 @@ class SpanOptions(HeadOptions):
 
 
 class BiaffineOptions(SpanOptions):
-    former_values: ClassVar[Mapping[str, Any]] = {"lstm": 0}
-
     size: int = Field(64, ge=1)
     """The size of the start and end projections."""
     lstm: int = Field(0, ge=0)

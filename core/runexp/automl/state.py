@@ -2,9 +2,9 @@
 
 import logging
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import tomlkit
 from pydantic import BaseModel, ValidationError
@@ -17,7 +17,7 @@ from runexp.manifest.layers import Table
 
 log = logging.getLogger("runexp")
 
-MANIFEST, JOURNAL, BEST = "manifest.toml", "auto.json", "best"
+MANIFEST, STATE, BEST = "manifest.toml", "auto.json", "best"
 
 
 class Entry(BaseModel):
@@ -27,12 +27,12 @@ class Entry(BaseModel):
     comment: str
     # The manifest's tables, by their dotted names.
     tables: dict[str, Table]
-    # The candidate, its cost times its steps, and the turn at which it was chosen.
+    # Its candidate, its cost times its steps, and the stage and budget that chose it.
     family: str = ""
     effort: float = 0
     stage: int = 0
     budget: float = 0
-    # What it is expected to take, and the part of that which is not training.
+    # Its estimated time, and the part of that which is not training.
     seconds: float = 0
     rest: float = 0
 
@@ -44,7 +44,7 @@ class SearchState(BaseModel):
     # Digests of train and dev, and of the manifest as it was last written.
     data: str = ""
     manifest: str = ""
-    # The seconds spent, and the greatest budget that was seen through.
+    # The seconds spent, and the largest completed budget.
     seconds: float = 0
     finished: float = 0
     members: list[Entry] = []
@@ -53,7 +53,7 @@ class SearchState(BaseModel):
 
     @classmethod
     def open(cls, folder: Path) -> "SearchState":
-        file = folder / JOURNAL
+        file = folder / STATE
         if not file.exists():
             if (folder / MANIFEST).exists() or any(folder.glob(f"[!.]*/{RECORD}")):
                 raise InputError(
@@ -77,16 +77,24 @@ class SearchState(BaseModel):
                 log.warning("%s had been edited, so it is kept as %s.", file, aside.name)
             write_text(file, [manifest])
             self.manifest = digest_path(file)
-        write_json(folder / JOURNAL, self.model_dump(mode="json"))
+        write_json(folder / STATE, self.model_dump(mode="json"))
 
 
-def render(name: str, corpus: str, data: Table, entries: list[Entry]) -> str:
-    """A manifest of these steps."""
+def as_manifest(name: str, data: Table, entries: Sequence[Entry]) -> Table:
+    manifest: Table = {"name": name, "data": data}
+    for key, table in (pair for entry in entries for pair in entry.tables.items()):
+        section, _, step = key.partition(".")
+        manifest.setdefault(section, {})[step] = table
+    return manifest
+
+
+def as_toml(name: str, corpus: str, data: Table, entries: Sequence[Entry]) -> str:
+    """The same manifest as a file's text, with a comment on each step."""
     opening = (
         f"Written by `runexp auto` for {corpus}. It is an ordinary manifest: running it reuses "
         "these results, or trains the same models in a new results folder."
     )
-    parts = [f"{_comment(opening)}\nname = {_value(name)}\n", _table("data", data)]
+    parts = [f"{_comment(opening)}\n{tomlkit.dumps({'name': name})}", _table("data", data)]
     for entry in entries:
         tables = (_table(key, table) for key, table in entry.tables.items())
         parts.append(_comment(entry.comment) + "\n".join(tables))
@@ -99,17 +107,6 @@ def _comment(text: str) -> str:
 
 
 def _table(name: str, table: Table) -> str:
-    return "".join([f"[{name}]\n", *(f"{pair}\n" for pair in _pairs(table))])
-
-
-def _pairs(table: Table) -> Iterator[str]:
-    return (f"{tomlkit.key(key).as_string()} = {_value(item)}" for key, item in table.items())
-
-
-def _value(value: Any) -> str:
-    """Tables are inline, as the shipped manifests have them."""
-    if isinstance(value, dict):
-        return f"{{ {', '.join(_pairs(value))} }}"
-    if isinstance(value, list | tuple):
-        return f"[{', '.join(map(_value, value))}]"
-    return tomlkit.item(value).as_string()
+    """Its inner tables are inline, as in the shipped manifests."""
+    (inline := tomlkit.inline_table()).update(table)
+    return f"[{name}]\n{tomlkit.dumps(dict(inline.items()))}"

@@ -9,7 +9,7 @@ from typing import Any
 from runexp.api.registry import installed
 from runexp.data.corpus import HOLD_OUT, Corpus
 from runexp.data.holdout import sample
-from runexp.data.settings import CORPUS_NAMES, SPLITS
+from runexp.data.settings import CORPUS_NAMES
 from runexp.errors import InputError, count
 from runexp.io.files import read_source
 from runexp.io.folders import find_splits
@@ -17,6 +17,7 @@ from runexp.io.formats import folder_formats
 from runexp.io.options import ReadOptions, read_options
 from runexp.io.source import Source
 from runexp.manifest.layers import Table
+from runexp.records import SPLITS
 from runexp.steps.splits import Split
 from runexp.training.defaults import Size
 
@@ -105,7 +106,7 @@ def limits(corpus: Corpus, table: Table) -> Table:
     return {"max_dev": ENOUGH_HELD_OUT} if 2 * len(dev) > len(train) else {}
 
 
-def survey(table: Table, unlabelled: list[str], corpus: Corpus) -> DatasetProfile:
+def profile_dataset(table: Table, unlabelled: list[str], corpus: Corpus) -> DatasetProfile:
     import chardet
 
     texts = "\n".join(example.text[:500] for example in sample(corpus.splits["train"], 400, 0))
