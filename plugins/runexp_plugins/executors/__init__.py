@@ -36,6 +36,5 @@ def runexp_plugins() -> list[Spec]:
             summary="Each step is a Slurm job, sent through submitit",
             options=SlurmOptions,
             factory=f"{__name__}.slurm:Slurm",
-            gives_way=True,
         )
     ]

@@ -31,7 +31,6 @@ def _spec(name: str, title: str, options: type[Options]) -> TrackerSpec:
         options=options,
         factory=f"{__name__}.{name}:{name.capitalize()}",
         prepare=prepare,
-        gives_way=True,
     )
 
 
