@@ -28,43 +28,36 @@ def runexp_plugins() -> list[FormatSpec]:
         ),
         FormatSpec(
             name="xlsx",
-            gives_way=True,
             summary="A sheet of an Excel workbook, laid out as a CSV table may be",
             factory="runexp_plugins.formats.table.workbook",
         ),
         FormatSpec(
             name="parquet",
-            gives_way=True,
             summary="A record on each row, with the label names of a Hugging Face dataset",
             factory="runexp_plugins.formats.parquet",
         ),
         FormatSpec(
             name="brat",
-            gives_way=True,
             summary="A folder of .txt files, with their spans and relations in .ann files",
             factory="runexp_plugins.formats.brat",
         ),
         FormatSpec(
             name="xml",
-            gives_way=True,
             summary="XML whose elements mark the entities within each text",
             factory="runexp_plugins.formats.inline_xml",
         ),
         FormatSpec(
             name="pubtator",
-            gives_way=True,
             summary="Titles and abstracts, each followed by a line for each mention",
             factory="runexp_plugins.formats.pubtator",
         ),
         FormatSpec(
             name="label-studio",
-            gives_way=True,
             summary="Tasks for Label Studio to import, with their labelling config",
             factory="runexp_plugins.formats.annotation_tools:LABEL_STUDIO",
         ),
         FormatSpec(
             name="doccano",
-            gives_way=True,
             summary="JSON lines for doccano to import",
             factory="runexp_plugins.formats.annotation_tools:DOCCANO",
         ),
