@@ -14,7 +14,7 @@ from runexp.steps import kinds
 
 LIST = Path(__file__).with_suffix(".txt")
 MODULES = ("runexp", "runexp.api", "runexp.api.nn", "runexp.api.formats", "runexp.testing")
-ELSEWHERE = {"runexp.evaluation.files": ("score_files", "compare_files", "vote_files")}
+ELSEWHERE = {"runexp.evaluation.files": ("score_files", "compare_files")}
 
 
 def parameters(function):

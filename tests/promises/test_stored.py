@@ -27,10 +27,10 @@ def dev_f1(old, step):
 
 def test_every_format_in_use_has_an_archive():
     from runexp.evaluation import results
-    from runexp.models import folder
+    from runexp.models import integrity
     from runexp.training import checkpoints
 
-    name = f"result{results.FORMAT}-model{folder.FORMAT}-checkpoint{checkpoints.FORMAT}.tar.xz"
+    name = f"result{results.FORMAT}-model{integrity.FORMAT}-checkpoint{checkpoints.FORMAT}.tar.xz"
     assert name in [archive.name for archive in ARCHIVES]
 
 

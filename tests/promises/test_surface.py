@@ -7,6 +7,6 @@ SURFACE = runpy.run_path(str(Path(__file__).with_name("surface.py")))
 def test_the_public_surface_is_the_listed_one():
     listed = SURFACE["LIST"].read_text(encoding="utf-8").splitlines()
     assert list(SURFACE["lines"]()) == listed, (
-        "The list may gain names and optional arguments, and must lose nothing. "
-        "After such a gain, run tests/promises/surface.py."
+        "Run tests/promises/surface.py. If a name that the released docs show is gone, "
+        "give the upgrade step in CHANGELOG.md."
     )

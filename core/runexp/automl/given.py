@@ -18,7 +18,7 @@ Given = Iterable[str | Path | Model] | Mapping[str, Mapping[str, Any]]
 def given_models(models: Given, taken: Collection[str], folder: Path) -> list[Entry]:
     """Each is a model, or a TOML file of [models.NAME] tables. A dict holds such tables.
 
-    None may lie in `folder`, where the search leaves its own.
+    A model inside `folder` is refused, since the search may replace it.
     """
     if isinstance(models, Mapping):
         tables = dict(models)

@@ -26,7 +26,7 @@ class Planner:
     unusable: set[str] = field(default_factory=set)
 
     def stages(self, members: Sequence[Entry]) -> Iterator[int]:
-        """Those that are still to come. The first is only there to give some model."""
+        """The stages still to run. The first is skipped once there is any model."""
         done = {member.stage for member in members if member.budget == self.budget}
         for number, stage in enumerate(self.portfolio.stages):
             if stage.repeats or not (number in done or (number == 0 and members)):
@@ -53,7 +53,7 @@ class Planner:
     def steps(
         self, option: Option, estimate: Estimate, members: Sequence[Entry], seconds: float
     ) -> int | None:
-        """As many as fit in `seconds`, or None if that is too few to be worth it."""
+        """The training steps that fit in `seconds`, or None if that is too few."""
         candidate, in_epoch = option.candidate, estimate.steps_in_epoch
         least = candidate.least.in_steps(in_epoch)
         steps = min(estimate.steps_within(seconds), max(least, candidate.most.in_steps(in_epoch)))
@@ -62,7 +62,7 @@ class Planner:
         return steps if steps >= least and is_new else None
 
     def outline(self, members: Sequence[Entry], left: float) -> list[Option]:
-        """What would be trained, if every guess of time came true."""
+        """The models that would be trained, if every estimate of time were exact."""
         members, chosen = list(members), []
         for stage in self.stages(members):
             while True:
@@ -98,7 +98,7 @@ class Planner:
             steps / estimate.steps_in_epoch,
         )
         run = self.run_table(option, estimate.batch_size, members)
-        # The rate falls to zero, so the last weights are nearly always the best.
+        # The learning rate falls to zero, so the last weights are nearly always the best.
         run |= {"steps": steps, "evaluate_every": 2 * int(epochs) + 2}
         tables = {}
         if candidate.pretrain:

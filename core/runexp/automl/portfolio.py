@@ -22,7 +22,7 @@ FIXED_COST = 0.2
 
 
 class Length(Options):
-    """An amount of training: whichever is more, of so many epochs and so many steps."""
+    """An amount of training: `epochs` or `steps`, whichever is longer."""
 
     epochs: float = Field(0, ge=0)
     steps: int = Field(1, ge=1)
@@ -55,7 +55,7 @@ class Candidate(Options):
 
 
 class Stage(Options):
-    """One turn at spending the budget."""
+    """A share of the budget, and the candidates that may use it."""
 
     purpose: str
     share: float = Field(gt=0, le=1)
@@ -106,7 +106,7 @@ class Portfolio(Options):
         return self
 
     def options(self, stage: Stage) -> Iterator[Option]:
-        """From the most wanted."""
+        """The stage's candidates at each of their depths, in order of preference."""
         for name in stage.candidates:
             candidate = self.candidates[name]
             yield from (Option(name, candidate, layers) for layers in candidate.layers or [None])
@@ -126,7 +126,7 @@ def load_portfolio(path: Path | None = None) -> Portfolio:
 
 
 def _with_full_paths(value: Any) -> Any:
-    """A path such as "./encoder" is relative to the portfolio, and moves to another file."""
+    """A path such as "./encoder" is made absolute, since it will be written to the manifest."""
     if isinstance(value, dict):
         return {key: _with_full_paths(item) for key, item in value.items()}
     if isinstance(value, list):

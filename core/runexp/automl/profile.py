@@ -23,7 +23,7 @@ from runexp.training.defaults import Size
 
 log = logging.getLogger("runexp")
 
-# So many records are enough to calibrate and to choose on. More would only take time.
+# This many records are enough to calibrate and to choose on. More would only take time.
 ENOUGH_HELD_OUT = 1000
 _NOT_DATA = ("readme", "license", "licence", "citation")
 
@@ -38,7 +38,7 @@ class DatasetProfile:
     corpus: Corpus
     language: str | None
     train: Size
-    # The characters of all that a run predicts.
+    # The number of characters in the splits that a run predicts.
     predicted: int
 
     def __str__(self) -> str:
@@ -52,7 +52,7 @@ class DatasetProfile:
 def locate_data(
     data: str | Path | Table, given: ReadOptions | Mapping[str, Any] | None
 ) -> tuple[Table, list[str]]:
-    """The [data] table, and apart from it any files without labels, which a run would predict."""
+    """The [data] table, and the unlabelled files, kept apart so that runs do not predict them."""
     options = read_options(given)
     table = options.model_dump(mode="json", exclude_unset=True)
     if isinstance(data, str) and data in CORPUS_NAMES:

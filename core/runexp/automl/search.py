@@ -288,7 +288,7 @@ class _Search:
             )
 
     def _trial(self, planner: Planner, option: Option, guess: Estimate) -> Estimate | None:
-        """None if its model cannot be had, or does not train here."""
+        """Time a few steps of it. None if it cannot be downloaded, or fails to train."""
         run = planner.run_table(option, guess.batch_size, self._state.members)
         self._announce([option])
         try:
@@ -310,7 +310,7 @@ class _Search:
         estimate = planner.estimator.estimate(option, guess.batch_size, figures)
         log.debug("%s: guessed %s, and timed %s", option.family, guess, estimate)
         if option.download:
-            # Later guesses, of other transformers, learn from this one's error.
+            # Correct the estimates for other transformers by this one's error.
             planner.estimator.speed *= guess.step / estimate.step
         return estimate
 
@@ -377,7 +377,7 @@ class _Search:
         )
 
     def _keep_best(self, has_ended: bool) -> bool:
-        """Whether `best` was replaced. Until the search ends, that takes a model as good."""
+        """Replace `best` if the search has ended or has a model as good, and say whether."""
         best, f1 = choose_best(
             self._state.members, self._given, self._results, self._profile.corpus
         )

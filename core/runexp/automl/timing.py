@@ -24,11 +24,11 @@ LAYER_OPERATIONS = 6 * 7.1e6
 # The share of a plain matrix product's speed that training reaches.
 EFFICIENCY = 0.62
 CHARACTERS_IN_TOKEN = 4.2
-# Pretraining's step against a run's, and predicting a token against training on it.
+# The cost of a pretraining step, and of predicting, as multiples of a training step's.
 PRETRAINING_COST, PREDICTING_COST = 1.5, 0.45
 # Saving, checking and copying a model, in bytes a second.
 STORING_SPEED = 1.5e8
-# A trial takes from so many steps to so many, as its time allows.
+# The steps of a timing trial. It takes the most if its time allows.
 FEWEST_STEPS, MOST_STEPS = 5, 16
 TRIAL_RECORDS = 200
 
@@ -65,7 +65,7 @@ class Estimator:
     profile: DatasetProfile
     # The seconds that reading the corpus took. Other work outside the model is scaled from it.
     reading: float
-    # Of a matrix product, in operations a second.
+    # The machine's speed at matrix products, in operations a second.
     speed: float
 
     def guess(self, option: Option) -> Estimate:
@@ -97,7 +97,7 @@ class Estimator:
         return replace(single, step=folds * step, rest=folds * rest)
 
     def overhead(self, size: float) -> float:
-        """Laying out the data, and storing and scoring a model of so many bytes."""
+        """The seconds to write a job's data, and to store and score a model of `size` bytes."""
         return 0.5 + 2 * self.reading + size / STORING_SPEED
 
 
@@ -151,7 +151,7 @@ def time_run(worker: Worker) -> dict[str, Any]:
         return sum(len(w.pieces) for q in queries for w in predictor.windower.cut(example, q))
 
     ask, by_length = predictor.decoder.queries, sorted(train, key=lambda e: len(e.text))
-    # Of like lengths, as prediction's batches are. An untrained model finds no subjects to ask of.
+    # Time texts of similar length, as prediction batches them. Relations are added by count.
     alike, read = [], 0
     for example in by_length[len(train) // 2 :]:
         if read < BATCH_POSITIONS * 0.7:

@@ -37,7 +37,7 @@ class Draft:
 
     def variant(self, suffix: str, key: str, changes: list[Table]) -> "Draft":
         place = origin(self.layers, (key,))
-        # A sweep's values are cited where they stand, and any other key at the step.
+        # Errors cite a sweep's values inside the sweep, and any other key at the step.
         layers = [Layer(place if key == "sweep" else place[:-1], table) for table in changes]
         layers.append(Layer(place[:-1], {key: UNSET}))
         return replace(self, name=f"{self.name}-{suffix}", layers=[*self.layers, *layers])

@@ -13,7 +13,7 @@ from runexp.paths import Written, locate
 from runexp.records import SPLITS
 
 Table = dict[str, Any]
-# Given as a value, this takes a key away again.
+# As a value, this removes an inherited key.
 UNSET = ""
 MOST_NESTING = 32
 # What messages call a manifest that is in no file.

@@ -108,7 +108,7 @@ class Manifest(Generic[S]):
     """A manifest that has passed every check that needs no data."""
 
     path: Path
-    # That of its folder of results.
+    # The name of its folder of results.
     name: str
     description: str
     steps: Mapping[str, S]

@@ -192,7 +192,7 @@ class _Checker(Generic[S]):
             except ValidationError:
                 continue  # Reported just above.
             sound[key] = value
-        # Not the model's own copies of the tables: their strings would forget their folders.
+        # Keep the raw tables: validation would lose the folder that each path is relative to.
         tables = {key: value for key, value in sound.items() if isinstance(value, dict)}
         return validate(model, sound, self._registry).model_copy(update=tables)
 
@@ -255,7 +255,7 @@ class _Checker(Generic[S]):
         if product == "encoder" and not issubclass(kind, self._written.get(target, ())):
             return f'"{target}" comes of folds, seeds or a sweep. Start from a run without them.'
         if product not in kind.offers:
-            *some, last = (name for name, own in self._sections.items() if product in own.offers)
+            *some, last = (name for name, k in self._sections.items() if product in k.offers)
             allowed = f"{', '.join(some)} or {last}" if some else last
             return f"{kind.section}.{target} is not one of the {allowed}."
         return None
@@ -266,7 +266,7 @@ class _Checker(Generic[S]):
         if kind.takes_data:
             data = self._validate(DataSettings, table.pop("data", {}), layers, ("data",))
             table = {key: getattr(data, key) for key in kind.keys_from_data if data} | table
-        # A wrong reference has its own message; the keys that it fails to bring need none.
+        # If `init` is wrong, do not also report the missing keys that it would have supplied.
         orphan = any(
             product == "encoder" and self._wrong_reference(draft.name, target, product)
             for _, target, product in _references(kind, table, None)

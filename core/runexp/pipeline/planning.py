@@ -52,7 +52,7 @@ class Experiment:
 
     @contextmanager
     def error_context(self, step: Step) -> Iterator[None]:
-        """Put the manifest and the step before any message from inside."""
+        """Start the message of any error in the block with the manifest and the step."""
         try:
             yield
         except (InputError, RunError) as error:

@@ -70,7 +70,7 @@ def check_output(experiment: Experiment) -> None:
 
 
 def dry_run(pending: Pending, resources: Resources) -> None:
-    """Take each step through its whole course, untrained, on a few records, in one process.
+    """Run each step's job without training, on a few records, in one process.
 
     So a model that will not load, or cannot be saved or exported, fails at the start.
     """

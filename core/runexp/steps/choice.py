@@ -1,4 +1,4 @@
-"""[choices.NAME]: whichever of some steps is best on dev. A sweep's members name is one."""
+"""[choices.NAME]: whichever of some steps is best on dev. A sweep ends in one."""
 
 import logging
 import shutil
@@ -24,7 +24,7 @@ class ChoiceSettings(StepSettings):
     """The keys of [choices.NAME]."""
 
     members: Annotated[tuple[StepName, ...], Field(min_length=1)]
-    """List the steps to choose from. Of equals, the first wins."""
+    """List the steps to choose from. In a tie, the first wins."""
 
 
 class BestOf(Combination):

@@ -107,7 +107,7 @@ class Ensemble(Combination):
                 yield ("weights",), str(error)
 
     def splits(self, datasets: Datasets) -> dict[str, Split]:
-        """With oof, if there is an out-of-fold prediction for every record of train."""
+        """They include oof if every record of train has an out-of-fold prediction."""
         splits = datasets.splits(self)
         train = splits.pop("train", Split(())).bare
         for member in map(datasets.manifest.steps.__getitem__, self.needs):

@@ -174,7 +174,7 @@ class Store:
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
-        """Held for a whole invocation, to keep `exclusively` out."""
+        """A shared lock for a whole command, so that `runexp clean` cannot run beside it."""
         key = f"in-use-{uuid.uuid4().hex}"
         with ExitStack() as held:
             held.callback((self.locks / key).unlink, missing_ok=True)
