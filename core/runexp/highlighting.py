@@ -1,27 +1,27 @@
-"""A record as HTML, with its spans marked, for notebooks."""
+"""HTML for an example with its spans marked, for notebooks and reports.
+
+`runexp.records` imports this module, so its `Example` and `Span` are annotated here as `Any`.
+"""
 
 from collections.abc import Iterable, Iterator
 from html import escape
+from typing import Any
 from zlib import crc32
-
-from runexp.records import Example, Span, is_class
 
 SHOWN = 50
 
 
-class Examples(list[Example]):
-    """A list that a notebook shows with its spans highlighted."""
-
+class Examples(list[Any]):
     def _repr_html_(self) -> str:
         more = f"<p>… and {len(self) - SHOWN:,} more.</p>" * (len(self) > SHOWN)
         return "".join(map(highlighted, self[:SHOWN])) + more
 
 
-def highlighted(example: Example) -> str:
+def highlighted(example: Any) -> str:
     """Spans may nest. A relation, or a span that crosses another, is listed after the text."""
     text, parts, at = example.text, [], 0
-    opened: list[Span] = []
-    listed: list[Span] = []
+    opened: list[Any] = []
+    listed: list[Any] = []
 
     def close(up_to: int) -> None:
         nonlocal at
@@ -47,19 +47,20 @@ def highlighted(example: Example) -> str:
     )
 
 
-def _below(spans: Iterable[Span], text: str) -> Iterator[str]:
+def _below(spans: Iterable[Any], text: str) -> Iterator[str]:
     for span in spans:
         subject = f"{text[span.subject.start : span.subject.end]} → " if span.subject else ""
         mention = escape(text[span.start : span.end])
         yield f"<br>{escape(subject)}{_opening(span, text)}{mention}{_closing(span)}"
 
 
-def _opening(span: Span, text: str) -> str:
+def _opening(span: Any, text: str) -> str:
     hue = crc32(span.label.encode(errors="replace")) % 360
-    colour = "none" if is_class(span, text) else f"hsl({hue} 80% 60% / .35)"
+    is_class = (span.start, span.end, span.subject) == (0, len(text), None)
+    colour = "none" if is_class else f"hsl({hue} 80% 60% / .35)"
     title = "" if span.score is None else f' title="{span.score:.2f}"'
     return f'<mark{title} style="background:{colour};color:inherit;padding:2px;border-radius:4px">'
 
 
-def _closing(span: Span) -> str:
+def _closing(span: Any) -> str:
     return f" <small><b>{escape(span.label)}</b></small></mark>"

@@ -4,8 +4,11 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from runexp.highlighting import highlighted
+
 SPLITS = ("train", "dev", "test", "unlabelled")
 NESTED_SHARE = 0.01
+SHOWN_IN_NOTEBOOK = 50
 
 # Start, end and label, and for a relation its subject's key.
 SpanKey = tuple[Any, ...]
@@ -91,9 +94,16 @@ class Example:
                 )
 
     def _repr_html_(self) -> str:
-        from runexp.highlighting import highlighted
-
         return highlighted(self)
+
+
+class Examples(list[Example]):
+    """A list that a notebook shows with its spans highlighted."""
+
+    def _repr_html_(self) -> str:
+        hidden = len(self) - SHOWN_IN_NOTEBOOK
+        more = f"<p>… and {hidden:,} more.</p>" if hidden > 0 else ""
+        return "".join(map(highlighted, self[:SHOWN_IN_NOTEBOOK])) + more
 
 
 def name_mentions(example: Example) -> Example:

@@ -6,17 +6,17 @@ from types import SimpleNamespace
 import pytest
 
 from runexp.api.registry import installed
+from runexp.data.inspection import inspect
 from runexp.errors import InputError
 from runexp.io.files import read_examples, write_examples
 from runexp.io.formats import Claim
-from runexp.io.inspection import inspect
 from runexp.io.options import ReadOptions
 from runexp.records import Example
 
 
-def lines_format(sureness):
+def lines_format(claim):
     return SimpleNamespace(
-        detect=lambda source: sureness,
+        claim=lambda source: claim,
         read=lambda source: (Example("", text, line=n) for n, text in source.lines()),
     )
 
@@ -28,7 +28,7 @@ def path(tmp_path):
 
 
 def test_content_decides_the_format_unless_one_is_named(path):
-    formats = {**installed().formats(), "lines": lines_format(0.1)}
+    formats = {**installed().formats(), "lines": lines_format(Claim.SHAPE)}
     assert [e.text for e in read_examples(path, formats)] == ["Elmford floods"]
     named = read_examples(path, formats, ReadOptions(format="lines"))
     assert [(e.id, e.line) for e in named] == [("0", 1), ("1", 2)]
@@ -36,9 +36,9 @@ def test_content_decides_the_format_unless_one_is_named(path):
 
 def test_a_tie_no_match_and_a_mistyped_format_are_refused(path):
     with pytest.raises(InputError, match="fits a and b equally"):
-        list(read_examples(path, {"a": lines_format(1), "b": lines_format(1)}))
+        list(read_examples(path, {"a": lines_format(Claim.SHAPE), "b": lines_format(Claim.SHAPE)}))
     with pytest.raises(InputError, match=r"in\.jsonl:1: .*none of the known formats"):
-        list(read_examples(path, {"a": lines_format(0)}))
+        list(read_examples(path, {"a": lines_format(None)}))
     with pytest.raises(InputError, match='Did you mean "conll"'):
         list(read_examples(path, installed().formats(), ReadOptions(format="conl")))
 
@@ -68,24 +68,18 @@ def test_the_data_package_imports_nothing_heavy():
     assert not {"torch", "numpy", "pandas", "pooch", "chardet", "runexp.api"} & set(loaded)
 
 
-@pytest.mark.parametrize(
-    ("content", "sureness", "is_theirs"),
-    [
-        ("Elm B-x\nis O\n", 0.5, False),
-        ("Elm B-x\nis O\n", 0.9, True),
-        ('{"text": "a"}\n', 0.8, False),
-        ("Some prose\n", 0.05, False),
-        ("Some prose\n", 0.2, True),
-        # No built-in format read these when `detect` was all that a plugin could offer.
-        ("<a><s>To <LOC>Elm</LOC></s></a>\n", 0.2, True),
-        ("Elm|B-x\nis|O\n", 0.2, True),
-        ("1|t|A title\n", 0.2, True),
-    ],
-)
-def test_a_plugin_with_only_detect_keeps_its_files(path, content, sureness, is_theirs):
-    path.write_text(content)
-    formats = {**installed().formats(), "lines": lines_format(sureness)}
-    assert (inspect(path, formats)["format"] == "lines") == is_theirs
+@pytest.mark.parametrize(("claim", "winner"), [(Claim.HEADER, "lines"), (Claim.DAMAGED, "conll")])
+def test_the_strongest_claim_gets_the_file(path, claim, winner):
+    formats = {**installed().formats(), "lines": lines_format(claim)}
+    assert inspect(path, formats)["format"] == winner
+
+
+def test_a_plugin_with_only_detect_is_told_what_to_do(path):
+    old = SimpleNamespace(detect=lambda source: 1.0, read=lines_format(None).read)
+    formats = {**installed().formats(), "old": old}
+    with pytest.raises(InputError, match=r'"old" has no `claim.*Claim.GRAMMAR.*--format'):
+        list(read_examples(path, formats))
+    assert len(list(read_examples(path, formats, ReadOptions(format="old")))) == 2
 
 
 def test_a_plugin_may_claim_binary_files_and_win_a_tie_by_extension(tmp_path):

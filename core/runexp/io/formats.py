@@ -12,37 +12,31 @@ from runexp.records import Example
 
 
 class Claim(Enum):
-    """What a format found when it parsed a file. A claim goes before those below it."""
+    """How strongly a file's content points to a format, from the strongest."""
 
-    # A binary signature, or a grammar that nothing else parses by chance, such as JSON.
+    # A binary signature, or a strict grammar that other files do not fit by chance, such as JSON.
     GRAMMAR = auto()
-    # A header that names the text's column.
+    # A header that names the text column.
     HEADER = auto()
-    # Regular columns, one of which is tags throughout.
+    # Regular columns, one of which holds only tags.
     COLUMNS = auto()
-    # It starts as a file of this format, and does not parse. Reading will cite the fault.
+    # The file starts like this format but does not parse. `read` will report the error.
     DAMAGED = auto()
-    # The shape fits, but nothing in the file confirms it.
+    # The layout fits, but nothing in the file confirms it.
     SHAPE = auto()
-    # What no other format wants.
+    # The fallback, for files that no other format claims.
     REST = auto()
 
 
 class Format(Protocol):
-    """Reads one family of files. A module with these names will do.
+    """A reader of one file format: a module, or any object, with these functions.
 
-    In place of `detect`, or beside it, it may have `claim(source)`, which parses the content and
-    gives a Claim or None. Such a format may also set `BINARY = True` to be asked before the bytes
-    are decoded, `FOLDERS = True` to be asked about folders, and `EXTENSIONS`, as in `(".csv",)`,
-    to win a tie.
+    Optional attributes: `BINARY = True` to be asked before the bytes are decoded, `FOLDERS = True`
+    to be asked about folders, and `EXTENSIONS`, as in `(".csv",)`, to break ties.
     """
 
-    def detect(self, source: Source) -> float:
-        """From 0 to 1, how surely the content is in this format.
-
-        A format with no `claim` gets the text files where this exceeds the `detect` of the format
-        that claims them, which is 0 if it has none.
-        """
+    def claim(self, source: Source) -> Claim | None:
+        """Parse the start of the file. The format with the strongest claim reads it."""
 
     def read(self, source: Source) -> Iterator[Example]:
         """Stream the records, each with its `line`, or raise `source.error(...)`.
@@ -77,6 +71,13 @@ class TableWriter(Protocol):
 
 def detect_format(source: Source, formats: Mapping[str, Format]) -> str:
     """The name of the one format that the content is in."""
+    for name, format in formats.items():
+        if not hasattr(format, "claim"):
+            raise InputError(
+                f'the format plugin "{name}" has no `claim(source)`, and `detect` is not called. '
+                "Add one that returns runexp.api.formats.Claim.GRAMMAR for its files, and None for "
+                f"others. Until then, name each file's format with {setting('format')}."
+            )
     if source.path.is_dir():
         names = folder_formats(source, formats)
         if not names:
@@ -86,7 +87,7 @@ def detect_format(source: Source, formats: Mapping[str, Format]) -> str:
                 "Parquet table. Name a file in it.",
             )
     else:
-        names = _claimants(source, formats, "BINARY") or _text_formats(source, formats)
+        names = _strongest(source, _having(formats, "BINARY")) or _text_formats(source, formats)
     suffixes = {suffix.lower() for suffix in source.path.suffixes}
     named = [name for name in names if suffixes & set(getattr(formats[name], "EXTENSIONS", ()))]
     if len(names) == 1 or len(named) == 1:
@@ -104,30 +105,22 @@ def detect_format(source: Source, formats: Mapping[str, Format]) -> str:
 
 def folder_formats(source: Source, formats: Mapping[str, Format]) -> list[str]:
     """The formats that read this folder as one set of records."""
-    return _claimants(source, formats, "FOLDERS")
+    return _strongest(source, _having(formats, "FOLDERS"))
 
 
 def _text_formats(source: Source, formats: Mapping[str, Format]) -> list[str]:
     if not source.head:
         raise source.error(None, "the file is empty. Give one that has records.")
-    claimants = _claimants(source, {n: f for n, f in formats.items() if not _has(f, "BINARY")})
-    bids = {name: f.detect(source) for name, f in formats.items() if not _has(f, "claim")}
-    if max(bids.values(), default=0) <= 0:
-        return claimants
-    bids |= {n: formats[n].detect(source) for n in claimants if _has(formats[n], "detect")}
-    return sorted(name for name in bids if bids[name] == max(bids.values()))
+    binary = _having(formats, "BINARY")
+    return _strongest(source, {name: f for name, f in formats.items() if name not in binary})
 
 
-def _claimants(source: Source, formats: Mapping[str, Format], having: str = "claim") -> list[str]:
-    """Those with the strongest claim."""
-    claims = {
-        name: claim(source)
-        for name, format in sorted(formats.items())
-        if _has(format, having) and (claim := getattr(format, "claim", None))
-    }
+def _strongest(source: Source, formats: Mapping[str, Format]) -> list[str]:
+    """The names of the formats that tie for the strongest claim."""
+    claims = {name: formats[name].claim(source) for name in sorted(formats)}
     best = next((claim for claim in Claim if claim in claims.values()), None)
     return [name for name in claims if best and claims[name] is best]
 
 
-def _has(format: Format, attribute: str) -> bool:
-    return bool(getattr(format, attribute, False))
+def _having(formats: Mapping[str, Format], flag: str) -> dict[str, Format]:
+    return {name: format for name, format in formats.items() if getattr(format, flag, False)}

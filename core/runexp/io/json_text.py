@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from runexp.errors import InputError
@@ -12,9 +12,11 @@ from runexp.io.source import MAX_LINE_CHARACTERS, Source
 MAX_JSON_DEPTH = 64
 
 _PIECE = 1 << 16
-_SPACE = re.compile(r"[ \t\n\ufeff]*")
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 _TOO_DEEP = f"the JSON nests too deeply, past {MAX_JSON_DEPTH} levels. Simplify the record."
+_TOO_LONG = "a number has too many digits. Put it in quotes."
+# By default, Python refuses to convert a larger integer to or from a string.
+_MAX_INTEGER = 10**4300 - 1
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -34,7 +36,7 @@ def show(value: Any) -> str:
     return shown if len(shown) <= 80 else f"{shown[:77]}..."
 
 
-def check_json(value: Any, text: str) -> None:
+def _check(value: Any, text: str) -> None:
     """Refuse a value, parsed from `text`, that is too deep or holds half of a character."""
     if text.count("[") + text.count("{") > MAX_JSON_DEPTH:
         level = [value]
@@ -57,11 +59,16 @@ def check_json(value: Any, text: str) -> None:
 
 
 def parse_json(text: str) -> Any:
-    """Raises JSONDecodeError for what is not JSON, and InputError for JSON that is refused."""
-    text = text.strip(" \t\r\n\ufeff")
-    value, end = _decode(text, 0)
-    if end < len(text):
-        raise json.JSONDecodeError("Extra data", text, end)
+    """Raises JSONDecodeError for invalid JSON, and InputError for JSON that breaks a limit."""
+    try:
+        value = _DECODER.decode(text.strip(" \t\r\n\ufeff"))
+    except (json.JSONDecodeError, InputError):
+        raise
+    except RecursionError as error:
+        raise InputError(_TOO_DEEP) from error
+    except ValueError as error:
+        raise InputError(_TOO_LONG) from error
+    _check(value, text)
     return value
 
 
@@ -84,98 +91,77 @@ def json_lines(source: Source) -> Iterator[tuple[int, Any]]:
 
 
 def json_values(source: Source) -> Iterator[tuple[int, Any]]:
-    """The first line and the value of each item of the file's arrays, or of each object in it.
+    """Yield the first line and the value of each item of a top-level array, or top-level object.
 
     Only one item is in memory at a time, so an array may be a single line of any length.
     """
-    cursor = _Cursor(source)
-    while cursor.peek():
-        if not cursor.skip("["):
-            yield cursor.value()
-        elif not cursor.skip("]"):
-            yield cursor.value()
-            while cursor.skip(","):
-                yield cursor.value()
-            if not cursor.skip("]"):
-                raise cursor.invalid(cursor.line, "Expecting ',' or ']'")
+    import json_stream
 
+    # The line that the parser is on, and the first line and size so far of the current record.
+    line = first = size = 0
+    # The tokenizer wraps an exception from its input, so the original is kept here.
+    read_errors: list[InputError] = []
 
-def _decode(text: str, start: int) -> tuple[Any, int]:
-    try:
-        value, end = _DECODER.raw_decode(text, start)
-    except (json.JSONDecodeError, InputError):
-        raise
-    except RecursionError as error:
-        raise InputError(_TOO_DEEP) from error
-    except ValueError as error:
-        raise InputError("a number has too many digits. Put it in quotes.") from error
-    check_json(value, text[start:end])
-    return value, end
-
-
-class _Cursor:
-    def __init__(self, source: Source) -> None:
-        self.line = 1
-        self._source = source
-        self._pieces = source.pieces(_PIECE)
-        self._text, self._at = "", 0
-
-    def peek(self) -> str:
-        """The next character that is not a space, or nothing at the end of the file."""
-        while True:
-            space = _SPACE.match(self._text, self._at)
-            self._advance(space.end() if space else self._at)
-            if self._at < len(self._text) or not self._fill():
-                return self._text[self._at : self._at + 1]
-
-    def skip(self, character: str) -> bool:
-        found = self.peek() == character
-        self._at += found
-        return found
-
-    def value(self) -> tuple[int, Any]:
-        self.peek()
-        line = self.line
-        while True:
-            try:
-                value, end = _decode(self._text, self._at)
-            except json.JSONDecodeError as error:
-                fault = line + self._text.count("\n", self._at, error.pos)
-                # The parser cites the start of an unfinished string, escape or constant.
-                unfinished = "Unterminated" in error.msg or error.pos > len(self._text) - 16
-                if unfinished and len(self._text) - self._at > MAX_LINE_CHARACTERS:
-                    raise self._source.error(
-                        line,
+    def chunks() -> Iterator[str]:
+        nonlocal line, size
+        try:
+            for number, piece in source.pieces(_PIECE):
+                if size > MAX_LINE_CHARACTERS:
+                    raise source.error(
+                        first or line,
                         f"the record is longer than {MAX_LINE_CHARACTERS:,} characters. "
                         "Make the file an array of smaller records.",
-                    ) from error
-                if not (unfinished and self._fill()):
-                    raise self.invalid(fault, error.msg) from error
-            except InputError as error:
-                raise self._source.error(line, str(error)) from error
-            else:
-                self._advance(end)
-                return line, value
+                    )
+                # Files that were concatenated may each start with a byte order mark.
+                piece = piece.removeprefix("\ufeff") if number > line else piece
+                line, size = number, size + len(piece)
+                yield piece or " "
+        except InputError as error:
+            read_errors.append(error)
+            raise
 
-    def invalid(self, line: int, cause: str) -> InputError:
-        return self._source.error(
-            line,
-            f"this is not valid JSON ({cause}). Mend it, and check that the file was not cut "
-            "short.",
-        )
+    try:
+        for top in json_stream.load_many(chunks(), tokenizer=_checked_tokens):
+            for item in top if _is_array(top) else [top]:
+                first, size = line, 0
+                yield first, _built(item)
+                first = size = 0
+    except InputError as error:
+        raise source.error(first, str(error)) from error
+    except (ValueError, OSError) as error:
+        cause = re.sub(r" at index \d+", "", str(error))
+        advice = "Mend it, and check that the file was not cut short."
+        invalid = source.error(line, f"this is not valid JSON ({cause}). {advice}")
+        raise (read_errors or [invalid])[0] from error
 
-    def _advance(self, to: int) -> None:
-        self.line += self._text.count("\n", self._at, to)
-        self._at = to
 
-    def _fill(self) -> bool:
-        """Double what is held, so that the retries on a long record take linear time in all."""
-        held = self._text[self._at :]
-        more, size = [], 0
-        for _, piece in self._pieces:
-            more.append(piece)
-            size += len(piece)
-            if size >= max(_PIECE, min(len(held), MAX_LINE_CHARACTERS - len(held))):
-                break
-        self._text, self._at = held + "".join(more), 0
-        return bool(more)
+def _checked_tokens(file: Any) -> Iterator[tuple[int, Any]]:
+    """json-stream's tokens. Its parser alone would accept a missing or a leading comma."""
+    from json_stream.select_tokenizer import default_tokenizer
+    from json_stream.tokenizer import TokenType
+
+    depth, after_value = 0, False
+    for kind, token in default_tokenizer(file, buffering=_PIECE):
+        mark = token if kind == TokenType.OPERATOR else None
+        closes = mark in ("]", "}")
+        if depth and not closes and after_value != (mark in (",", ":")):
+            raise ValueError("Expecting ',' delimiter" if after_value else "Expecting value")
+        depth, after_value = depth + (mark in ("[", "{")) - closes, closes or mark is None
+        yield kind, token
+
+
+def _is_array(value: Any) -> bool:
+    return isinstance(value, Sequence) and not isinstance(value, str)
+
+
+def _built(value: Any, depth: int = 1) -> Any:
+    """Read one of json-stream's lazy values into plain lists and dicts."""
+    if isinstance(value, int) and abs(value) > _MAX_INTEGER:
+        raise InputError(_TOO_LONG)
+    if isinstance(value, str | int | float | None):
+        return value
+    if depth > MAX_JSON_DEPTH:
+        raise InputError(_TOO_DEEP)
+    if _is_array(value):
+        return [_built(item, depth + 1) for item in value]
+    return _without_repeats([(key, _built(item, depth + 1)) for key, item in value.items()])

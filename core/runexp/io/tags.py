@@ -30,19 +30,6 @@ def scheme_named(name: str) -> str:
     return scheme
 
 
-def scheme_of(sequences: Iterable[Sequence[str]]) -> str:
-    """The scheme that these tags follow. It is only for reports: reading needs no scheme."""
-    prefixes: set[str] = set()
-    astray = 0
-    for tags in sequences:
-        prefixes.update(tag[0] for tag in tags)
-        astray += sum(1 if has_invalid_start(span, tags) else -1 for span in tags_to_spans(tags))
-    for scheme, marks in (("bilou", "LU"), ("bmes", "M"), ("bioes", "ES")):
-        if prefixes.intersection(marks):
-            return scheme
-    return "iob1" if astray > 0 else "iob2"
-
-
 def tags_to_spans(tags: Sequence[str]) -> list[Span]:
     """Read tags of any scheme as conlleval does: one that continues nothing opens a span."""
     spans = []
@@ -70,16 +57,6 @@ def _meaning(tag: str) -> tuple[str | None, bool, bool]:
     if not is_tag(tag):
         raise ValueError(f'"{tag}" is not a tag')
     return None if tag == "O" else tag[2:] or BARE_LABEL, tag[0] in "BSU", tag[0] in "ELSU"
-
-
-def has_invalid_start(span: Span, tags: Sequence[str]) -> bool:
-    """Whether a span from `tags_to_spans` starts with a tag that should continue one."""
-    return tags[span.start][0] in "IMEL"
-
-
-def is_closed(span: Span, tags: Sequence[str]) -> bool:
-    """Whether a span from `tags_to_spans` ends with a tag that marks an end."""
-    return tags[span.end - 1][0] in "ELSU"
 
 
 def spans_to_tags(spans: Iterable[Span], length: int, scheme: str = "iob2") -> list[str]:

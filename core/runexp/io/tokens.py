@@ -39,17 +39,12 @@ def tokens_of(example: Example) -> Offsets:
     return default_tokens(example.text) if example.tokens is None else example.tokens
 
 
-def join_tokens(tokens: Iterable[str], joiner: str) -> tuple[str, Offsets]:
+def _join(tokens: Iterable[str], joiner: str) -> tuple[str, Offsets]:
     """The text that the tokens make, and where each stands in it."""
     words = list(tokens)
     sizes = list(map(len, words))
     starts = list(accumulate((size + len(joiner) for size in sizes), initial=0))
     return joiner.join(words), tuple(zip(starts, map(add, starts, sizes), strict=False))
-
-
-def choose_joiner(sentences: Iterable[Iterable[str]], named: str | None = None) -> str:
-    """Unless `named`, nothing for the tokens of an unspaced script, and a space for others."""
-    return "" if Spacing(sentences, named).unspaced else " "
 
 
 class Spacing:
@@ -85,19 +80,17 @@ class Spacing:
     def join(self, tokens: Sequence[str]) -> tuple[str, Offsets]:
         """The text that the tokens make, and where each stands in it."""
         if self._joiner is not None:
-            return join_tokens(tokens, self._joiner)
+            return _join(tokens, self._joiner)
         if self._is_thai:
             tokens = [" " if token in _THAI_SPACES else token for token in tokens]
         glued = "".join(tokens)
         if self.unspaced and len(glued) == len(tokens):
             return glued, split_text(glued, unspaced=True)
         if self.unspaced and not self._two_letters.search(glued):
-            return join_tokens(tokens, "")
+            return _join(tokens, "")
         if self._is_spaced(tokens, glued):
             plain = glued.isascii() or not self._unspaced_letter.search(glued)
-            return (
-                join_tokens(tokens, " ") if plain else _joined(tokens, self._gaps_in_spaced(tokens))
-            )
+            return _join(tokens, " ") if plain else _joined(tokens, self._gaps_in_spaced(tokens))
         return _joined(tokens, self._gaps_in_unspaced(tokens))
 
     def _is_spaced(self, tokens: Sequence[str], glued: str) -> bool:

@@ -18,11 +18,6 @@ def claim(source: Source) -> Claim | None:
     return Claim.GRAMMAR if 2 * marked >= len(lines) else Claim.SHAPE if marked else None
 
 
-def detect(source: Source) -> float:
-    """Only for weighing against a plugin that has no `claim`."""
-    return 0.95 if claim(source) is Claim.GRAMMAR else 0.0
-
-
 def read(source: Source) -> Iterator[Example]:
     tagger = TagReader(source)
     # The first line with tags, and the first without.

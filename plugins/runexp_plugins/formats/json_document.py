@@ -29,10 +29,5 @@ def claim(source: Source) -> Claim | None:
     return Claim.GRAMMAR
 
 
-def detect(source: Source) -> float:
-    """Only for weighing against a plugin that has no `claim`."""
-    return 0.7 if claim(source) else 0.0
-
-
 def read(source: Source) -> Iterator[Example]:
     return read_records(source, json_values)

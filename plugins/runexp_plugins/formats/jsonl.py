@@ -31,11 +31,6 @@ def claim(source: Source) -> Claim | None:
     return Claim.DAMAGED if sound and 2 * sound >= len(rest) and not is_array else None
 
 
-def detect(source: Source) -> float:
-    """Only for weighing against a plugin that has no `claim`."""
-    return 0.9 if claim(source) is Claim.GRAMMAR else 0.0
-
-
 def read(source: Source) -> Iterator[Example]:
     return read_records(source, _values)
 

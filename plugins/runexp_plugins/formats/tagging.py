@@ -8,17 +8,7 @@ from itertools import chain, count
 from typing import Any
 
 from runexp.api import InputError, Span
-from runexp.api.formats import (
-    BARE_LABEL,
-    Source,
-    has_invalid_start,
-    is_closed,
-    is_tag,
-    scheme_of,
-    setting,
-    show,
-    tags_to_spans,
-)
+from runexp.api.formats import BARE_LABEL, Source, is_tag, setting, show, tags_to_spans
 
 # The scheme is named from this many records.
 SURVEY_RECORDS = 1000
@@ -134,9 +124,9 @@ def spans_of(
     if not kinds.isdisjoint("IMEL"):
         tags = list(_with_labels(tags))
     for span in tags_to_spans(tags):
-        if spelling is not BARE and has_invalid_start(span, tags):
+        if spelling is not BARE and tags[span.start][0] in "IMEL":
             note("spans opened by a tag other than B-, as in IOB1", span.start)
-        if closes and not is_closed(span, tags):
+        if closes and tags[span.end - 1][0] not in "ELSU":
             note("spans closed without an end tag", span.end - 1)
         if span.label == BARE_LABEL and len(tags[span.start]) == 1:
             note(f'spans whose tags have no label, given the label "{BARE_LABEL}"', span.start)
@@ -193,9 +183,19 @@ class TagReader:
 
 
 def report_scheme(source: Source, sequences: Sequence[Sequence[str]], spelling: Spelling) -> None:
-    source.findings["scheme"] = "io" if spelling is BARE else scheme_of(sequences)
+    source.findings["scheme"] = "io" if spelling is BARE else _scheme_of(sequences)
     if spelling.note:
         source.note(spelling.note)
+
+
+def _scheme_of(sequences: Sequence[Sequence[str]]) -> str:
+    """The name of the tagging scheme, for reports. Reading does not depend on it."""
+    prefixes = {tag[0] for tags in sequences for tag in tags}
+    for scheme, marks in (("bilou", "LU"), ("bmes", "M"), ("bioes", "ES")):
+        if prefixes.intersection(marks):
+            return scheme
+    starts = Counter(tags[span.start][0] for tags in sequences for span in tags_to_spans(tags))
+    return "iob1" if starts["I"] > starts["B"] else "iob2"
 
 
 def looks_like_tag(value: str) -> bool:

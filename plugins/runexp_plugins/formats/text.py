@@ -36,11 +36,6 @@ def claim(source: Source) -> Claim:
     return Claim.REST
 
 
-def detect(source: Source) -> float:
-    """Only for weighing against a plugin that has no `claim`."""
-    return 0.0 if _doubt(source) else 0.1
-
-
 def read(source: Source) -> Iterator[Example]:
     """A blank line between texts is an empty text, so that each keeps its line in the output."""
     if source.options.markup:

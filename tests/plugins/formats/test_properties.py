@@ -13,9 +13,9 @@ import pytest
 from pyarrow import parquet
 
 from runexp.api import Example, InputError, Span
-from runexp.api.formats import Writer
 from runexp.api.registry import installed
 from runexp.io.files import read_examples, write_examples
+from runexp.io.formats import Writer
 from runexp.io.tags import SCHEMES
 
 FORMATS = installed().formats()

@@ -6,12 +6,11 @@ from dataclasses import replace
 import pytest
 
 from runexp.api import Example, InputError, Span
-from runexp.api.formats import Writer
 from runexp.api.registry import installed
 from runexp.data.corrections import correct
 from runexp.data.settings import DataSettings
 from runexp.io.files import read_examples, write_examples, write_table
-from runexp.io.formats import TableWriter
+from runexp.io.formats import TableWriter, Writer
 from runexp.io.options import ReadOptions
 from runexp.io.tables import table_of
 from runexp.labelling import tasks

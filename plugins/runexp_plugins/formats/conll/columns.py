@@ -283,14 +283,6 @@ def claim(source: Source) -> Claim | None:
     return None
 
 
-def detect(source: Source) -> float:
-    """Only for weighing against a plugin that has no `claim`: the plainest layout is surest."""
-    sample = sample_of(source.head, source.options)
-    plain = all(c and spelling is USUAL for c, spelling in sample.tags.items())
-    dashed = not any(tag[1:2] == "_" for c in sample.tags for tag in sample.tally(c))
-    return 0.8 if sample.tags and plain and dashed and not sample.separator else 0.0
-
-
 def is_conllu(sample: Sample) -> bool:
     return sample.width == conllu.WIDTH and not sample.tags and conllu.fits(sample.rows)
 

@@ -6,7 +6,7 @@ import re
 from typing import Any
 
 from runexp.api import InputError
-from runexp.api.formats import check_json, parse_json, show
+from runexp.api.formats import parse_json, show
 
 _ITEM = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|-?\d+""")
 # NumPy prints no commas, and Python would run such strings together into one.
@@ -28,11 +28,10 @@ def unpack(value: Any) -> Any:
         source = f"[{', '.join(_ITEM.findall(text))}]" if _NUMPY.fullmatch(text) else text
     try:
         # The trip through JSON turns tuples into lists, and refuses sets and bytes.
-        parsed = json.loads(json.dumps(ast.literal_eval(source)))
+        as_json = json.dumps(ast.literal_eval(source))
     except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError) as error:
         raise InputError(
             f"{show(text)} is not a whole list in JSON or Python. Check its brackets and quotes, "
             "and that it was not cut short."
         ) from error
-    check_json(parsed, text)
-    return parsed
+    return parse_json(as_json)

@@ -3,14 +3,12 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 from itertools import islice, product
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from runexp.api import InputError
 from runexp.api.formats import Source, cuts_word, setting, show
 from runexp_plugins.formats.records.dialects import DOCCANO, EXACT, NATIVE, Dialect, RawSpan
-
-if TYPE_CHECKING:
-    from runexp_plugins.formats.records.raw import RawRecord
+from runexp_plugins.formats.records.raw import RawRecord
 
 # A question is settled on this many of the spans that bear on it.
 SURVEY_SPANS = 2000
@@ -42,11 +40,11 @@ class Reading(NamedTuple):
 class OffsetResolver:
     """Each question is settled once for the file, when a span's place first depends on it."""
 
-    def __init__(self, source: Source, look_ahead: Callable[[], Iterator["RawRecord"]]) -> None:
+    def __init__(self, source: Source, look_ahead: Callable[[], Iterator[RawRecord]]) -> None:
         self._source, self._look_ahead = source, look_ahead
         self._answers: dict[tuple[Dialect, Choices], str] = {}
 
-    def place(self, record: "RawRecord", span: RawSpan) -> Place:
+    def place(self, record: RawRecord, span: RawSpan) -> Place:
         """The span's start and exclusive end, in characters."""
         if span.dialect is EXACT:
             return span.start, span.end
@@ -61,7 +59,7 @@ class OffsetResolver:
             raise self._misfit(record, span, reading)
         return place
 
-    def _choices(self, record: "RawRecord", span: RawSpan) -> tuple[Choices, Choices, Choices]:
+    def _choices(self, record: RawRecord, span: RawSpan) -> tuple[Choices, Choices, Choices]:
         """For each question, the answers that would place the span differently."""
         options = self._source.options
         if record.is_own:
@@ -83,10 +81,10 @@ class OffsetResolver:
         ends = (options.ends,) if options.ends else ("exclusive", "inclusive")
         return units, (options.crlf,) if options.crlf else crlf, ends
 
-    def _readings(self, record: "RawRecord", span: RawSpan) -> Iterator[Reading]:
+    def _readings(self, record: RawRecord, span: RawSpan) -> Iterator[Reading]:
         return map(Reading._make, product(*self._choices(record, span)))
 
-    def _answer(self, question: str, choices: Choices, record: "RawRecord", span: RawSpan) -> str:
+    def _answer(self, question: str, choices: Choices, record: RawRecord, span: RawSpan) -> str:
         if len(choices) == 1:
             return choices[0]
         key = span.dialect, choices
@@ -94,7 +92,7 @@ class OffsetResolver:
             self._answers[key] = self._settle(question, choices, record, span)
         return self._answers[key]
 
-    def _settle(self, question: str, choices: Choices, record: "RawRecord", span: RawSpan) -> str:
+    def _settle(self, question: str, choices: Choices, record: RawRecord, span: RawSpan) -> str:
         note = self._source.note
         mentions, hints = self._votes(question, choices, span.dialect)
         if mentions:
@@ -167,7 +165,7 @@ class OffsetResolver:
                 hints.update(neat)
         return mentions, hints
 
-    def _misfit(self, record: "RawRecord", span: RawSpan, reading: Reading) -> InputError:
+    def _misfit(self, record: RawRecord, span: RawSpan, reading: Reading) -> InputError:
         if place := _place(record, span, reading):
             found = record.text[slice(*place)]
             cause = f"says {show(span.mention)}, but the text there is {show(found)}"
@@ -192,7 +190,7 @@ class OffsetResolver:
         )
 
 
-def _place(record: "RawRecord", span: RawSpan, reading: Reading) -> Place | None:
+def _place(record: RawRecord, span: RawSpan, reading: Reading) -> Place | None:
     start, end = span.start, span.end + (reading.ends == "inclusive")
     if not 0 <= start < end:
         return None
@@ -205,24 +203,24 @@ def _place(record: "RawRecord", span: RawSpan, reading: Reading) -> Place | None
     return (start, end) if end <= len(record.text) else None
 
 
-def _fitting(record: "RawRecord", span: RawSpan, readings: list[Reading]) -> dict[Reading, Place]:
+def _fitting(record: RawRecord, span: RawSpan, readings: list[Reading]) -> dict[Reading, Place]:
     """The readings that find the span's mention, to the letter if any does."""
     places = {reading: place for reading in readings if (place := _place(record, span, reading))}
     exact = {r: place for r, place in places.items() if _is_exact(record, span, place)}
     return exact or {r: place for r, place in places.items() if _is_close(record, span, place)}
 
 
-def _is_exact(record: "RawRecord", span: RawSpan, place: Place) -> bool:
+def _is_exact(record: RawRecord, span: RawSpan, place: Place) -> bool:
     return span.mention is None or span.mention == record.text[place[0] : place[1]]
 
 
-def _is_close(record: "RawRecord", span: RawSpan, place: Place) -> bool:
+def _is_close(record: RawRecord, span: RawSpan, place: Place) -> bool:
     """Browsers fold a mention's whitespace, and Label Studio spells out its line ends."""
     found, mention = "".join(record.text[place[0] : place[1]].split()), span.mention or ""
     return found in ("".join(mention.split()), "".join(mention.replace("\\n", "").split()))
 
 
-def _is_neat(record: "RawRecord", place: Place) -> bool:
+def _is_neat(record: RawRecord, place: Place) -> bool:
     """Whether the place cuts no token or word, and has no space at either end."""
     text, (start, end) = record.text, place
     if record.countable:

@@ -11,7 +11,7 @@ from itertools import islice
 from typing import Any
 
 from runexp.api import InputError
-from runexp.api.formats import Offsets, Source, Spacing, setting, show, split_text
+from runexp.api.formats import Source, Spacing, setting, show, split_text
 from runexp_plugins.formats.markup import STYLES
 from runexp_plugins.formats.records.cells import is_packed, unpack
 from runexp_plugins.formats.records.classes import ClassReader, class_field
@@ -41,6 +41,7 @@ from runexp_plugins.formats.records.relations import (
 from runexp_plugins.formats.records.tools import LAYOUTS
 from runexp_plugins.formats.tagging import BARE, USUAL, Spelling, spelling_of
 
+Offsets = tuple[tuple[int, int], ...]
 # The line and the value of each record of a file. Every call starts over.
 Values = Callable[[Source], Iterator[tuple[int, Any]]]
 

@@ -52,12 +52,6 @@ def claim(source: Source) -> Claim | None:
     return table.header.claim
 
 
-def detect(source: Source) -> float:
-    """Only for weighing against a plugin that has no `claim`."""
-    table = _find_table(source)
-    return (0.15, 0.25, 0.85)[table.header.known] if table else 0.0
-
-
 def read(source: Source) -> Iterator[Example]:
     table, rows = _open(source)
     if guarded := _guarded_columns(source, table.header.names or []):
