@@ -8,7 +8,7 @@ from typing import Protocol
 import typer
 
 from runexp.api.registry import installed
-from runexp.cli import app
+from runexp.cli import build_app
 from runexp.data.settings import DataSettings
 from runexp.steps import kinds
 
@@ -62,7 +62,7 @@ def lines():
             value = getattr(import_module(module), name)
             yield from [f"{module}.{name}"] if name in seen else describe(f"{module}.{name}", value)
             seen.add(name)
-    for name, command in typer.main.get_command(app).commands.items():
+    for name, command in typer.main.get_command(build_app()).commands.items():
         flags = (flag for own in command.params for flag in (*own.opts, *own.secondary_opts))
         yield f"$ runexp {name} {' '.join(flags)}".strip()
     for section, model in {

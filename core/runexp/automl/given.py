@@ -8,8 +8,8 @@ from typing import Any
 from runexp.automl.state import Entry
 from runexp.errors import InputError
 from runexp.manifest.layers import Table, read_manifest
-from runexp.models.predictor import Model
 from runexp.prediction.arguments import model_path
+from runexp.prediction.model import Model
 from runexp.steps import load_manifest
 
 Given = Iterable[str | Path | Model] | Mapping[str, Mapping[str, Any]]

@@ -40,7 +40,7 @@ from runexp.store.views import mark_dropped
 if TYPE_CHECKING:
     import pandas as pd
 
-    from runexp.models.predictor import Model
+    from runexp.prediction.model import Model
 
 log = logging.getLogger("runexp")
 
@@ -65,7 +65,7 @@ class AutoResult:
 
     @cached_property
     def model(self) -> "Model":
-        from runexp.models.loading import load
+        from runexp.prediction.model import load
 
         return load(self.path)
 

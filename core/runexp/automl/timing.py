@@ -12,7 +12,7 @@ from runexp.automl.portfolio import Option
 from runexp.automl.profile import DatasetProfile
 from runexp.data.holdout import sample
 from runexp.execution.job import Worker
-from runexp.models.predictor import BATCH_POSITIONS
+from runexp.models.neural import BATCH_POSITIONS
 from runexp.records import Example
 from runexp.steps.run import RunSettings
 from runexp.text.targets import answer_queries

@@ -181,9 +181,7 @@ class _Checker(Generic[S]):
             if isinstance(raw.get(section), dict):
                 raw[section] = {name: step for name, step in raw[section].items() if step != ""}
         section_keys: dict[str, Any] = dict.fromkeys(self._sections, (dict[str, Table], {}))
-        # This class has no source, and pydantic's search for its docstrings is slow.
-        config = {"use_attribute_docstrings": False}
-        model = create_model("Outline", __base__=Outline, __cls_kwargs__=config, **section_keys)
+        model = create_model("Outline", __base__=Outline, **section_keys)
         self._validate(model, raw, [Layer((), raw)])
         sound = {}
         for key, value in raw.items():

@@ -17,14 +17,12 @@ from pathlib import Path
 from time import monotonic
 from typing import Any, Self
 
-from filelock import FileLock, Timeout
-
 from runexp.atomic import write_json
 from runexp.digests import digest
 from runexp.errors import InputError, RunError
 from runexp.execution.failures import report_exception
 from runexp.execution.job import Placement
-from runexp.store.entries import Store
+from runexp.store.entries import Store, try_lock
 
 log = logging.getLogger("runexp")
 
@@ -61,18 +59,17 @@ class Leader:
     def __enter__(self) -> Self:
         store, placement = self._store, self._placement
         with ExitStack() as locks:
-            try:
-                locks.enter_context(FileLock(_file(store, placement, "0.lock"), timeout=0))
-            except Timeout:
+            if not (lock := try_lock(_file(store, placement, "0.lock"))):
                 raise InputError(
                     f"another machine 0 is running with --rdzv-endpoint {placement.rdzv_endpoint}. "
                     "Give each machine its own --node-rank, and each run its own port."
-                ) from None
+                )
+            locks.callback(lock.release)
             # Before the locks, so that an earlier run's status is never taken for this one's.
             self._publish()
             for rank in self._others:
                 _file(store, placement, f"{rank}.unread").touch()
-                locks.enter_context(FileLock(_file(store, placement, f"{rank}.lock")))
+                locks.enter_context(store.lock(_file(store, placement, f"{rank}.lock").name))
             self._locks = locks.pop_all()
         return self
 
@@ -181,11 +178,9 @@ class Follower:
             raise
 
     def _leader_is_running(self) -> bool:
-        try:
-            with FileLock(self._lock, timeout=0):
-                return False
-        except Timeout:
-            return True
+        if lock := try_lock(self._lock):
+            lock.release()
+        return lock is None
 
     def _read_status(self) -> dict[str, Any]:
         try:

@@ -20,7 +20,9 @@ from runexp.evaluation.alignment import align
 from runexp.evaluation.results import Result
 from runexp.manifest.layers import Table
 from runexp.manifest.steps import Product, StepSettings
-from runexp.models.folder import VotedModel, member_folder, read_description, write_description
+from runexp.models.description import write_description
+from runexp.models.folder import read_description
+from runexp.models.vote import VotedModel, member_folder
 from runexp.records import Splits
 from runexp.steps.base import Step, leaf_steps, without_model
 from runexp.steps.context import Report, StepContext, Stored

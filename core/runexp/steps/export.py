@@ -9,12 +9,10 @@ from pydantic import StrictBool
 from runexp.api.components import StepName
 from runexp.api.registry import Registry
 from runexp.execution.job import Worker, Workspace
-from runexp.exporting.card import write_card
-from runexp.exporting.export import export_model
-from runexp.exporting.shipping import MAX_F1_LOSS
+from runexp.exporting import MAX_F1_LOSS
 from runexp.manifest.steps import Product, StepSettings
-from runexp.models.folder import RuleModel, leaves
-from runexp.models.loading import open_model
+from runexp.models.folder import leaves
+from runexp.models.rules import RuleModel
 from runexp.records import Splits
 from runexp.steps.base import Step
 from runexp.steps.context import Report, StepContext
@@ -39,6 +37,9 @@ class ExportSettings(StepSettings):
 def _export(
     settings: ExportSettings, source: Path, splits: Splits, workspace: Workspace, registry: Registry
 ) -> Report:
+    from runexp.exporting.converting import export_model
+    from runexp.models.loading import open_model
+
     split, target = next(name for name in splits if name != "test"), workspace.output / "model"
     predicted, comparison = export_model(
         *(source, target, registry, split, splits[split]),
@@ -99,5 +100,7 @@ class Export(Step):
         return report | {key: source.record.get(key) for key in (*keys, "fitted_on")}
 
     def annotate(self, folder: Path, datasets: Datasets, record: Report, scores: Report) -> None:
+        from runexp.exporting.card import write_card
+
         registry = datasets.manifest.registry
         write_card(folder / "model", registry, scores, record["export"], record["corpus"])

@@ -74,8 +74,6 @@ else:
     ModelSettings = create_model(
         "ModelSettings",
         __base__=_Keys,
-        # It has no source, so pydantic's slow search for docstrings would find nothing.
-        __cls_kwargs__={"use_attribute_docstrings": False},
         **{"from": (NameOrPath | None, _from)},
     )
 

@@ -4,14 +4,11 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from runexp.ensemble.files import read_member
 from runexp.ensemble.members import Member, check_members
 from runexp.errors import InputError
 from runexp.evaluation.alignment import align
-from runexp.models.folder import (
-    NoModel,
-    write_description,
-)
+from runexp.models.description import write_description
+from runexp.models.folder import NoModel
 from runexp.records import Example, Splits
 from runexp.steps.context import Report, StepContext
 from runexp.steps.model import GivenModel
@@ -37,6 +34,7 @@ class PredictionFiles(GivenModel):
 
     def _members(self, datasets: Datasets) -> dict[str, Member]:
         """The records of each file, given the ids and texts of the whole split."""
+        from runexp.ensemble.files import read_member
 
         def read() -> dict[str, Member]:
             members: dict[str, Member] = {}

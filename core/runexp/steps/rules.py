@@ -7,12 +7,8 @@ from typing import Any
 
 from runexp.errors import InputError, count
 from runexp.io.lexicons import read_lexicon
-from runexp.models.folder import (
-    RuleModel,
-    traits,
-)
-from runexp.models.loading import open_model
-from runexp.models.rules import save_rules
+from runexp.models.folder import metadata
+from runexp.models.rules import RuleModel, save_rules
 from runexp.records import Splits
 from runexp.steps.context import Report, StepContext
 from runexp.steps.model import GivenModel
@@ -81,8 +77,10 @@ class RulesStep(GivenModel):
         )
         save_rules(model, rules, lexicon)
         self.predict(context, model, datasets.of(self).splits)
-        return traits(model, registry)
+        return metadata(model, registry)
 
     def predict(self, context: StepContext, model: Path, splits: Splits) -> None:
+        from runexp.models.loading import open_model
+
         rules = open_model(model, context.datasets.manifest.registry, None)
         context.workspace.write_predictions({n: list(rules.stream(s)) for n, s in splits.items()})

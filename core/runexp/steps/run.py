@@ -17,7 +17,8 @@ from runexp.execution.job import Worker
 from runexp.manifest.expansion import Draft, Fold, expand
 from runexp.manifest.layers import Table
 from runexp.manifest.steps import Product
-from runexp.models.folder import SingleModel, read_description
+from runexp.models.folder import read_description
+from runexp.models.neural import SingleModel
 from runexp.records import Example, Splits, labels_of
 from runexp.steps.choice import BestOf
 from runexp.steps.context import Report, StepContext, Stored

@@ -12,17 +12,12 @@ from runexp.execution.job import Worker
 from runexp.manifest.inheritance import Layer, Problem, flatten
 from runexp.manifest.layers import Table
 from runexp.manifest.steps import Kinds
+from runexp.models.description import write_description
 from runexp.models.finding import find_model
-from runexp.models.folder import (
-    SingleModel,
-    VotedModel,
-    copy_model,
-    member_folder,
-    read_description,
-    traits,
-    write_description,
-)
+from runexp.models.folder import copy_model, metadata, read_description
 from runexp.models.integrity import DESCRIPTION, read_verified
+from runexp.models.neural import SingleModel
+from runexp.models.vote import VotedModel, member_folder
 from runexp.paths import locate_or_name
 from runexp.steps.base import predict_splits
 from runexp.steps.context import Report, StepContext
@@ -70,7 +65,7 @@ class SavedModel(GivenModel):
     def source_labels(self, datasets: Datasets) -> Collection[str]:
         registry = datasets.manifest.registry
         return datasets.shared(
-            (self, "labels"), lambda: traits(self._folder(registry, False), registry)["labels"]
+            (self, "labels"), lambda: metadata(self._folder(registry, False), registry)["labels"]
         )
 
     def describe(self, datasets: Datasets) -> Iterator[str]:
@@ -83,7 +78,7 @@ class SavedModel(GivenModel):
     def compute(self, context: StepContext) -> Report:
         registry, splits = context.datasets.manifest.registry, context.datasets.of(self).splits
         context.launch(copy_and_predict, splits, {"from": self._folder(registry)})
-        return traits(context.workspace.output / "model", registry)
+        return metadata(context.workspace.output / "model", registry)
 
 
 def copy_and_predict(worker: Worker) -> Report:

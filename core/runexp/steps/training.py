@@ -10,7 +10,6 @@ from runexp.api.components import Component, validate
 from runexp.api.registry import Registry
 from runexp.errors import count
 from runexp.execution.job import Worker
-from runexp.execution.tracking import final_scores, tracking
 from runexp.manifest.inheritance import Layer, Problem, flatten, lineage
 from runexp.manifest.layers import UNSET, Table
 from runexp.manifest.steps import Kinds, Product, StepSettings, top_layers
@@ -102,6 +101,7 @@ class TrainingStep(Step):
 
 def train(worker: Worker, kind: type[TrainingSettings]) -> Report:
     """One rank's part of training: build the model, run the loop, then predict and save."""
+    from runexp.execution.tracking import final_scores, tracking
     from runexp.training.assembly import assemble
     from runexp.training.checkpoints import Checkpoints
     from runexp.training.devices import unusable_gpu

@@ -15,9 +15,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from typing import Any
-
-from filelock import BaseFileLock, FileLock, Timeout
+from typing import TYPE_CHECKING, Any
 
 from runexp.atomic import sibling, write_json
 from runexp.digests import changed_files, digest, digest_files
@@ -28,6 +26,9 @@ from runexp.execution.job import Workspace
 from runexp.steps.context import Stored
 from runexp.store.fingerprint import PlannedStep, differences
 from runexp.store.migration import OldFingerprints, upgrade
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
 
 log = logging.getLogger("runexp")
 
@@ -160,8 +161,8 @@ class Store:
     @contextmanager
     def lock(self, key: str, step: str = "", stop: Interruption | None = None) -> Iterator[None]:
         """The system frees a lock when its holder dies, so none is ever stale."""
-        lock, waited = FileLock(self.locks / key), False
-        while not _acquire(lock, 0.5 if waited else 0):
+        waited = False
+        while not (lock := try_lock(self.locks / key, 0.5 if waited else 0)):
             if step and not waited:
                 log.info("%s: waiting for another run that is computing the same step", step)
             waited = True
@@ -186,7 +187,7 @@ class Store:
     def exclusively(self) -> Iterator[None]:
         with self.lock("entrance"):
             for file in self.locks.glob("in-use-*"):
-                if not _acquire(lock := FileLock(file), 0):
+                if not (lock := try_lock(file)):
                     raise RunError(f"another runexp is using {self.root}. Try again after it ends.")
                 lock.release()
                 file.unlink(missing_ok=True)
@@ -198,9 +199,13 @@ def remove(folder: Path) -> None:
     shutil.rmtree(folder.rename(sibling(folder)))
 
 
-def _acquire(lock: BaseFileLock, seconds: float) -> bool:
+def try_lock(file: Path, seconds: float = 0) -> "BaseFileLock | None":
+    """The lock, now held, or None if another process holds it for longer than that."""
+    # Imported here, so that a wrong manifest is refused quickly.
+    from filelock import FileLock, Timeout
+
     try:
-        lock.acquire(timeout=seconds)
+        (lock := FileLock(file)).acquire(timeout=seconds)
     except Timeout:
-        return False
-    return True
+        return None
+    return lock

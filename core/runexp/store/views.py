@@ -15,7 +15,7 @@ from runexp.digests import changed_files, digest, digest_files, list_files
 from runexp.errors import InputError
 from runexp.evaluation.results import RECORD
 from runexp.manifest.steps import Manifest
-from runexp.models.folder import DESCRIPTION
+from runexp.models.integrity import DESCRIPTION
 from runexp.steps.context import Stored
 from runexp.store.entries import DISPENSABLE, Store
 
