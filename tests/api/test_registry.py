@@ -1,7 +1,9 @@
 import pytest
+from pydantic import Field, create_model
 
 from runexp import InputError
 from runexp.api.registry import Registry
+from runexp.api.specs import Options, field_help
 from runexp.store.plugin_sources import source_files
 
 PLUGIN = """
@@ -41,18 +43,40 @@ def test_a_broken_package_is_named_and_stops_nothing_else(install):
         registry.get("loss", "theirs")
 
 
-def test_two_plugins_of_one_name_name_both_packages(install):
-    install("rival", PLUGIN.format(name="cross_entropy"))
-    with pytest.raises(InputError, match="both rival and runexp"):
-        Registry().get("loss", "cross_entropy")
+@pytest.mark.parametrize("name", ["mine", "cross_entropy"])
+def test_two_outside_plugins_of_one_name_name_both_packages(install, name):
+    install("one", PLUGIN.format(name=name))
+    install("other", PLUGIN.format(name=name))
+    with pytest.raises(InputError, match=r"both one and other\."):
+        Registry().get("loss", name)
 
 
-@pytest.mark.parametrize("name", ["brat", "parquet", "pubtator", "xlsx", "xml"])
-def test_a_format_that_release_1_lacked_gives_way_to_a_packages_own(install, name):
-    source = PLUGIN.replace("LossSpec", "FormatSpec").replace(', accepts=("tags",)', "")
-    install("earlier", source.format(name=name))
-    registry = Registry()
-    assert registry.get("format", name).package == "earlier" and not registry.faults()
+@pytest.mark.parametrize("is_local", [False, True])
+def test_an_outside_plugin_overrides_a_built_in_one_with_one_note(
+    install, tmp_path, caplog, is_local
+):
+    source, file = PLUGIN.format(name="cross_entropy"), tmp_path / "mine.py"
+    file.write_text(source) if is_local else install("theirs", source)
+    package = str(file) if is_local else "theirs"
+    caplog.set_level("INFO", "runexp")
+    registry = Registry([file] if is_local else [])
+    assert registry.get("format", "conll").is_built_in and not caplog.messages
+    assert registry.get("loss", "cross_entropy").package == package and not registry.faults()
+    [note] = caplog.messages
+    assert f'"cross_entropy" from {package}' in note
+
+
+def test_help_comes_from_docstrings_in_any_base_class_or_from_the_field():
+    class Base(Options):
+        size: int = 1
+        """The size."""
+
+    class Mine(Base):
+        bare: int = 2
+        rate: float = Field(0.5, description="The rate.")
+
+    made = create_model("Made", __base__=Mine, more=(int, 3))
+    assert field_help(made) == {"size": "The size.", "bare": "", "rate": "The rate.", "more": ""}
 
 
 @pytest.mark.parametrize("source", ["", PLUGIN.replace("runexp_plugins", "runexp_plugin")])

@@ -1,4 +1,4 @@
-"""Option types that mean more than their text: other plugins, files and other steps."""
+"""Option types that refer to plugins, files or other steps, and their validation."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from pydantic import (
 from pydantic_core import InitErrorDetails, PydanticCustomError
 
 from runexp.api.registry import Plugin, Registry
-from runexp.api.specs import Hints, resolve
+from runexp.api.specs import Hints, field_help, resolve
 from runexp.errors import suggest
 from runexp.paths import locate, locate_or_name
 from runexp.text.windows import Tokenizer
@@ -24,7 +24,7 @@ from runexp.text.windows import Tokenizer
 
 @dataclass(frozen=True)
 class Component:
-    """A plugin with its checked options."""
+    """A plugin with its validated options."""
 
     plugin: Plugin
     options: Any
@@ -43,7 +43,7 @@ class Component:
 
     @property
     def hints(self) -> Hints:
-        """How this encoder is best trained."""
+        """This encoder's default hyperparameters."""
         if self.spec.hints is None:
             return Hints(encoder=f'the encoder "{self.name}", which gives no hints')
         return resolve(self.spec.hints)(self.options)
@@ -53,7 +53,7 @@ class Component:
         return resolve(self.spec.tokenizer)(self.options, folder)
 
     def continued(self, folder: Path) -> "Component":
-        """This plugin, for a run that starts from the model that is saved in `folder`."""
+        """This plugin, with its options adapted for fine-tuning the model in `folder`."""
         change = self.spec.continued and resolve(self.spec.continued)
         return Component(self.plugin, change(self.options, folder)) if change else self
 
@@ -62,7 +62,7 @@ class Component:
 
 
 def validate(model: type[BaseModel], table: Any, registry: Registry) -> Any:
-    """`model.model_validate`, with plugins at hand and a suggestion for each unknown key."""
+    """`model.model_validate`, which also resolves plugins and rewords pydantic's errors."""
     try:
         return model.model_validate(table, context={"plugins": registry})
     except ValidationError as invalid:
@@ -75,7 +75,7 @@ def _explain(model: type[BaseModel], error: Any) -> InitErrorDetails:
     if kind == "extra_forbidden" and len(place) == 1:
         message = f"there is no such key. {suggest(place[0], model.model_fields)}"
     elif message == "Field required" and place[0] in model.model_fields:
-        message = f"this key is required. {model.model_fields[place[0]].description or ''}".strip()
+        message = f"this key is required. {field_help(model)[place[0]]}".strip()
     elif message.startswith("Input should"):
         expected = message.removeprefix("Input ").replace("tuple", "list")
         message = f"{expected.replace('dictionary', 'table')}, not {error['input']!r}."
@@ -130,7 +130,7 @@ ExecutorChoice = Annotated[Component, _choice("executor"), _AS_TABLE]
 TrackerChoice = Annotated[Component, _choice("tracker"), _AS_TABLE]
 # A file or folder, relative to the manifest. Its content goes into the step's fingerprint.
 InputPath = Annotated[Path, PlainValidator(_path), _AS_TEXT]
-# An `InputPath` where it looks like one or exists, and otherwise a name.
+# An `InputPath` if it looks like a path or exists, and otherwise a name, such as a hub model's.
 NameOrPath = Annotated[str | Path, PlainValidator(_name_or_path), _AS_TEXT]
 StepName = Annotated[str, AfterValidator(StepReference)]
 
@@ -138,7 +138,7 @@ KeyPath = tuple[str | int, ...]
 
 
 def walk(value: Any, path: KeyPath = ()) -> Iterator[tuple[KeyPath, Any]]:
-    """Every value inside some settings, with its key path, through nested components too."""
+    """Yield (key path, value) for `value` and everything nested in it, components included."""
     yield path, value
     inner = value.options if isinstance(value, Component) else value
     if isinstance(inner, BaseModel | dict):

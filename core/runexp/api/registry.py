@@ -1,7 +1,8 @@
-"""Finding plugins, and describing those that were found."""
+"""Plugin discovery and lookup, and the listing for `runexp plugins`."""
 
 import hashlib
 import importlib.util
+import logging
 import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -9,15 +10,19 @@ from functools import cache, partial
 from importlib.metadata import entry_points
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pluggy
 from pydantic_core import to_jsonable_python
 
 from runexp.api import specs as hooks
-from runexp.api.specs import KINDS, Spec, resolve
+from runexp.api.specs import KINDS, Spec, field_help, resolve
 from runexp.errors import InputError, suggest
-from runexp.io.formats import Format
+
+if TYPE_CHECKING:
+    from runexp.io.formats import Format
+
+log = logging.getLogger("runexp")
 
 
 @dataclass(frozen=True)
@@ -30,14 +35,18 @@ class Plugin:
     # The module whose hook returned it.
     module: str
 
+    @property
+    def is_built_in(self) -> bool:
+        return self.package == hooks.PROJECT
+
 
 class Registry:
-    """The installed plugins, and those of some local files."""
+    """The installed plugins, plus any that are defined in `files`."""
 
     def __init__(self, files: Iterable[Path] = ()) -> None:
         self.plugins: list[Plugin] = []
         self.files: list[PluginFile] = []
-        # Why each broken entry point, as "package:name", gave no plugins.
+        # The error of each entry point that failed to load, keyed by "package:name".
         self.failures: dict[str, str] = {}
         self._manager = pluggy.PluginManager(hooks.PROJECT)
         self._manager.add_hookspecs(hooks)
@@ -62,31 +71,34 @@ class Registry:
                 return
             self._manager.register(module, key)
             self._manager.check_pending()
-            answers = self._manager.subset_hook_caller("runexp_plugins", others)()
-            specs = [spec for answer in answers for spec in answer]
+            results = self._manager.subset_hook_caller("runexp_plugins", others)()
+            specs = [spec for result in results for spec in result]
             if not specs or not all(isinstance(spec, Spec) for spec in specs):
                 raise TypeError("it needs a @hookimpl function runexp_plugins that returns specs")
-        except Exception as error:  # Anyone's code runs here; `failures` is shown to the user.
+        except Exception as error:  # Plugin code can raise anything. Users see `failures`.
             self.failures[key] = f"{type(error).__name__}: {error}"
             if self._manager.has_plugin(key):
                 self._manager.unregister(name=key)
             return
-        home = getattr(module, "__name__", type(module).__module__)
-        self.plugins += [Plugin(spec, package, home) for spec in specs]
+        module_name = getattr(module, "__name__", type(module).__module__)
+        self.plugins += [Plugin(spec, package, module_name) for spec in specs]
 
     def names(self, kind: str) -> list[str]:
         return sorted({plugin.spec.name for plugin in self.plugins if plugin.spec.kind == kind})
 
     def get(self, kind: str, name: str) -> Plugin:
+        """An outside plugin overrides a built-in one, so adding a built-in breaks no plugin."""
         found = [p for p in self.plugins if (p.spec.kind, p.spec.name) == (kind, name)]
-        found = [plugin for plugin in found if not plugin.spec.gives_way] or found
-        if len(found) == 1:
-            return found[0]
-        if found:
-            packages = " and ".join(sorted(plugin.package for plugin in found))
+        outside = [plugin for plugin in found if not plugin.is_built_in]
+        if len(outside) > 1:
+            packages = " and ".join(sorted(plugin.package for plugin in outside))
             raise InputError(
                 f'the {kind} "{name}" is provided by both {packages}. Remove or rename one.'
             )
+        if outside and len(found) > 1:
+            _note_override(kind, name, outside[0].package)
+        if found:
+            return (outside or found)[0]
         message = f'there is no {kind} named "{name}". {suggest(name, self.names(kind))}'
         for other in KINDS:
             if name in self.names(other):
@@ -96,7 +108,7 @@ class Registry:
         raise InputError(message)
 
     def faults(self) -> list[str]:
-        """Each package that failed to load, and each name that two plugins claim."""
+        """A message for each package that failed to load, and for each name collision."""
         faults = [f"{key} failed to load ({cause})." for key, cause in self.failures.items()]
         for kind, name in sorted({(p.spec.kind, p.spec.name) for p in self.plugins}):
             try:
@@ -105,9 +117,14 @@ class Registry:
                 faults.append(str(clash))
         return faults
 
-    def formats(self) -> dict[str, Format]:
+    def formats(self) -> dict[str, "Format"]:
         names = self.names("format")
         return {name: resolve(self.get("format", name).spec.factory) for name in names}
+
+
+@cache  # Once in a process, though a command looks a plugin up many times.
+def _note_override(kind: str, name: str, package: str) -> None:
+    log.info('The %s "%s" from %s is used in place of the built-in one.', kind, name, package)
 
 
 @cache
@@ -117,7 +134,7 @@ def installed() -> Registry:
 
 @dataclass(frozen=True)
 class PluginFile:
-    """A local file of plugins, as it was when it was read."""
+    """A local plugin file, with a snapshot of its source."""
 
     path: Path
     source: bytes
@@ -138,34 +155,35 @@ class PluginFile:
         return sys.modules[name]
 
 
-def catalogue(registry: Registry, name: str | None = None) -> list[dict[str, Any]]:
-    """An entry for each plugin, or for each of that name."""
+def catalogue(registry: Registry, name: str | None = None) -> list[Plugin]:
+    """All plugins, or those with that name, sorted by kind and name."""
     plugins = sorted(registry.plugins, key=lambda p: (KINDS.index(p.spec.kind), p.spec.name))
     wanted = [plugin for plugin in plugins if name in (None, plugin.spec.name)]
     if name is not None and not wanted:
         advice = suggest(name, {plugin.spec.name for plugin in plugins})
         raise InputError(f'there is no plugin named "{name}". {advice}')
-    return list(map(_entry, wanted))
+    return wanted
 
 
-def _entry(plugin: Plugin) -> dict[str, Any]:
-    spec = plugin.spec
+def describe_plugin(plugin: Plugin) -> dict[str, Any]:
+    """Its entry in `runexp plugins --json`."""
+    spec, descriptions = plugin.spec, field_help(plugin.spec.options)
     options = {
         key: {
             "required": field.is_required(),
             "default": None
             if field.is_required()
             else to_jsonable_python(field.get_default(call_default_factory=True), fallback=str),
-            "description": field.description or "",
+            "description": descriptions[key],
         }
         for key, field in spec.options.model_fields.items()
     }
-    traits = ("scores", "default_loss", "accepts")
+    metadata = ("scores", "default_loss", "accepts")
     return {
         "kind": spec.kind,
         "name": spec.name,
         "package": plugin.package,
         "summary": spec.summary,
-        **{trait: getattr(spec, trait) for trait in traits if hasattr(spec, trait)},
+        **{key: getattr(spec, key) for key in metadata if hasattr(spec, key)},
         "options": options,
     }

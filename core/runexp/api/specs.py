@@ -1,7 +1,10 @@
-"""Specs, in which a plugin describes itself without importing torch, and the hook for them."""
+"""Plugin specs, which describe a plugin without importing torch, and the hook that lists them."""
 
+import ast
+import inspect
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pkgutil import resolve_name
 from typing import Any, ClassVar, Literal
 
@@ -19,13 +22,31 @@ ScoreKind = Literal["tags", "chain", "exclusive_spans", "multilabel_spans", "poi
 class Options(BaseModel):
     """Base of every options model. Unknown keys are errors, and docstrings become help."""
 
-    model_config = ConfigDict(
-        extra="forbid",
-        frozen=True,
-        allow_inf_nan=False,
-        use_attribute_docstrings=True,
-        defer_build=True,
-    )
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+
+def field_help(model: type[BaseModel]) -> dict[str, str]:
+    """Each field's description, or else the docstring below it.
+
+    pydantic's `use_attribute_docstrings` would parse the source of every model at start-up.
+    """
+    docstrings = {}
+    for base in (base for base in reversed(model.__mro__) if issubclass(base, BaseModel)):
+        if base is BaseModel or not inspect.get_annotations(base):
+            continue
+        try:
+            source = inspect.getsource(base)
+        except (OSError, TypeError):
+            continue  # It was made by `create_model` or in a notebook, and has no source file.
+        # The `if` lets an indented class parse.
+        tree = ast.parse(f"if True:\n{source}" if source[0].isspace() else source)
+        definition = next(node for node in ast.walk(tree) if isinstance(node, ast.ClassDef))
+        for pair in pairwise(definition.body):
+            match pair:
+                case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                    docstrings[name] = inspect.cleandoc(text)
+    fields = model.model_fields.items()
+    return {name: info.description or docstrings.get(name, "") for name, info in fields}
 
 
 # The object itself, or "package.module:name" to import it only when a run needs it.
@@ -38,12 +59,12 @@ def resolve(reference: Reference) -> Any:
 
 @dataclass(frozen=True, kw_only=True)
 class StepFacts:
-    """What a plugin's `check` may know of the step that it is part of."""
+    """The step's settings that are passed to a plugin's `check`."""
 
     encoder: str
     # None when the step is bounded by a number of optimiser steps instead.
     epochs: int | None
-    # Training stops after this many epochs without a gain, if it is set.
+    # Early stopping: the number of epochs without improvement, or None.
     patience: int | None = None
 
 
@@ -56,33 +77,31 @@ class Spec:
     summary: str
     factory: Reference
     options: type[Options] = Options
-    # (options, facts) -> why the plugin cannot work in that step and what to do, or None.
+    # (options, facts) -> an error message if the plugin cannot work in that step, or None.
     check: Callable[[Any, StepFacts], str | None] | None = None
     # (options) -> str, naming the version of anything that it downloads. It must not import torch.
     revision: Reference | None = None
-    # (options) -> None, called before any step trains: download, and raise what would go wrong.
+    # (options) -> None, called before any step trains, to download files and fail early.
     prepare: Reference | None = None
-    # (options, folder) -> options for a run that starts from a model saved there, perhaps on
-    # another machine. They must not name files that it first came from. It must not import torch.
+    # (options, folder) -> options for fine-tuning the model saved there, perhaps on another
+    # machine. They must not refer to the model's original files. It must not import torch.
     continued: Reference | None = None
-    # A number to raise whenever its results change. Without one, any edit to its source counts.
+    # Increase it whenever results change. If None, any edit to the source invalidates results.
     version: int | None = None
-    # Whether another plugin of its kind and name takes its place, where two would be an error.
-    gives_way: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
 class Hints:
-    """What an encoder suggests for the keys that a manifest leaves out."""
+    """An encoder's default hyperparameters, for keys that a manifest leaves out."""
 
-    # What it is, for `runexp plan`: "a BiLSTM".
+    # A description for `runexp plan`, such as "a BiLSTM".
     encoder: str
     learning_rate: float = 5e-5
     head_learning_rate: float = 1e-3
-    # It wants at least so many of each.
+    # The minimum numbers of epochs and optimiser steps.
     epochs: int = 3
     steps: int = 250
-    # Values for those of its own options that are left out.
+    # Defaults for the encoder's options.
     options: Mapping[str, Any] = field(default_factory=dict)
 
 
@@ -109,10 +128,10 @@ class HeadSpec(Spec):
     # (options, training examples) -> options, with those that depend on the data filled in. It
     # raises InputError for data that the head cannot learn, and must not import torch.
     settle: Reference | None = None
-    # The labels for which a run that names no head gets this one.
+    # The kinds of labels for which this is the default head.
     default_for: tuple[LabelKind, ...] = ()
     # (a Hugging Face model's name or folder) -> its encoder, head, labels and positions as in
-    # runexp.json, or None if it is not this head's kind. It must not import torch.
+    # runexp.json, or None if this head cannot load that model. It must not import torch.
     published: Reference | None = None
 
 
@@ -129,7 +148,7 @@ class StrategySpec(Spec):
     """`factory` is a `Strategy` class."""
 
     kind: ClassVar[str] = "strategy"
-    # A job that only one of a run's strategies can do, such as "weight averaging".
+    # Strategies with the same role, such as "weight averaging", are mutually exclusive.
     role: str | None = None
     # Whether it reads labels or a head's scores, which pretraining does not have.
     needs_labels: bool = False

@@ -2,17 +2,13 @@
 
 import json
 import logging
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-log = logging.getLogger("runexp")
+from runexp.cli.flags import PluginFiles
 
-PluginFiles = Annotated[
-    list[Path] | None,
-    typer.Option("--plugins", metavar="FILE", help="A local .py file of plugins to load too."),
-]
+log = logging.getLogger("runexp")
 
 
 def plugins(
@@ -21,21 +17,22 @@ def plugins(
     files: PluginFiles = None,
 ) -> None:
     """List the plugins, or show one plugin's options."""
-    from runexp.api.registry import Registry, catalogue
+    from runexp.api.registry import Registry, catalogue, describe_plugin
 
     registry = Registry(files or ())
     for fault in registry.faults():
         log.warning("%s", fault)
-    entries = catalogue(registry, name)
+    found = catalogue(registry, name)
     if as_json:
-        print(json.dumps(entries, indent=2, ensure_ascii=False))
+        print(json.dumps(list(map(describe_plugin, found)), indent=2, ensure_ascii=False))
     elif name is not None:
-        print("\n\n".join(map(_details, entries)))
+        print("\n\n".join(_details(describe_plugin(plugin)) for plugin in found))
     else:
-        columns = ("kind", "name", "package", "summary")
-        widths = {key: max((len(entry[key]) for entry in entries), default=0) for key in columns}
-        for entry in entries:
-            print("  ".join(entry[key].ljust(widths[key]) for key in columns).rstrip())
+        # Not a rich table, whose import would slow this command down.
+        rows = [(p.spec.kind, p.spec.name, p.package, p.spec.summary) for p in found]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        for row in rows:
+            print("  ".join(map(str.ljust, row, widths)).rstrip())
 
 
 def _details(entry: dict[str, Any]) -> str:
