@@ -19,8 +19,9 @@ from time import process_time
 from typing import Any
 
 import runexp
+from runexp import vote
 from runexp.cli import main as command
-from runexp.evaluation.files import score_files, vote_files
+from runexp.evaluation.files import score_files
 
 Work = Callable[[], Any]
 
@@ -51,7 +52,7 @@ def span_work(root: Path, number: int, nested: bool) -> dict[str, Work]:
         metrics = {"dev": score_files(gold, members[-1]).to_json()}
         (step / "metrics.json").write_text(json.dumps(metrics))
     return {
-        "vote": lambda: vote_files(members, root / "vote.jsonl"),
+        "vote": lambda: vote(members, root / "vote.jsonl"),
         "report": lambda: runexp.report(root / "results", root / "report.html"),
     }
 

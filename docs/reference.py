@@ -11,9 +11,8 @@ from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from runexp.api.registry import installed
-from runexp.api.specs import KINDS
-from runexp.cli import app
-from runexp.cli.files import READING_FLAGS
+from runexp.api.specs import KINDS, field_help
+from runexp.cli import build_app
 from runexp.data.settings import DataSettings
 from runexp.io.options import ReadOptions
 from runexp.manifest.validation import Outline
@@ -44,8 +43,10 @@ def default(value: Any, meaning: str) -> str:
 
 
 def keys(model: type[BaseModel], without: Iterable[str] = ()) -> str:
+    meanings = field_help(model)
+
     def row(name: str, field: Any) -> list[str]:
-        meaning = field.description or ""
+        meaning = meanings[name]
         value = None if field.is_required() else field.get_default(call_default_factory=True)
         shown = "required" if field.is_required() else default(value, meaning)
         return [f"`{field.alias or name}`", shown, meaning]
@@ -56,12 +57,13 @@ def keys(model: type[BaseModel], without: Iterable[str] = ()) -> str:
 
 def commands() -> Iterator[str]:
     yield "## Commands"
-    for name, command in typer.main.get_command(app).commands.items():  # type: ignore[attr-defined]
+    reading = ReadOptions.model_fields
+    for name, command in typer.main.get_command(build_app()).commands.items():  # type: ignore[attr-defined]
         given = [p for p in command.params if p.param_type_name == "argument"]
-        options = [p for p in command.params if p not in given and p.name not in READING_FLAGS]
+        options = [p for p in command.params if p not in given and p.name not in reading]
         usage = (p.metavar or p.name.upper() for p in given)
         reads = any(p.name == "encoding" for p in command.params)
-        options += [p for p in command.params if p.name in READING_FLAGS and not reads]
+        options += [p for p in command.params if p.name in reading and not reads]
         yield f"### `{' '.join(['runexp', name, *usage])}`"
         yield command.help + " It also takes the [reading options](#reading-options)." * reads
         rows = [

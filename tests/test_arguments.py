@@ -4,7 +4,6 @@ import pandas as pd
 import pytest
 
 import runexp
-from runexp.evaluation.files import vote_files
 
 OPTIONS = {"text_field": "ship_to", "mention_fields": "city"}
 
@@ -29,7 +28,7 @@ def test_a_frame_and_a_loaded_model_give_what_their_files_give(rules, frame, tmp
     [task] = runexp.select(model, frame, exclude=frame[1:], options={"text_field": "ship_to"})
     assert task.text == frame.ship_to[17]
     assert runexp.audit(model) == runexp.audit(rules) != []
-    voted = vote_files([predicted, predicted], tmp_path / "vote.jsonl")
+    voted = runexp.vote([predicted, predicted], tmp_path / "vote.jsonl")
     assert [len(example.spans) for example in voted] == [1, 0]
 
 

@@ -18,7 +18,7 @@ def test_quick_commands_import_nothing_heavy(real_project, arguments, status):
     done = subprocess.run(line, cwd=real_project.root, capture_output=True, text=True)
     imported = {row.rpartition("|")[2].strip() for row in done.stderr.splitlines()}
     assert done.returncode == status and "typer" in imported
-    assert not imported & {"torch", "transformers", "pandas", "sklearn"}
+    assert not imported & {"torch", "transformers", "pandas", "sklearn", "numpy", "rich"}
     assert "Traceback" not in done.stderr
 
 

@@ -6,7 +6,6 @@ import sys
 
 import pytest
 
-from runexp.cli.files import READING_FLAGS
 from runexp.io.options import ReadOptions
 
 
@@ -49,8 +48,10 @@ def test_the_two_spellings_in_ncap(cli, corpora):
     assert "subRoadno and subroadno." in out
 
 
-def test_every_option_has_a_flag():
-    assert list(READING_FLAGS) == list(ReadOptions.model_fields)
+def test_every_option_has_a_flag_with_help(cli):
+    page = " ".join(cli("inspect", "--help")[1].split())
+    assert all(f"--{key.replace('_', '-')} " in page for key in ReadOptions.model_fields)
+    assert "--ends exclusive|inclusive Whether a span's end" in page and "--tag-columns N,N" in page
 
 
 def test_flags_reach_the_reader(cli, tmp_path):

@@ -3,13 +3,13 @@ import subprocess
 import sys
 
 import pytest
-import typer
 from typer.testing import CliRunner
 
-from runexp.cli.predictions import score, vote
+from runexp import vote
+from runexp.cli import build_app
 from runexp.ensemble.files import read_member
 from runexp.errors import InputError
-from runexp.evaluation.files import score_files, vote_files
+from runexp.evaluation.files import score_files
 
 CITY = {"start": 0, "end": 5, "label": "[city]"}
 
@@ -25,9 +25,7 @@ def write(path, *spans, **keys):
 
 
 def run(*arguments):
-    app = typer.Typer()
-    app.command()(score)
-    app.command()(vote)
+    app = build_app(arguments[:1])
     return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False).output
 
 
@@ -67,22 +65,22 @@ def test_the_output_cannot_be_a_member_or_a_folder(tmp_path, monkeypatch):
     a, b = write(tmp_path / "a.jsonl"), write(tmp_path / "b.jsonl")
     monkeypatch.chdir(tmp_path)
     with pytest.raises(InputError, match="would be lost"):
-        vote_files([a, b], "b.jsonl")
+        vote([a, b], "b.jsonl")
     with pytest.raises(InputError, match="is a folder"):
-        vote_files([a, b], tmp_path)
+        vote([a, b], tmp_path)
 
 
 def test_labels_are_declared_on_records_or_by_a_step(tmp_path):
     step = write(tmp_path / "step/predictions/dev.jsonl")
     (tmp_path / "step/run.json").write_text('{"format": 1, "labels": ["x", "y"]}')
     out = tmp_path / "out.jsonl"
-    vote_files([step, write(tmp_path / "silent.jsonl")], out)
+    vote([step, write(tmp_path / "silent.jsonl")], out)
     assert read_member(out).labels == ("x", "y")
-    vote_files([step, write(tmp_path / "same.jsonl", labels=["y", "x"])], out)
-    vote_files([write(tmp_path / "fewer.jsonl", labels=["x"]), step], out)
+    vote([step, write(tmp_path / "same.jsonl", labels=["y", "x"])], out)
+    vote([write(tmp_path / "fewer.jsonl", labels=["x"]), step], out)
     assert read_member(out).labels == ("x", "y")
     with pytest.raises(InputError, match=r"other\.jsonl declares labels that .* lacks: z"):
-        vote_files([step, write(tmp_path / "other.jsonl", labels=["x", "z"])], out)
+        vote([step, write(tmp_path / "other.jsonl", labels=["x", "z"])], out)
 
 
 def test_a_file_cannot_declare_two_sets_of_labels(tmp_path):

@@ -2,8 +2,9 @@
 
 import pytest
 
+from runexp import vote
 from runexp.errors import InputError
-from runexp.evaluation.files import score_files, vote_files
+from runexp.evaluation.files import score_files
 
 RESPELLED = "mic-cis.txt"
 FIGURES = {
@@ -36,7 +37,7 @@ def test_each_entry_gets_its_conlleval_score(gold, entries, name):
 
 def test_a_vote_of_six_beats_them_all(gold, entries, tmp_path):
     del entries[RESPELLED]
-    vote_files(list(entries.values()), tmp_path / "vote.jsonl", threshold=0.33)
+    vote(list(entries.values()), tmp_path / "vote.jsonl", threshold=0.33)
     assert 0.464 <= score_files(gold, tmp_path / "vote.jsonl").f1 <= 0.470
 
 
@@ -45,5 +46,5 @@ def test_the_respelled_entry_is_refused(gold, entries, tmp_path):
     with pytest.raises(InputError, match=message):
         score_files(gold, entries[RESPELLED])
     with pytest.raises(InputError, match=message):
-        vote_files(list(entries.values()), tmp_path / "vote.jsonl", threshold=0.33)
+        vote(list(entries.values()), tmp_path / "vote.jsonl", threshold=0.33)
     assert not list(tmp_path.iterdir())

@@ -5,7 +5,7 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Annotated
@@ -23,6 +23,7 @@ from runexp.cli import (
     predictions,
     results,
 )
+from runexp.cli.flags import expand_groups
 from runexp.errors import InputError, RunError, explain_missing_dependency, suggest
 from runexp.logs import show_notes
 
@@ -34,16 +35,6 @@ COMMANDS = (
     *(experiments.clean, experiments.doctor),
 )
 
-app = typer.Typer(
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-for command in COMMANDS:
-    app.command()(command)
-
 
 def _show_version(wanted: bool) -> None:
     if wanted:
@@ -51,7 +42,6 @@ def _show_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _root(
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, help="Print the version.")
@@ -63,7 +53,26 @@ def _root(
     """
 
 
+def build_app(wanted: Container[str] | None = None) -> typer.Typer:
+    """Commands that are not `wanted` only appear in --help, since building their flags is slow."""
+    app = typer.Typer(
+        callback=_root,
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    for command in COMMANDS:
+        if wanted is None or command.__name__ in wanted:
+            app.command()(expand_groups(command))
+        else:
+            app.command(command.__name__, help=command.__doc__)(lambda: None)
+    return app
+
+
 def _with_command(arguments: list[str]) -> list[str]:
+    """Put `run` before arguments that do not start with a command."""
     names = [command.__name__ for command in COMMANDS]
     if not arguments or arguments[0] in (*names, "-h", "--help", "--version"):
         return arguments
@@ -75,7 +84,7 @@ def _with_command(arguments: list[str]) -> list[str]:
 
 @contextmanager
 def _exiting_on_signals() -> Iterator[None]:
-    """By default, SIGTERM and SIGHUP kill Python before it can remove its temporary files."""
+    """Turn SIGTERM and SIGHUP into SystemExit, so that temporary files are removed."""
     is_main = threading.current_thread() is threading.main_thread()
     with ExitStack() as restore:
         for number in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
@@ -87,14 +96,14 @@ def _exiting_on_signals() -> Iterator[None]:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     for stream in (sys.stdout, sys.stderr):
-        # A pipe on Windows, or a C locale, cannot otherwise take Chinese.
+        # The default encoding of a Windows pipe, or of the C locale, cannot encode Chinese.
         if isinstance(stream, io.TextIOWrapper) and not stream.isatty():
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     show_notes()
     try:
         with explain_missing_dependency(), _exiting_on_signals():
-            given = list(sys.argv[1:] if arguments is None else arguments)
-            app(_with_command(given), prog_name="runexp")
+            given = _with_command(list(sys.argv[1:] if arguments is None else arguments))
+            build_app(given[:1])(given, prog_name="runexp")
     except (InputError, RunError) as error:
         print(error, file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)

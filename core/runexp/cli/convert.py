@@ -6,14 +6,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from runexp.cli.files import Overwrite, Scheme, To, reading_flags
+from runexp.cli.flags import Overwrite, Scheme, To
 from runexp.errors import count
 
 if TYPE_CHECKING:
     from runexp.io.options import ReadOptions
 
 
-@reading_flags
 def convert(
     file: Annotated[Path, typer.Argument(metavar="FILE")],
     output: Annotated[

@@ -1,49 +1,65 @@
 """The commands for manifests: `auto`, `run`, `plan`, `init`, `clean` and `doctor`."""
 
 import shlex
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from runexp.cli.files import reading_flags
+import runexp
+from runexp.cli.flags import keywords
 from runexp.errors import RunError
 
-Manifests = Annotated[list[Path], typer.Argument(metavar="MANIFEST", help="TOML manifests.")]
-Data = Annotated[
-    str | None,
-    typer.Option(metavar="DIR|NAME", help="A folder, or a known corpus such as ncap."),
-]
-Overrides = Annotated[
-    list[str] | None,
-    typer.Option("--set", metavar="KEY=VALUE", help="Change any dotted key. It may be repeated."),
-]
-Only = Annotated[
-    str | None, typer.Option(metavar="STEP", help="Just this step, and those that it needs.")
-]
-Limit = Annotated[
-    int | None, typer.Option(metavar="N", min=1, help="Keep N records of each split, for a trial.")
-]
 Processes = Annotated[
     int | None,
     typer.Option(metavar="N", min=1, help="Processes to train in. Default: one a GPU, or one."),
 ]
 Results = Annotated[Path, typer.Option(metavar="DIR", help="Where results land.")]
-Jobs = Annotated[
-    int, typer.Option(metavar="N", min=1, help="Independent steps to run side by side.")
-]
-Nodes = Annotated[int, typer.Option(metavar="N", min=1, help="Machines that run this command.")]
-NodeRank = Annotated[int, typer.Option(metavar="N", min=0, help="This machine's number, from 0.")]
-Endpoint = Annotated[
-    str | None, typer.Option(metavar="HOST:PORT", help="Where the machines meet, on machine 0.")
-]
-Device = Annotated[
-    str | None,
-    typer.Option(metavar="cpu|cuda|mps", help="Where to train. Default: any NVIDIA GPU."),
-]
+Manifests = Annotated[list[Path], typer.Argument(metavar="MANIFEST", help="TOML manifests.")]
 
 
-@reading_flags
+@dataclass
+class RunFlags:
+    """The keywords of `runexp.run`. `plan` takes them all, so one command line serves for both."""
+
+    data: Annotated[
+        str | None,
+        typer.Option(metavar="DIR|NAME", help="A folder, or a known corpus such as ncap."),
+    ] = None
+    overrides: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set", metavar="KEY=VALUE", help="Change any dotted key. It may be repeated."
+        ),
+    ] = None
+    only: Annotated[
+        str | None, typer.Option(metavar="STEP", help="Just this step, and those that it needs.")
+    ] = None
+    limit: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=1, help="Keep N records of each split, for a trial."),
+    ] = None
+    nproc: Processes = None
+    results: Results = Path("results")
+    jobs: Annotated[
+        int, typer.Option(metavar="N", min=1, help="Independent steps to run side by side.")
+    ] = 1
+    nnodes: Annotated[
+        int, typer.Option(metavar="N", min=1, help="Machines that run this command.")
+    ] = 1
+    node_rank: Annotated[
+        int, typer.Option(metavar="N", min=0, help="This machine's number, from 0.")
+    ] = 0
+    rdzv_endpoint: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="Where the machines meet, on machine 0.")
+    ] = None
+    device: Annotated[
+        str | None,
+        typer.Option(metavar="cpu|cuda|mps", help="Where to train. Default: any NVIDIA GPU."),
+    ] = None
+
+
 def auto(
     data: Annotated[
         str, typer.Argument(metavar="DATA", help="A labelled file, a folder or a known corpus.")
@@ -72,9 +88,7 @@ def auto(
     options: Any,
 ) -> None:
     """Train the best model that fits in a budget of time, with nothing to set."""
-    from runexp.automl import search
-
-    result = search.auto(
+    result = runexp.auto(
         data,
         budget=budget,
         results=results,
@@ -96,73 +110,33 @@ def auto(
     )
 
 
-def run(
-    manifests: Manifests,
-    data: Data = None,
-    overrides: Overrides = None,
-    only: Only = None,
-    limit: Limit = None,
-    nproc: Processes = None,
-    results: Results = Path("results"),
-    jobs: Jobs = 1,
-    nnodes: Nodes = 1,
-    node_rank: NodeRank = 0,
-    rdzv_endpoint: Endpoint = None,
-    device: Device = None,
-) -> None:
+def run(manifests: Manifests, flags: RunFlags) -> None:
     """Run the steps that have no result yet, and print the results table."""
-    from runexp.pipeline import runner
-
     try:
-        table = runner.run(
-            manifests,
-            data=data,
-            overrides=overrides or (),
-            only=only,
-            limit=limit,
-            nproc=nproc,
-            results=results,
-            jobs=jobs,
-            nnodes=nnodes,
-            node_rank=node_rank,
-            rdzv_endpoint=rdzv_endpoint,
-            device=device,
-        )
+        table = runexp.run(manifests, **keywords(flags))
     except RunError as error:
         if error.table is not None:
-            _print_table(error.table, results)
+            _print_table(error.table, flags.results)
         raise
-    _print_table(table, results)
+    _print_table(table, flags.results)
 
 
 def _print_table(table: Any, results: Path) -> None:
-    from runexp.reporting.terminal import fitted
+    from runexp.reporting.terminal import fit_to_terminal
 
     if table.empty:
         print(f"No step has span scores to show. The results are in {results}.")
     else:
-        print(fitted(table), end="")
+        print(fit_to_terminal(table), end="")
 
 
-def plan(
-    manifests: Manifests,
-    data: Data = None,
-    overrides: Overrides = None,
-    only: Only = None,
-    limit: Limit = None,
-    nproc: Processes = None,
-    results: Results = Path("results"),
-    jobs: Jobs = 1,
-    nnodes: Nodes = 1,
-    node_rank: NodeRank = 0,
-    rdzv_endpoint: Endpoint = None,
-    device: Device = None,
-) -> None:
+def plan(manifests: Manifests, flags: RunFlags) -> None:
     """Say what would run, what would be reused, and why."""
     from runexp.pipeline.plan_output import describe_plan
     from runexp.pipeline.runner import Runner
 
-    experiments = Runner(results).load(manifests, data, overrides or (), only, limit)
+    runner, overrides = Runner(flags.results), flags.overrides or ()
+    experiments = runner.load(manifests, flags.data, overrides, flags.only, flags.limit)
     print("\n\n".join(map(describe_plan, experiments)))
 
 
@@ -185,8 +159,8 @@ def clean(
 
     listing = cleaning.clean(results, delete=delete, unfinished=unfinished)
     for leftover, size, removed in listing:
-        fate = "removed" if removed else "kept"
-        print(f"{fate:7}  {size / 1e6:9.1f} MB  {leftover.path}: {leftover.what}")
+        status = "removed" if removed else "kept"
+        print(f"{status:7}  {size / 1e6:9.1f} MB  {leftover.path}: {leftover.what}")
     if not listing:
         print("There is nothing to clean.")
     elif not delete:
@@ -198,7 +172,7 @@ def doctor(nproc: Processes = None) -> None:
     from runexp.execution.doctor import diagnose
 
     healthy = True
-    for sound, finding in diagnose(nproc):
-        print(f"{'ok    ' if sound else 'FAILED'}  {finding}", flush=True)
-        healthy &= sound
+    for passed, finding in diagnose(nproc):
+        print(f"{'ok    ' if passed else 'FAILED'}  {finding}", flush=True)
+        healthy &= passed
     raise typer.Exit(0 if healthy else 1)

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from runexp.cli.files import reading_flags
 from runexp.errors import count
 
 if TYPE_CHECKING:
@@ -20,7 +19,6 @@ _FINDINGS = (
 )
 
 
-@reading_flags
 def inspect(
     path: Annotated[Path, typer.Argument(metavar="FILE|DIR")],
     as_json: Annotated[
@@ -31,7 +29,7 @@ def inspect(
 ) -> None:
     """Show what a file or a folder of splits holds, and what looks wrong."""
     from runexp.api.registry import installed
-    from runexp.io import inspection
+    from runexp.data import inspection
     from runexp.reporting.layout import printable
 
     report = inspection.inspect(path, installed().formats(), options)
@@ -39,11 +37,11 @@ def inspect(
         print(json.dumps(report, ensure_ascii=False, indent=2))
         return
     files = report.get("splits", {"spans": report})
-    faults = [f"  {fault}" for fault in _faults(report)]
+    problems = [f"  {problem}" for problem in _problems(report)]
     sections = [
         *(list(_summary(file)) for file in files.values()),
         _label_table(files),
-        ["Worth a look:", *faults] if faults else ["Nothing looks wrong."],
+        ["Worth a look:", *problems] if problems else ["Nothing looks wrong."],
     ]
     print("\n\n".join("\n".join(map(printable, lines)) for lines in sections if lines))
 
@@ -65,19 +63,18 @@ def _summary(file: Mapping[str, Any]) -> Iterator[str]:
 
 
 def _label_table(files: Mapping[str, Any]) -> list[str]:
-    from runexp.reporting.layout import plain_lines
+    from runexp.reporting.layout import text_table
 
-    tallies = {name: file["labels"] for name, file in files.items() if file["labels"]}
+    counts = {name: file["labels"] for name, file in files.items() if file["labels"]}
     labels = sorted(
-        {label for tally in tallies.values() for label in tally}, key=lambda s: (s.lower(), s)
+        {label for found in counts.values() for label in found}, key=lambda s: (s.lower(), s)
     )
-    rows = [[label, *(f"{t.get(label, 0):,}" for t in tallies.values())] for label in labels]
-    return (
-        plain_lines([["label", *tallies], *rows], [False, *[True] * len(tallies)]) if rows else []
-    )
+    rows = [[label, *(f"{t.get(label, 0):,}" for t in counts.values())] for label in labels]
+    numeric = [False, *[True] * len(counts)]
+    return text_table([["label", *counts], *rows], numeric) if rows else []
 
 
-def _faults(report: Mapping[str, Any]) -> Iterator[str]:
+def _problems(report: Mapping[str, Any]) -> Iterator[str]:
     for file in report.get("splits", {"": report}).values():
         yield from (f"{file['path']}: {warning}." for warning in file["warnings"])
     for group in report["labels_differing_in_case"]:

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from runexp.cli.files import Overwrite, To, reading_flags
-from runexp.cli.models import AnyModel, Device
-from runexp.cli.plugins import PluginFiles
+import runexp
+from runexp.cli.flags import Overwrite, To, keywords
+from runexp.cli.models import AnyModel, ModelFlags
 from runexp.errors import count
 
 if TYPE_CHECKING:
@@ -26,12 +26,9 @@ def audit(
     overwrite: Overwrite = False,
 ) -> None:
     """Write the records whose labels are most likely wrong, missing or badly cut."""
-    import runexp
-
-    _report(len(runexp.audit(step, output, n=n, to=to, overwrite=overwrite)), output)
+    _print_outcome(len(runexp.audit(step, output, n=n, to=to, overwrite=overwrite)), output)
 
 
-@reading_flags
 def select(
     model: AnyModel,
     file: Annotated[Path, typer.Argument(metavar="FILE", help="Texts to choose from.")],
@@ -42,29 +39,25 @@ def select(
         list[Path] | None,
         typer.Option(metavar="FILE", help="Other texts to leave out. It may be repeated."),
     ] = None,
-    device: Device = None,
-    plugins: PluginFiles = None,
     overwrite: Overwrite = False,
     *,
+    flags: ModelFlags,
     options: "ReadOptions",
 ) -> None:
     """Write the unlabelled texts that are most worth labelling."""
-    import runexp
-
     tasks = runexp.select(
         *(model, file, output),
         n=n,
         to=to,
         exclude=exclude or (),
-        device=device,
-        plugins=plugins or (),
         options=options,
         overwrite=overwrite,
+        **keywords(flags),
     )
-    _report(len(tasks), output)
+    _print_outcome(len(tasks), output)
 
 
-def _report(number: int, output: Path) -> None:
+def _print_outcome(number: int, output: Path) -> None:
     written = (
         f"Wrote {count(number, 'record')} to {output}, with the model's spans. Check each one; in "
         "a sheet, then put an x under `reviewed`. Give the checked file to `runexp auto` as "

@@ -2,14 +2,14 @@
 
 import json
 import sys
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from runexp.cli.files import Overwrite, Scheme, To, reading_flags
-from runexp.cli.plugins import PluginFiles
+import runexp
+from runexp.cli.flags import Overwrite, PluginFiles, Scheme, To, keywords
 from runexp.cli.predictions import AsJson, Drop, Rename, parse_renames
 from runexp.errors import InputError, count
 from runexp.serving import MAX_CHARACTERS, MAX_REQUESTS, MAX_TEXTS
@@ -24,25 +24,44 @@ AnyModel = Annotated[
         help="A step's folder, an export or a Hugging Face token classifier, here or on the hub.",
     ),
 ]
-Device = Annotated[str | None, typer.Option(help="A torch device. Default: any GPU.")]
-MaxLength = Annotated[
-    int | None,
-    typer.Option(metavar="N", help="The most tokens in a window. Default: the model's own."),
-]
-Asked = Annotated[
-    str | None,
-    typer.Option("--schema", metavar="A,B|JSON", help="What a prompted model is to look for."),
-]
-Precision = Annotated[
-    str, typer.Option(metavar="fp32|bf16|fp16", help="Half is faster on hardware that has it.")
-]
-Threshold = Annotated[
-    float | None,
-    typer.Option(metavar="SCORE", help="Keep spans from this score up. Default: the model's own."),
-]
 
 
-@reading_flags
+@dataclass
+class ModelFlags:
+    """The flags of every command that runs a model."""
+
+    device: Annotated[str | None, typer.Option(help="A torch device. Default: any GPU.")] = None
+    plugins: PluginFiles = None
+
+
+@dataclass
+class EvaluateFlags(ModelFlags):
+    """The flags that `evaluate` shares with `predict` and `serve`."""
+
+    max_length: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="The most tokens in a window. Default: the model's own."),
+    ] = None
+
+
+@dataclass
+class LoadFlags(EvaluateFlags):
+    """The keywords of `runexp.load`."""
+
+    schema: Annotated[
+        str | None, typer.Option(metavar="A,B|JSON", help="What a prompted model is to look for.")
+    ] = None
+    threshold: Annotated[
+        float | None,
+        typer.Option(
+            metavar="SCORE", help="Keep spans from this score up. Default: the model's own."
+        ),
+    ] = None
+    precision: Annotated[
+        str, typer.Option(metavar="fp32|bf16|fp16", help="Half is faster on hardware that has it.")
+    ] = "fp32"
+
+
 def predict(
     model: AnyModel,
     file: Annotated[
@@ -53,13 +72,8 @@ def predict(
         typer.Option("--output", "-o", metavar="OUT", help="A file, or - for standard output."),
     ] = None,
     text: Annotated[str | None, typer.Option(help="Print the result for this one text.")] = None,
-    schema: Asked = None,
     to: To = None,
     scheme: Scheme = "iob2",
-    device: Device = None,
-    plugins: PluginFiles = None,
-    max_length: MaxLength = None,
-    threshold: Threshold = None,
     scores: Annotated[
         bool, typer.Option("--scores", help="In a table, add each label's lowest score.")
     ] = False,
@@ -70,9 +84,9 @@ def predict(
     long: Annotated[
         bool, typer.Option("--long", help="In a table, write a row for each span.")
     ] = False,
-    precision: Precision = "fp32",
     overwrite: Overwrite = False,
     *,
+    flags: LoadFlags,
     options: "ReadOptions",
 ) -> None:
     """Find the spans in a file's texts, or in one text.
@@ -83,17 +97,8 @@ def predict(
     if (file is None) == (text is None) or (file is None) != (output is None):
         raise InputError('give either FILE with -o OUT, or --text "...".')
     from runexp.io.native import to_record
-    from runexp.models.loading import load
 
-    loaded = load(
-        model,
-        device=device,
-        plugins=plugins or (),
-        schema=schema,
-        max_length=max_length,
-        threshold=threshold,
-        precision=precision,
-    )
+    loaded = runexp.load(model, **keywords(flags))
     if file is None or output is None:
         if scores or long or review is not None:
             raise InputError("--scores, --review and --long are for tables. Give FILE and -o OUT.")
@@ -105,16 +110,14 @@ def predict(
                 span = span.get("subject")
         print(json.dumps(record, ensure_ascii=False))
         return
-    from runexp.prediction import files as predicting
-
-    written = predicting.predict(
+    written = runexp.predict(
         *(loaded, file, output),
         to=to,
         scheme=scheme,
         scores=scores,
         review=review,
         long=long,
-        plugins=plugins or (),
+        plugins=flags.plugins or (),
         options=options,
         overwrite=overwrite,
     )
@@ -130,29 +133,13 @@ def serve(
     port: Annotated[int, typer.Option(help="0 takes any free port.")] = 8000,
     max_texts: Annotated[int, typer.Option(help="In one request.")] = MAX_TEXTS,
     max_characters: Annotated[int, typer.Option(help="In one request.")] = MAX_CHARACTERS,
-    max_requests: Annotated[int, typer.Option(help="In hand at once.")] = MAX_REQUESTS,
-    threshold: Threshold = None,
-    schema: Asked = None,
-    device: Device = None,
-    plugins: PluginFiles = None,
-    max_length: MaxLength = None,
-    precision: Precision = "fp32",
+    max_requests: Annotated[int, typer.Option(help="Being handled at once.")] = MAX_REQUESTS,
+    *,
+    flags: LoadFlags,
 ) -> None:
     """Answer POST /predict over HTTP, with a page at / on which to try the model."""
-    from runexp.models.loading import load
-    from runexp.serving import server
-
-    loaded = load(
-        model,
-        device=device,
-        plugins=plugins or (),
-        schema=schema,
-        max_length=max_length,
-        threshold=threshold,
-        precision=precision,
-    )
-    server.serve(
-        loaded,
+    runexp.serve(
+        runexp.load(model, **keywords(flags)),
         host=host,
         port=port,
         max_texts=max_texts,
@@ -161,37 +148,27 @@ def serve(
     )
 
 
-@reading_flags
 def evaluate(
     model: AnyModel,
     file: Annotated[Path, typer.Argument(metavar="FILE", help="Records with their true spans.")],
     rename: Rename = None,
     drop: Drop = None,
     as_json: AsJson = False,
-    device: Device = None,
-    plugins: PluginFiles = None,
-    max_length: MaxLength = None,
     *,
+    flags: EvaluateFlags,
     options: "ReadOptions",
 ) -> None:
     """Predict a labelled file, and score that: each label, and F1 with its interval."""
-    from runexp.evaluation.scoring import describe
-    from runexp.prediction import evaluating
+    from runexp.reporting.scores import describe_score
 
-    result = evaluating.evaluate(
-        *(model, file),
-        rename=parse_renames(rename),
-        drop=drop or (),
-        max_length=max_length,
-        device=device,
-        plugins=plugins or (),
-        options=options,
+    renames = parse_renames(rename)
+    result = runexp.evaluate(
+        model, file, rename=renames, drop=drop or (), options=options, **keywords(flags)
     )
-    as_text = describe(result).rstrip("\n")
+    as_text = describe_score(result)
     print(json.dumps(result.to_json(), ensure_ascii=False, indent=2) if as_json else as_text)
 
 
-@reading_flags
 def export(
     model: AnyModel,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="A new folder.")],
@@ -210,8 +187,15 @@ def export(
 ) -> None:
     """Write a model as an ONNX folder, and verify it against the torch model."""
     from runexp.exporting.card import compare
-    from runexp.exporting.shipping import MAX_F1_LOSS, export_reading
+    from runexp.exporting.export import MAX_F1_LOSS
 
-    limit = MAX_F1_LOSS if max_f1_loss is None else max_f1_loss
-    comparison = export_reading(model, output, int8, check, limit, plugins or (), options)
+    comparison = runexp.export(
+        model,
+        output,
+        int8=int8,
+        check=check,
+        max_f1_loss=MAX_F1_LOSS if max_f1_loss is None else max_f1_loss,
+        plugins=plugins or (),
+        options=options,
+    )
     print(f"Wrote {output}. {compare(comparison)}")

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from runexp.cli.files import Overwrite, reading_flags
+import runexp
+from runexp.cli.flags import Overwrite
 from runexp.errors import InputError, count
 
 if TYPE_CHECKING:
@@ -33,7 +34,6 @@ def parse_renames(pairs: list[str] | None) -> dict[str, str]:
     return names
 
 
-@reading_flags
 def score(
     gold: Annotated[Path, typer.Argument(metavar="GOLD", help="The file with the true spans.")],
     predictions: Annotated[
@@ -63,21 +63,20 @@ def score(
     --class-separator also hold for the predictions.
     """
     from runexp.evaluation.files import compare_files, score_files
-    from runexp.evaluation.scoring import describe
+    from runexp.reporting.scores import describe_score
 
-    reading: dict[str, Any] = {"align_by_position": align_by_position, "gold_options": options}
-    reading |= {"rename": parse_renames(rename), "drop": drop or ()}
+    shared: dict[str, Any] = {"align_by_position": align_by_position, "gold_options": options}
+    shared |= {"rename": parse_renames(rename), "drop": drop or ()}
     if baseline is None:
-        result = score_files(gold, predictions, **reading)
-        content, text = result.to_json(), describe(result)
+        result = score_files(gold, predictions, **shared)
+        content, text = result.to_json(), describe_score(result)
     else:
-        result, gain, p = compare_files(gold, predictions, baseline, **reading)
+        result, gain, p = compare_files(gold, predictions, baseline, **shared)
         content = result.to_json() | {"baseline": {"gain": gain, "p": p}}
-        text = f"{describe(result)}\nAgainst {baseline}: {100 * gain:+.2f} F1, p = {p:.4f}.\n"
-    print(json.dumps(content, ensure_ascii=False, indent=2) if as_json else text.rstrip("\n"))
+        text = f"{describe_score(result)}\n\nAgainst {baseline}: {100 * gain:+.2f} F1, p = {p:.4f}."
+    print(json.dumps(content, ensure_ascii=False, indent=2) if as_json else text)
 
 
-@reading_flags
 def vote(
     predictions: Annotated[
         list[Path],
@@ -126,9 +125,7 @@ def vote(
     options: "ReadOptions",
 ) -> None:
     """Combine prediction files from any tools by a weighted vote on their spans."""
-    from runexp.evaluation.files import vote_files
-
-    voted = vote_files(
+    voted = runexp.vote(
         predictions,
         output,
         weights=None if weights is None else _parse_weights(weights),

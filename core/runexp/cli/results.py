@@ -6,7 +6,8 @@ from typing import Annotated, Literal
 
 import typer
 
-from runexp.cli.files import Overwrite
+import runexp
+from runexp.cli.flags import Overwrite
 
 Folder = Annotated[
     Path, typer.Argument(metavar="RESULTS", help="A results folder, or one experiment's.")
@@ -25,17 +26,17 @@ def table(
     ] = "text",
     baseline: Baseline = None,
     labels: Annotated[bool, typer.Option("--labels", help="Add a row for each label.")] = False,
-    whole: Annotated[
+    all_columns: Annotated[
         bool, typer.Option("--all", help="In text, show every column, however wide that is.")
     ] = False,
 ) -> None:
     """Print the scores of every finished run and ensemble."""
     from runexp.reporting.rendering import render
-    from runexp.reporting.tables import results
-    from runexp.reporting.terminal import fitted
+    from runexp.reporting.terminal import fit_to_terminal
 
-    frame = results(folder, baseline=baseline, labels=labels)
-    print(fitted(frame) if format == "text" and not whole else render(frame, format), end="")
+    frame = runexp.results(folder, baseline=baseline, labels=labels)
+    should_fit = format == "text" and not all_columns
+    print(fit_to_terminal(frame) if should_fit else render(frame, format), end="")
 
 
 def report(
@@ -47,7 +48,5 @@ def report(
     overwrite: Overwrite = False,
 ) -> None:
     """Write one HTML page: the table, learning curves, and the models' mistakes."""
-    import runexp
-
     runexp.report(folder, output, baseline=baseline, overwrite=overwrite)
     print(f"Wrote {output}.", file=sys.stderr)

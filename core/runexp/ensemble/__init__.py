@@ -1,1 +1,1 @@
-"""The vote: checking its members, settling and fitting its rules, and combining spans."""
+"""Ensembling by weighted vote: validating members, fitting weights, and combining spans."""

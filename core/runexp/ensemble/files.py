@@ -10,9 +10,9 @@ from runexp.api.registry import installed
 from runexp.ensemble.members import (
     Member,
     check_members,
+    normalise_weights,
     refuse_other_labels,
     refuse_trimming,
-    shares_of,
 )
 from runexp.ensemble.voting import fit_vote
 from runexp.errors import InputError
@@ -29,7 +29,7 @@ from runexp.records import Example, labels_of, task_of
 log = logging.getLogger("runexp")
 
 
-def vote_files(
+def vote(
     predictions: Sequence[Any],
     output: str | Path,
     *,
@@ -43,18 +43,18 @@ def vote_files(
     options: ReadOptions | Mapping[str, Any] | None = None,
     overwrite: bool = False,
 ) -> list[Example]:
-    """Write the files' vote to `output` as JSON lines, and return it. A refusal writes nothing.
+    """Vote on prediction files, write the result to `output` as JSON lines, and return it.
 
     `fit` is the gold file of the same records, on which to choose whichever of `weights` and
-    `threshold` is not given. Without it, they are equal and 0.5.
+    `threshold` is not given. Without it, weights are equal and the threshold is 0.5.
     """
     if fit is not None and weights is not None and threshold is not None:
         raise InputError("there is nothing to fit. Leave out the weights, the threshold or both.")
     with Arguments() as arguments:
         paths, reading = arguments.files(predictions, "predictions"), read_options(options)
         gold_files = [] if fit is None else [arguments.file(fit, "fit")]
-        # Wrong weights are refused before any time goes on reading.
-        shares_of(weights, [str(path) for path in paths])
+        # Validate the weights before the slow reading of files.
+        normalise_weights(weights, [str(path) for path in paths])
         with guard_output(Path(output), "vote", [*paths, *gold_files], overwrite=overwrite):
             gold = [example for file in gold_files for example in read_side(file, GOLD, reading)]
             read = [read_member(path, reading, gold) for path in paths]
@@ -76,26 +76,26 @@ def _vote(
 ) -> list[Example]:
     if rules["trim"]:
         refuse_trimming(task_of(members[0].examples))
-    # With no corpus to say which labels there are, the gold does, or else the widest member.
+    # With no corpus, the valid labels are the gold's plus the largest set that a member declares.
     declared = [member for member in members if member.labels is not None]
     if widest := max(declared, key=lambda member: len(member.labels or ()), default=None):
         refuse_other_labels(
             members, replace(widest, labels=(*(widest.labels or ()), *labels_of(gold)))
         )
-    vote = fit_vote(
+    fitted = fit_vote(
         members,
         "fit" if gold and weights is None else weights,
         "fit" if gold and threshold is None else threshold,
         gold=gold,
         **rules,
     )
-    voted = vote.combine(members, is_fitted=bool(gold) and threshold is None)
+    voted = fitted.combine(members, is_fitted=bool(gold) and threshold is None)
     if gold:
         log.info(
             "Fitted on the gold: --weights %s --threshold %g. F1 there is %.2f, which is "
             "optimistic; give these flags in place of --fit to vote on other records.",
-            ",".join(f"{weight:g}" for weight in vote.weights),
-            vote.threshold,
+            ",".join(f"{weight:g}" for weight in fitted.weights),
+            fitted.threshold,
             100 * score(gold, voted).f1,
         )
     if declared:
@@ -107,7 +107,7 @@ def _vote(
 def read_member(
     path: Path, options: ReadOptions | None = None, gold: Sequence[Example] = ()
 ) -> Member:
-    """A prediction file, with what its records or its step's run.json declare."""
+    """Read a prediction file, with any metadata from its records or its step's run.json."""
     examples, step = read_side(path, PREDICTED, options, gold), read_declaration(path)
     labels = _labels_on_records(str(path), examples)
     labels = step.labels if labels is None else labels

@@ -1,4 +1,4 @@
-"""The members of a vote and their weights, and what must hold before they are compared."""
+"""The members of a vote: validating and aligning them, their weights, and trimming spans."""
 
 import math
 import unicodedata
@@ -13,7 +13,7 @@ from runexp.records import Example, Span, Task, is_nested, is_single_label
 
 @dataclass(frozen=True)
 class Member:
-    """One system's predictions, and what it declares of itself. None is for what it does not."""
+    """One system's predictions and metadata. A field is None if the system does not declare it."""
 
     name: str
     examples: Sequence[Example]
@@ -26,24 +26,26 @@ class Member:
         return self.labels is None or label in self.labels
 
     @cached_property
-    def gives_one_class(self) -> bool:
-        """A multi-label model can happen to give each text one, so its own word comes first."""
+    def is_single_label(self) -> bool:
+        """Prefer `single_label`: a multi-label model may happen to give each text one class."""
         return is_single_label(self.examples) if self.single_label is None else self.single_label
 
     @cached_property
-    def overlaps_itself(self) -> bool:
-        """A span that is listed twice is no sign of nesting."""
+    def has_nested_spans(self) -> bool:
+        """Duplicates of a span do not count as nesting."""
         distinct = ((e, {span.key: span for span in e.spans or ()}) for e in self.examples)
         return is_nested(Example(e.id, e.text, tuple(spans.values())) for e, spans in distinct)
 
 
 def check_members(members: Sequence[Member], *, by_position: bool = False) -> list[Member]:
-    """The members with their records aligned, or an InputError that says who differs where."""
+    """Validate the members, and return them with their records aligned."""
     for member in members:
         require_labelled(member.name, member.examples)
         _check_scores(member)
     aligned = align([(m.name, m.examples) for m in members], by_position=by_position)
-    _check_labels(members)
+    for member in members:
+        if member.labels is not None:
+            refuse_other_labels([member], member)
     return [replace(m, examples=examples) for m, examples in zip(members, aligned, strict=True)]
 
 
@@ -56,7 +58,7 @@ def _check_scores(member: Member) -> None:
                     f"({span.label}) the score {span.score}. A vote needs scores from 0 to 1: "
                     "rescale them, or leave them out."
                 )
-        # A missing score stands for certainty, which a near-miss cannot have.
+        # A missing score counts as 1, which makes no sense for a rejected candidate.
         if any(span.score is None for span in example.candidates):
             raise InputError(
                 f"{place(member.name, example)} has a candidate with no score. "
@@ -64,31 +66,28 @@ def _check_scores(member: Member) -> None:
             )
 
 
-def _check_labels(members: Sequence[Member]) -> None:
-    for member in (member for member in members if member.labels is not None):
-        refuse_other_labels([member], member)
-
-
-def refuse_other_labels(members: Sequence[Member], judge: Member) -> None:
-    """Refuse any label that `judge` does not declare."""
-    known = set(judge.labels or ())
+def refuse_other_labels(members: Sequence[Member], source: Member) -> None:
+    """Refuse any label that `source` does not declare."""
+    known = set(source.labels or ())
     advice = "Rename or drop labels, so that the members spell them alike."
     for member in members:
-        if odd := sorted(set(member.labels or ()) - known):
+        if unknown := sorted(set(member.labels or ()) - known):
             raise InputError(
-                f"{member.name} declares labels that {judge.name} lacks: {', '.join(odd)}. {advice}"
+                f"{member.name} declares labels that {source.name} lacks: "
+                f"{', '.join(unknown)}. {advice}"
             )
         for example in member.examples:
             for span in (*(example.spans or ()), *example.candidates):
                 if span.label not in known:
                     raise InputError(
                         f'{place(member.name, example)} uses the label "{span.label}", which is '
-                        f"not one that {judge.name} declares ({', '.join(sorted(known))}). {advice}"
+                        f"not one that {source.name} declares ({', '.join(sorted(known))}). "
+                        f"{advice}"
                     )
 
 
 def check_weights(weights: Sequence[float], names: Sequence[str]) -> None:
-    """Raise an InputError whose message reads on from the name of the key or flag."""
+    """Raise an InputError for invalid weights. The caller prefixes the key's or flag's name."""
     if len(weights) != len(names):
         raise InputError(
             f"has {count(len(weights), 'value')} for {count(len(names), 'member')} "
@@ -110,7 +109,7 @@ def check_weights(weights: Sequence[float], names: Sequence[str]) -> None:
         )
 
 
-def shares_of(weights: Sequence[float] | None, names: Sequence[str]) -> list[float]:
+def normalise_weights(weights: Sequence[float] | None, names: Sequence[str]) -> list[float]:
     """Each member's share of the total weight. No weights means equal shares."""
     if not names:
         raise InputError("a vote needs at least one member.")
@@ -132,7 +131,7 @@ def refuse_trimming(task: Task) -> None:
 
 
 def trim_member(member: Member) -> Member:
-    """Take punctuation and spaces off the edges of spans. A span of nothing else is dropped."""
+    """Strip punctuation and whitespace from the ends of spans, and drop those left empty."""
     examples = [
         replace(e, spans=_trim(e.text, e.spans or ()), candidates=_trim(e.text, e.candidates))
         for e in member.examples
@@ -142,10 +141,10 @@ def trim_member(member: Member) -> Member:
 
 def _trim(text: str, spans: Iterable[Span]) -> tuple[Span, ...]:
     def trimmed(span: Span) -> Span | None:
-        places, subject = range(span.start, span.end), span.subject and trimmed(span.subject)
+        offsets, subject = range(span.start, span.end), span.subject and trimmed(span.subject)
         first, last = (
-            next((at for at in order if not _is_edge(text[at])), None)
-            for order in (places, reversed(places))
+            next((at for at in order if not _is_strippable(text[at])), None)
+            for order in (offsets, reversed(offsets))
         )
         if first is None or last is None or (span.subject and not subject):
             return None
@@ -154,5 +153,5 @@ def _trim(text: str, spans: Iterable[Span]) -> tuple[Span, ...]:
     return tuple(filter(None, map(trimmed, spans)))
 
 
-def _is_edge(character: str) -> bool:
+def _is_strippable(character: str) -> bool:
     return character.isspace() or unicodedata.category(character).startswith("P")

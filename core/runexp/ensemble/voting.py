@@ -1,7 +1,4 @@
-"""The weighted vote. It is on spans, since different heads' logits cannot be compared.
-
-A step and `runexp vote` get their `Vote` from `fit_vote`, and a model stores the one it got.
-"""
+"""Weighted voting. It works on spans, since different heads' logits are not comparable."""
 
 import logging
 import math
@@ -11,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, Literal
 
-from runexp.ensemble.members import Member, check_members, shares_of, trim_member
+from runexp.ensemble.members import Member, check_members, normalise_weights, trim_member
 from runexp.errors import InputError, count
 from runexp.evaluation.alignment import align, require_labelled, warn_of_foreign_labels
 from runexp.evaluation.scoring import Counts
@@ -23,11 +20,11 @@ log = logging.getLogger("runexp")
 Fit = Literal["fit"]
 
 THRESHOLD = 0.5
-# Coarse, because a finer grid fits a dev set's noise. Ordered by preference, for ties.
+# Coarse, because a finer grid overfits the dev set. Ordered by preference, for ties.
 THRESHOLDS = tuple(step / 20 for step in sorted(range(1, 20), key=lambda step: abs(step - 10)))
 WEIGHTS = (1.0, 2.0, 0.5, 4.0, 0.0)
 ROUNDS = 3
-# A vote that keeps less than this share of its members' mean number of spans is pointed out.
+# A vote that keeps less than this share of its members' mean number of spans gets a warning.
 FEW_SPANS = 0.6
 # Supports that differ only by rounding error must tie, with each other and with a threshold.
 _DIGITS = 9
@@ -35,11 +32,11 @@ _DIGITS = 9
 
 @dataclass(frozen=True)
 class Vote:
-    """The rules of a vote. A span's support is the weighted mean of the members' scores for it.
+    """A vote's parameters. A span's support is the weighted mean of the members' scores for it.
 
     A member abstains on the labels that it lacks. Of two spans that overlap, or if `nested` two
     that cross, the stronger stays. `hard` counts each predicted span as 1 and ignores near-misses.
-    `trim` first takes punctuation off the edges of the members' spans.
+    `trim` first strips punctuation from the ends of the members' spans.
     """
 
     weights: tuple[float, ...]
@@ -53,7 +50,7 @@ class Vote:
     ) -> list[Example]:
         """The spans whose support reaches the threshold, with that as their score."""
         members = _prepared(members, self.trim)
-        # Declared labels have been checked.
+        # Where every member declares its labels, they have been validated already.
         if warn and any(member.labels is None for member in members):
             warn_of_foreign_labels([(member.name, member.examples) for member in members])
         records = zip(*(member.examples for member in members), strict=True)
@@ -61,35 +58,32 @@ class Vote:
         for copies, (winners, losers) in zip(records, self.tally(members), strict=True):
             kept = [span for span in winners if _reaches(span.score, self.threshold)]
             near = (s for s in (*winners[len(kept) :], *losers) if _reaches(s.score, NEAR_MISS))
-            spans, near_misses, extra = (
-                in_reading_order(kept),
-                in_reading_order(near),
-                _undisputed_keys(copies),
-            )
+            spans, near_misses = in_reading_order(kept), in_reading_order(near)
+            extra = _agreed_extra(copies)
             voted.append(
                 replace(copies[0], spans=spans, candidates=near_misses, extra=extra, line=0)
             )
         if warn and not is_fitted:
-            self._warn_of_sole_decider(members)
+            self._warn_of_dominant_member(members)
             self._warn_of_few_spans(members, voted)
         return voted
 
     def tally(self, members: Sequence[Member]) -> Iterator[tuple[list[Span], list[Span]]]:
-        """Each aligned record's winners and losers, strongest first, whatever the threshold."""
-        shares = shares_of(self.weights, [member.name for member in members])
+        """Each record's spans that won and lost their conflicts, by support. No threshold yet."""
+        shares = normalise_weights(self.weights, [member.name for member in members])
 
         @cache
-        def voting(label: str) -> float:
+        def voting_weight(label: str) -> float:
             """The share of the weight that does not abstain."""
-            own = [share for share, m in zip(shares, members, strict=True) if m.knows(label)]
-            return 1.0 if len(own) == len(members) else math.fsum(own)
+            voters = [share for share, m in zip(shares, members, strict=True) if m.knows(label)]
+            return 1.0 if len(voters) == len(members) else math.fsum(voters)
 
         for records in zip(*(member.examples for member in members), strict=True):
-            ranked = sorted(_supported(records, shares, voting, self.hard), key=_rank)
+            ranked = sorted(_with_support(records, shares, voting_weight, self.hard), key=_rank)
             yield resolve_conflicts(ranked, self.nested)
 
     def _warn_of_few_spans(self, members: Sequence[Member], voted: Sequence[Example]) -> None:
-        shares = shares_of(self.weights, [member.name for member in members])
+        shares = normalise_weights(self.weights, [member.name for member in members])
         usual = sum(s * _count_spans(m.examples) for m, s in zip(members, shares, strict=True))
         if _count_spans(voted) < FEW_SPANS * usual:
             log.warning(
@@ -98,12 +92,12 @@ class Vote:
                 *(count(_count_spans(voted), "span"), f"{usual:,.0f}", self.threshold),
             )
 
-    def _warn_of_sole_decider(self, members: Sequence[Member]) -> None:
+    def _warn_of_dominant_member(self, members: Sequence[Member]) -> None:
         # With no threshold, it takes half of the weight to win every conflict.
         names, needed = [member.name for member in members], self.threshold or 0.5
         if len({member.labels and frozenset(member.labels) for member in members} - {None}) > 1:
             return  # Each label then has its own voters.
-        for name, share in zip(names, shares_of(self.weights, names), strict=True):
+        for name, share in zip(names, normalise_weights(self.weights, names), strict=True):
             if names[1:] and _reaches(share, needed) and not _reaches(1 - share, needed):
                 log.warning(
                     "%s can decide the vote alone: its %.3g of the weight reaches the threshold of "
@@ -123,12 +117,12 @@ def fit_vote(
     nested: bool | None = None,
     trim: bool = False,
 ) -> Vote:
-    """A vote with what is None taken from the members, and what is "fit" at its best on `gold`.
+    """Build a vote. An argument that is "fit" is tuned for F1 on `gold`, and None gets a default.
 
-    Weights start equal, and change one at a time, and only for a gain. `gold` is for dev or
-    out-of-fold records, never test.
+    Weights are fitted by coordinate ascent from equal weights. `gold` must be dev or out-of-fold
+    records, never test.
     """
-    if not nested and all(member.gives_one_class for member in members):
+    if not nested and all(member.is_single_label for member in members):
         # A text's classes all overlap, so with no threshold the one with most support stays.
         if threshold is not None:
             log.info("each text gets the class with most support, so the threshold is not used")
@@ -140,43 +134,43 @@ def fit_vote(
     ):
         log.info("not every member gives one class a text, so a text may keep several. See --flat.")
         nested = True
-    cut = THRESHOLD if threshold is None or threshold == "fit" else threshold
-    if not 0 <= cut <= 1:
+    cutoff = THRESHOLD if threshold is None or threshold == "fit" else threshold
+    if not 0 <= cutoff <= 1:
         raise InputError(
-            f"`threshold` is {cut:g}, but it is a share of the total weight. "
+            f"`threshold` is {cutoff:g}, but it is a share of the total weight. "
             "Give a number from 0 to 1, such as 0.5 for half of the votes."
         )
     start = (1.0,) * len(members) if weights is None or isinstance(weights, str) else tuple(weights)
-    shares_of(start, [member.name for member in members])
+    normalise_weights(start, [member.name for member in members])
     fitting = "fit" in (weights, threshold)
     if fitting or trim:
         members = _prepared(members, trim)
 
     def weighted(trial: tuple[float, ...]) -> Vote:
         nests = (
-            bool(weight) and member.overlaps_itself if member.nested is None else member.nested
+            bool(weight) and member.has_nested_spans if member.nested is None else member.nested
             for member, weight in zip(members, trial, strict=True)
         )
-        return Vote(trial, cut, hard, any(nests) if nested is None else nested, trim)
+        return Vote(trial, cutoff, hard, any(nests) if nested is None else nested, trim)
 
     if not fitting:
         return weighted(start)
     require_labelled("gold", gold)
     gold = align([(members[0].name, members[0].examples), ("gold", gold)])[1]
     truths = [{span.key for span in example.spans or ()} for example in gold]
-    cuts = THRESHOLDS if threshold == "fit" else (cut,)
-    attempt = cache(lambda trial: _best_threshold(weighted(trial), cuts, members, truths))
+    cutoffs = THRESHOLDS if threshold == "fit" else (cutoff,)
+    evaluate = cache(lambda trial: _best_threshold(weighted(trial), cutoffs, members, truths))
     best = start
     for index in [*range(len(members))] * ROUNDS if weights == "fit" else ():
         trials = filter(any, ((*best[:index], w, *best[index + 1 :]) for w in WEIGHTS))
-        best = max([best, *trials], key=lambda trial: attempt(trial)[0])
-    return attempt(best)[1]
+        best = max([best, *trials], key=lambda trial: evaluate(trial)[0])
+    return evaluate(best)[1]
 
 
 def least_squares_weights(members: Sequence[Member], gold: Sequence[Example]) -> list[float]:
-    """The shares under which aligned members' mean scores come nearest to the truth.
+    """Weights for aligned members, by non-negative least squares of their scores against the gold.
 
-    It suits calibrated members. It takes one pass, where a search by F1 takes dozens.
+    It suits calibrated members, and takes one pass where a search by F1 takes dozens.
     """
     import numpy as np
     from scipy.optimize import nnls
@@ -189,33 +183,33 @@ def least_squares_weights(members: Sequence[Member], gold: Sequence[Example]) ->
                 scores[span.key][at] = span.score or 0.0
         true = {span.key for span in truth.spans or ()}
         for key, row in scores.items():
-            # A member that abstains leaves the others' mean as it is.
+            # Impute the others' mean for a member that abstains.
             voting = [member.knows(key[2]) for member in members]
             mean = sum(row) / sum(voting)
             rows.append(
                 [*(s if v else mean for s, v in zip(row, voting, strict=True)), key in true]
             )
-    # One more row for each member pulls towards an equal vote, which decides where gold is scarce.
+    # Ridge rows shrink the weights towards equal, which matters when there is little gold.
     table = np.array([*rows, *([*row, 1 / size] for row in np.eye(size))])
     weights = nnls(table[:, :-1], table[:, -1])[0]
     return (weights / weights.sum()).tolist()
 
 
 def _best_threshold(
-    vote: Vote, cuts: Sequence[float], members: Sequence[Member], truths: Sequence[set[SpanKey]]
+    vote: Vote, cutoffs: Sequence[float], members: Sequence[Member], truths: Sequence[set[SpanKey]]
 ) -> tuple[float, Vote]:
-    """The best F1 among `cuts`, and the vote that has it."""
-    given: Counter[float | None] = Counter()
+    """The best F1 among `cutoffs`, and the vote that has it."""
+    predicted: Counter[float | None] = Counter()
     correct: Counter[float | None] = Counter()
     for true, (winners, _) in zip(truths, vote.tally(members), strict=True):
-        given.update(span.score for span in winners)
+        predicted.update(span.score for span in winners)
         correct.update(span.score for span in winners if span.key in true)
 
-    def f1(cut: float) -> float:
-        kept = (sum(n for s, n in c.items() if _reaches(s, cut)) for c in (correct, given))
+    def f1(cutoff: float) -> float:
+        kept = (sum(n for s, n in c.items() if _reaches(s, cutoff)) for c in (correct, predicted))
         return Counts(next(kept), next(kept), sum(map(len, truths))).f1
 
-    best = max(cuts, key=f1)
+    best = max(cutoffs, key=f1)
     return f1(best), replace(vote, threshold=best)
 
 
@@ -232,8 +226,11 @@ def _reaches(support: float | None, threshold: float) -> bool:
     return support is not None and support >= threshold - 10.0**-_DIGITS
 
 
-def _supported(
-    records: Sequence[Example], shares: Sequence[float], voting: Callable[[str], float], hard: bool
+def _with_support(
+    records: Sequence[Example],
+    shares: Sequence[float],
+    voting_weight: Callable[[str], float],
+    hard: bool,
 ) -> list[Span]:
     terms = defaultdict(list)
     spans: dict[SpanKey, Span] = {}
@@ -245,11 +242,11 @@ def _supported(
             spans[span.key] = span
         for key, score in scores.items():
             terms[key].append(share * score)
-    # fsum is exact, so the members' order cannot show in the last digit.
-    means = {key: round(math.fsum(own) / voting(key[2]), _DIGITS) for key, own in terms.items()}
+    # fsum is exact, so the result does not depend on the members' order.
+    means = {key: round(math.fsum(t) / voting_weight(key[2]), _DIGITS) for key, t in terms.items()}
 
     def support(span: Span) -> float:
-        """A relation has no more than its subject, so that no threshold can part them."""
+        """Cap a relation at its subject's support, so that it is never kept without it."""
         mean = means.get(span.key, 1.0)
         return min(mean, support(span.subject)) if span.subject else mean
 
@@ -261,8 +258,8 @@ def _rank(span: Span) -> tuple[float, int, int, SpanKey]:
     return -(span.score or 0.0), len(span.path), span.start - span.end, span.key
 
 
-def _undisputed_keys(copies: Sequence[Example]) -> dict[str, Any]:
-    """A key on which the members differ describes a member, not the record."""
+def _agreed_extra(copies: Sequence[Example]) -> dict[str, Any]:
+    """Merge the copies' extra keys, except those on which the members disagree."""
     merged = {key: value for copy in copies for key, value in copy.extra.items()}
     return {
         key: value

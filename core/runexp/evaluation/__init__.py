@@ -1,1 +1,1 @@
-"""Scoring, voting and results tables. Nothing here imports torch."""
+"""Scores, significance tests and error analysis. Nothing here imports torch."""

@@ -1,4 +1,4 @@
-"""Matching up the records of several files, or saying where they first differ."""
+"""Aligning the records of several files, or reporting where they first differ."""
 
 import json
 import logging
@@ -17,7 +17,7 @@ _CONTEXT = 20
 
 
 class Records(NamedTuple):
-    """Examples, and what messages call them: a path or a step's name."""
+    """Examples, with the name used in messages: a path or a step's name."""
 
     name: str
     examples: Sequence[Example]
@@ -41,11 +41,11 @@ def require_labelled(name: str, examples: Sequence[Example]) -> None:
 def align(
     named: Sequence[tuple[str, Sequence[Example]]], *, by_position: bool = False
 ) -> list[list[Example]]:
-    """Each list in the order of the first, once all are known to hold the same records.
+    """Check that the lists hold the same records, and return each in the order of the first.
 
-    Records are matched by id. A list whose ids are only positions, as a reader gives them to a
-    file with none, is matched by order beside a list with ids of its own, and takes those ids.
-    Texts must be equal, unless `by_position` moves spans token for token onto the first's texts.
+    Records are matched by id. If one list has only default ids ("0", "1", ...) and another has
+    real ids, they are matched by order and both get the real ids. Texts must be equal, unless
+    `by_position` is set, which maps spans by token index onto the first list's texts.
     """
     first, *others = (Records(*pair) for pair in named)
     aligned = [list(first.examples)]
@@ -54,13 +54,13 @@ def align(
         matched = _match(reference, other)
         pair = Records(first.name, aligned[0]), Records(other.name, matched)
         aligned.append(_moved_by_position(*pair) if by_position else _with_equal_texts(*pair))
-        # Real ids, once met, bind the later lists too.
-        if _only_positions(reference.examples) and not _only_positions(matched):
+        # Once a list has real ids, later lists are matched against those.
+        if _has_default_ids(reference.examples) and not _has_default_ids(matched):
             reference = Records(other.name, matched)
     return [
         [
-            example if example.id == model.id else replace(example, id=model.id)
-            for example, model in zip(examples, reference.examples, strict=True)
+            example if example.id == match.id else replace(example, id=match.id)
+            for example, match in zip(examples, reference.examples, strict=True)
         ]
         for examples in aligned
     ]
@@ -68,41 +68,41 @@ def align(
 
 def _match(reference: Records, other: Records) -> list[Example]:
     """`other`'s records in the order of `reference`."""
-    wanted = [example.id for example in reference.examples]
-    given = [example.id for example in other.examples]
-    if given == wanted:
+    expected = [example.id for example in reference.examples]
+    actual = [example.id for example in other.examples]
+    if actual == expected:
         return list(other.examples)
     unnamed = _without_ids(reference, other)
     by_id = {example.id: example for example in other.examples}
-    if len(by_id) == len(given) == len(wanted) and by_id.keys() == set(wanted):
-        reordered = [by_id[name] for name in wanted]
-        # Real ids can be a shuffle of the positions by chance; the texts tell which is meant.
+    if len(by_id) == len(actual) == len(expected) and by_id.keys() == set(expected):
+        reordered = [by_id[name] for name in expected]
+        # Real ids may happen to be a permutation of the default ids, so compare the texts.
         texts = _texts(reference.examples)
         if not unnamed or _texts(reordered) == texts or _texts(other.examples) != texts:
             log.info("%s is in another order, so its records are matched by id.", other.name)
             return reordered
-    if unnamed and len(given) == len(wanted):
+    if unnamed and len(actual) == len(expected):
         log.info("%s has no ids of its own, so its records are matched by order.", unnamed.name)
         return list(other.examples)
     raise InputError(_first_difference(reference, other, compare_ids=not unnamed))
 
 
-def _only_positions(examples: Sequence[Example]) -> bool:
-    return _count_positions(examples) == len(examples)
+def _has_default_ids(examples: Sequence[Example]) -> bool:
+    return _count_default_ids(examples) == len(examples)
 
 
-def _count_positions(examples: Sequence[Example]) -> int:
+def _count_default_ids(examples: Sequence[Example]) -> int:
     return sum(example.id == str(index) for index, example in enumerate(examples))
 
 
 def _without_ids(one: Records, another: Records) -> Records | None:
-    """The list that has only positions for ids, if the other has ids of its own.
+    """The list with default ids, if the other has real ids.
 
-    A list that is numbered by position but for a few records has wrong ids, not its own.
+    If most of a list's ids are the default ones, the rest count as errors and not as real ids.
     """
     for plain, named in ((one, another), (another, one)):
-        own_ids = 2 * _count_positions(named.examples) < len(named.examples)
-        if own_ids and _only_positions(plain.examples):
+        has_real_ids = 2 * _count_default_ids(named.examples) < len(named.examples)
+        if has_real_ids and _has_default_ids(plain.examples):
             return plain
     return None
 
@@ -118,18 +118,18 @@ def _first_difference(reference: Records, other: Records, *, compare_ids: bool) 
             f"{other.name} has {count(len(other.examples), 'record')}, "
             f"but {reference.name} has {len(reference.examples):,}. "
         )
-    for wanted, given in zip_longest(reference.examples, other.examples):
-        if given is None:
-            cause = f"The first that it lacks is {place(reference.name, wanted)}."
-        elif wanted is None:
-            cause = f"The first extra one is {place(other.name, given)}."
-        elif compare_ids and given.id != wanted.id:
+    for expected, actual in zip_longest(reference.examples, other.examples):
+        if actual is None:
+            cause = f"The first that it lacks is {place(reference.name, expected)}."
+        elif expected is None:
+            cause = f"The first extra one is {place(other.name, actual)}."
+        elif compare_ids and actual.id != expected.id:
             cause = (
-                f"{place(other.name, given)} has another id than the record in its place, "
-                f"{place(reference.name, wanted)}."
+                f"{place(other.name, actual)} has another id than the record in its place, "
+                f"{place(reference.name, expected)}."
             )
-        elif sizes and given.text != wanted.text:
-            cause = _text_difference(reference.name, wanted, other.name, given)
+        elif sizes and actual.text != expected.text:
+            cause = _text_difference(reference.name, expected, other.name, actual)
         else:
             continue
         return f"{sizes}{cause} Use files that were made from the same records."
@@ -138,10 +138,10 @@ def _first_difference(reference: Records, other: Records, *, compare_ids: bool) 
 
 def _with_equal_texts(reference: Records, other: Records) -> list[Example]:
     pairs = list(zip(reference.examples, other.examples, strict=True))
-    differing = [(wanted, given) for wanted, given in pairs if wanted.text != given.text]
+    differing = [(expected, actual) for expected, actual in pairs if expected.text != actual.text]
     if not differing:
         return list(other.examples)
-    wanted, given = differing[0]
+    expected, actual = differing[0]
     advice = "Use files that were made from the same texts."
     if all(len(tokens_of(a)) == len(tokens_of(b)) for a, b in differing):
         advice = (
@@ -149,16 +149,18 @@ def _with_equal_texts(reference: Records, other: Records) -> list[Example]:
             "if they were only respelled, pass --align-by-position."
         )
     raise InputError(
-        f"{_text_difference(reference.name, wanted, other.name, given)} "
+        f"{_text_difference(reference.name, expected, other.name, actual)} "
         f"The texts differ in {len(differing):,} of {count(len(pairs), 'record')}. {advice}"
     )
 
 
-def _text_difference(wanted_name: str, wanted: Example, given_name: str, given: Example) -> str:
-    at = next(i for i, (a, b) in enumerate(zip_longest(wanted.text, given.text)) if a != b)
+def _text_difference(
+    expected_name: str, expected: Example, actual_name: str, actual: Example
+) -> str:
+    at = next(i for i, (a, b) in enumerate(zip_longest(expected.text, actual.text)) if a != b)
     return (
-        f"{place(given_name, given)} has the text {_excerpt(given.text, at)} "
-        f"where {place(wanted_name, wanted)} has {_excerpt(wanted.text, at)}."
+        f"{place(actual_name, actual)} has the text {_excerpt(actual.text, at)} "
+        f"where {place(expected_name, expected)} has {_excerpt(expected.text, at)}."
     )
 
 
@@ -174,22 +176,22 @@ def _quote(text: str) -> str:
 def _moved_by_position(reference: Records, other: Records) -> list[Example]:
     moved = []
     respelled = 0
-    for wanted, given in zip(reference.examples, other.examples, strict=True):
-        if wanted.text == given.text:
-            moved.append(given)
+    for expected, actual in zip(reference.examples, other.examples, strict=True):
+        if expected.text == actual.text:
+            moved.append(actual)
             continue
-        targets, sources = tokens_of(wanted), tokens_of(given)
+        targets, sources = tokens_of(expected), tokens_of(actual)
         if len(sources) != len(targets):
             raise InputError(
-                f"{place(other.name, given)} has {count(len(sources), 'token')}, "
-                f"but {place(reference.name, wanted)} has {len(targets):,}. "
+                f"{place(other.name, actual)} has {count(len(sources), 'token')}, "
+                f"but {place(reference.name, expected)} has {len(targets):,}. "
                 "Aligning by position needs the same number of tokens in each record."
             )
         respelled += sum(
-            given.text[slice(*source)] != wanted.text[slice(*target)]
+            actual.text[slice(*source)] != expected.text[slice(*target)]
             for source, target in zip(sources, targets, strict=True)
         )
-        moved.append(_move(other.name, given, wanted))
+        moved.append(_move(other.name, actual, expected))
     if respelled:
         log.warning(
             "%s spells %s otherwise than %s; they are matched by position.",
@@ -200,31 +202,31 @@ def _moved_by_position(reference: Records, other: Records) -> list[Example]:
     return moved
 
 
-def _move(name: str, given: Example, onto: Example) -> Example:
-    pairs = list(zip(tokens_of(given), tokens_of(onto), strict=True))
+def _move(name: str, actual: Example, onto: Example) -> Example:
+    pairs = list(zip(tokens_of(actual), tokens_of(onto), strict=True))
     starts = {source[0]: target[0] for source, target in pairs}
     ends = {source[1]: target[1] for source, target in pairs}
 
     def move(span: Span) -> Span:
         if span.start not in starts or span.end not in ends:
             raise InputError(
-                f"{place(name, given)} has the span {span.start}-{span.end} ({span.label}), "
+                f"{place(name, actual)} has the span {span.start}-{span.end} ({span.label}), "
                 "which starts or ends inside a token, so it cannot be aligned by position. "
                 "Make the texts equal instead."
             )
         return replace(span, start=starts[span.start], end=ends[span.end])
 
     return replace(
-        given,
+        actual,
         text=onto.text,
         tokens=onto.tokens,
-        spans=None if given.spans is None else tuple(s.with_subjects(move) for s in given.spans),
-        candidates=tuple(span.with_subjects(move) for span in given.candidates),
+        spans=None if actual.spans is None else tuple(s.with_subjects(move) for s in actual.spans),
+        candidates=tuple(span.with_subjects(move) for span in actual.candidates),
     )
 
 
 def warn_of_foreign_labels(named: Sequence[tuple[str, Sequence[Example]]]) -> None:
-    """Catch `PER` beside `person`, where no declaration could."""
+    """Warn if a list shares no label with the others, as with `PER` and `person`."""
     used = [set(labels_of(examples)) for _, examples in named]
     for index, ((name, _), labels) in enumerate(zip(named, used, strict=True)):
         others: set[str] = set().union(*used[:index], *used[index + 1 :])

@@ -24,10 +24,10 @@ def read_side(
     gold: Sequence[Example] = (),
     is_conlleval: bool = False,
 ) -> list[Example]:
-    """A file's records. In conlleval's layout, only its GOLD or its PREDICTED column is read.
+    """Read a file. If it is in conlleval's layout, read only the column `side`: GOLD or PREDICTED.
 
-    Several tag columns are otherwise levels of nested entities, which seldom repeat each other.
-    So the layout is conlleval's if its two columns largely agree, or the first of them is `gold`.
+    Two tag columns could also be levels of nested entities, but those seldom share spans. So the
+    layout is conlleval's if half of the last column's spans match, or the other equals `gold`.
     """
     source, formats = Source(path, options), installed().formats()
     examples = list(read_source(source, formats))
@@ -38,9 +38,11 @@ def read_side(
             "each line, as for conlleval. Otherwise give two files: the gold, and the predictions."
         )
     if len(columns) > 1 and (is_conlleval or not source.options.tag_columns):
-        alone = (source.options.model_copy(update={"tag_columns": (int(c),)}) for c in columns[-2:])
+        one_column = (
+            source.options.model_copy(update={"tag_columns": (int(c),)}) for c in columns[-2:]
+        )
         with quiet():
-            pair = [list(read_examples(path, formats, options)) for options in alone]
+            pair = [list(read_examples(path, formats, options)) for options in one_column]
         first, last = map(_spans, pair)
         if (
             is_conlleval

@@ -12,7 +12,7 @@ from runexp.evaluation.scoring import score
 from runexp.records import Example, Span, SpanKey, is_nested
 from runexp.text.merging import resolve_conflicts
 
-# From here on, the scripts put no spaces between words.
+# From this code point up, scripts such as Chinese put no spaces between words.
 _UNSPACED = "\u2e80"
 
 
@@ -24,14 +24,14 @@ class Dispute(NamedTuple):
 
 
 def disputes(gold: Sequence[Example], models: Sequence[Sequence[Example]]) -> list[Dispute]:
-    """Every difference, the most suspect first. The models must not have trained on the gold.
+    """Every disagreement, likeliest label error first. The models must not have seen the gold.
 
-    Suspicion is the mean of two things: how much the models prefer their reading to the gold's,
-    and how much the other places where those words stand in the gold prefer it.
+    Suspicion is the mean of the models' confidence in their span over the gold's, and of how
+    often the gold labels other occurrences of the same mention as the models do.
     """
     found = list(_differences(gold, models))
-    usage = _Usage(gold, [mistake for _, mistake in found])
-    ranked = (Dispute((belief + usage.against(m)) / 2, m) for belief, m in found)
+    counts = _MentionCounts(gold, [mistake for _, mistake in found])
+    ranked = (Dispute((confidence + counts.suspicion(m)) / 2, m) for confidence, m in found)
     return sorted(ranked, key=lambda dispute: -dispute.suspicion)
 
 
@@ -39,34 +39,34 @@ def _differences(
     gold: Sequence[Example], models: Sequence[Sequence[Example]]
 ) -> Iterator[tuple[float, Mistake]]:
     nested = any(map(is_nested, models))
-    # Finding nothing has no score. It counts for as much as the models find of all the gold.
+    # Predicting no span has no score, so the models' mean recall serves as its confidence.
     recall = fmean(score(gold, predicted).recall for predicted in models)
     for truth, *guesses in zip(gold, *models, strict=True):
         support: dict[SpanKey, float] = defaultdict(float)
         for span in (s for guess in guesses for s in (*(guess.spans or ()), *guess.candidates)):
             support[span.key] += (1 if span.score is None else span.score) / len(models)
-        chosen = Counter(span.key for guess in guesses for span in guess.spans or ())
-        likely = {
+        votes = Counter(span.key for guess in guesses for span in guess.spans or ())
+        majority = {
             span.key: span
             for guess in guesses
             for span in guess.spans or ()
-            if 2 * chosen[span.key] >= len(models)
+            if 2 * votes[span.key] >= len(models)
         }
-        ranked = sorted(likely.values(), key=lambda span: (-support[span.key], span.key))
+        ranked = sorted(majority.values(), key=lambda span: (-support[span.key], span.key))
         for mistake in mistakes(truth, resolve_conflicts(ranked, nested)[0]):
-            kept = support[mistake.gold.key] if mistake.gold else 0
-            own = support[mistake.predicted.key] if mistake.predicted else recall
-            yield own * (1 - kept), mistake
+            for_gold = support[mistake.gold.key] if mistake.gold else 0
+            for_models = support[mistake.predicted.key] if mistake.predicted else recall
+            yield for_models * (1 - for_gold), mistake
 
 
-class _Usage:
-    """How the gold labels each disputed mention, wherever it stands."""
+class _MentionCounts:
+    """How often each disputed mention occurs in the gold, and how often with each label."""
 
     def __init__(self, gold: Sequence[Example], found: Sequence[Mistake]) -> None:
         self._labelled = Counter(
             (_mention(e, span), span.label) for e in gold for span in e.spans or ()
         )
-        self._places: Counter[str] = Counter()
+        self._occurrences: Counter[str] = Counter()
         matcher = ahocorasick.Automaton()
         for mistake in found:
             for span in filter(None, (mistake.gold, mistake.predicted)):
@@ -75,19 +75,19 @@ class _Usage:
         for text in (example.text for example in gold if found):
             for last, mention in matcher.iter(text):
                 edges = (last + 1 - len(mention), last + 1)
-                self._places[mention] += not any(_is_inside_word(text, at) for at in edges)
+                self._occurrences[mention] += not any(_is_inside_word(text, at) for at in edges)
 
     def _share(self, record: Example, span: Span, is_gold: bool) -> float:
-        """That of the mention's other places which have this label. With none, it is a half."""
+        """The smoothed share of the mention's other occurrences with this label; 0.5 if none."""
         mention = _mention(record, span)
         labelled = self._labelled[mention, span.label] - is_gold
-        return (labelled + 0.5) / (max(self._places[mention] - 1, labelled) + 1)
+        return (labelled + 0.5) / (max(self._occurrences[mention] - 1, labelled) + 1)
 
-    def against(self, mistake: Mistake) -> float:
+    def suspicion(self, mistake: Mistake) -> float:
         record, gold, predicted = mistake.record, mistake.gold, mistake.predicted
-        kept = self._share(record, gold, True) if gold else 0
-        own = self._share(record, predicted, False) if predicted else 1 - kept
-        return own * (1 - kept) if gold else own * own
+        for_gold = self._share(record, gold, True) if gold else 0
+        for_models = self._share(record, predicted, False) if predicted else 1 - for_gold
+        return for_models * (1 - for_gold) if gold else for_models * for_models
 
 
 def _mention(record: Example, span: Span) -> str:

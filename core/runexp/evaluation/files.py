@@ -4,7 +4,6 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from runexp.data.relabelling import Relabelling
-from runexp.ensemble.files import vote_files
 from runexp.evaluation.alignment import align, require_labelled, warn_of_foreign_labels
 from runexp.evaluation.conlleval import GOLD, PREDICTED, read_side
 from runexp.evaluation.scoring import Score, score
@@ -12,11 +11,8 @@ from runexp.io.memory import Arguments
 from runexp.io.options import ReadOptions, read_options
 from runexp.records import Example, labels_of
 
-# `vote_files` was released under this module's name.
-__all__ = ["compare_files", "score_files", "vote_files"]
-
-# The gold file's options that also hold for predictions. They do nothing to named, listed labels.
-SPELLING_OF_LABELS = {"label_names", "class_separator"}
+# The gold's reading options that also apply to predictions, in case they encode labels alike.
+LABEL_OPTIONS = {"label_names", "class_separator"}
 
 
 def score_files(
@@ -33,8 +29,8 @@ def score_files(
     One file alone is in conlleval's layout: its last two columns are gold and predicted tags.
     `rename` and `drop` apply to both sides.
     """
-    change, systems = Relabelling.of(rename, drop), {"predictions": predictions}
-    truth, predicted = _aligned(gold, systems, align_by_position, gold_options, change)
+    relabelling, systems = Relabelling.of(rename, drop), {"predictions": predictions}
+    truth, predicted = _aligned(gold, systems, align_by_position, gold_options, relabelling)
     return score(truth, predicted)
 
 
@@ -49,11 +45,14 @@ def compare_files(
     drop: Collection[str] = (),
 ) -> tuple[Score, float, float]:
     """The score of `predictions`, their gain in F1 over `baseline`, and its p-value."""
-    # It needs NumPy, which plain scoring should not wait for.
+    # Imported here so that plain scoring does not load NumPy.
     from runexp.evaluation.significance import paired_test, record_counts
 
-    change, given = Relabelling.of(rename, drop), {"predictions": predictions, "baseline": baseline}
-    truth, *systems = _aligned(gold, given, align_by_position, gold_options, change)
+    relabelling, given = (
+        Relabelling.of(rename, drop),
+        {"predictions": predictions, "baseline": baseline},
+    )
+    truth, *systems = _aligned(gold, given, align_by_position, gold_options, relabelling)
     gain, p = paired_test(*(record_counts(truth, system) for system in systems))
     return score(truth, systems[0]), gain, p
 
@@ -63,29 +62,30 @@ def _aligned(
     systems: Mapping[str, Any],
     by_position: bool,
     gold_options: ReadOptions | Mapping[str, Any] | None,
-    change: Relabelling,
+    relabelling: Relabelling,
 ) -> list[Sequence[Example]]:
-    """The gold records, and then those of each system in the same order."""
-    options, is_alone = read_options(gold_options), systems["predictions"] is None
-    shared = ReadOptions(**options.model_dump(include=SPELLING_OF_LABELS))
+    """Read, align and relabel the gold and each system's predictions. The gold comes first."""
+    options, is_one_file = read_options(gold_options), systems["predictions"] is None
+    shared = ReadOptions(**options.model_dump(include=LABEL_OPTIONS))
     with Arguments() as arguments:
         gold_file = arguments.file(gold, "gold")
-        truth = read_side(gold_file, GOLD, options, is_conlleval=is_alone)
+        truth = read_side(gold_file, GOLD, options, is_conlleval=is_one_file)
         named = [(str(gold_file), truth)]
         for argument, system in systems.items():
             if system is None:
-                file, own = gold_file, options
+                file, reading = gold_file, options
             else:
-                file, own = arguments.file(system, argument), shared
-            # A file of nested levels is its own gold, even where its last level is empty.
+                file, reading = arguments.file(system, argument), shared
+            # Scored against itself, a nested file with an empty last level would look like
+            # conlleval's layout.
             known = () if file == gold_file and not options.tag_columns else truth
-            named.append((str(file), read_side(file, PREDICTED, own, known, system is None)))
+            named.append((str(file), read_side(file, PREDICTED, reading, known, system is None)))
         for name, examples in named:
             require_labelled(name, examples)
         sides = align(named, by_position=by_position)
-        change.check(labels_of(example for side in sides for example in side), prefix="--")
-        kept = change.kept(sides[0])
-        truth, *predicted = ([change.apply(side[at]) for at in kept] for side in sides)
+        relabelling.check(labels_of(example for side in sides for example in side), prefix="--")
+        kept = relabelling.kept(sides[0])
+        truth, *predicted = ([relabelling.apply(side[at]) for at in kept] for side in sides)
         for (name, _), examples in zip(named[1:], predicted, strict=True):
             warn_of_foreign_labels([(name, examples), (str(gold_file), truth)])
     return [truth, *predicted]

@@ -1,4 +1,4 @@
-"""What kinds of mistake a model makes."""
+"""Error analysis: boundary errors, label errors, missed spans and spurious spans."""
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Sequence
@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from runexp.records import Example, Span, SpanKey
 
 KINDS = ("boundary", "label", "missed", "spurious")
-EXAMPLES_OF_A_KIND = 5
+EXAMPLES_PER_KIND = 5
 # The characters that are shown on each side of a mistake.
 CONTEXT = 40
 
@@ -29,28 +29,28 @@ class Analysis:
     """One step's mistakes on one split: their counts, and examples of each kind."""
 
     counts: Counter[str]
-    # (gold label, predicted label) of the spans that have the right edges, commonest first.
+    # (gold label, predicted label) of the spans with correct boundaries, commonest first.
     confusions: list[tuple[tuple[str, str], int]]
     examples: list[Mistake]
 
 
 def mistakes(truth: Example, spans: Sequence[Span]) -> Iterator[Mistake]:
-    """Each wrong span is paired with at most one unfound gold span: same edges, or else overlap.
+    """Pair each false positive with at most one false negative that overlaps it.
 
-    Both must have the same subject, or none.
+    In relations, the two must also have the same subject.
     """
     true, guessed = ({span.key: span for span in side} for side in (truth.spans or (), spans))
-    unfound = [span for key, span in sorted(true.items()) if key not in guessed]
+    missed = [span for key, span in sorted(true.items()) if key not in guessed]
     wrong = [span for key, span in sorted(guessed.items()) if key not in true]
-    # By the same edges, then by the same label, then by overlap alone.
+    # Pair by equal boundaries, then by equal label, then by overlap alone. These slice a key.
     for shared in (slice(0, 2), slice(2, 3), slice(0, 0)):
         waiting: dict[SpanKey, deque[Span]] = defaultdict(deque)
         for guess in wrong:
             waiting[guess.key[shared] + guess.key[3:]].append(guess)
         paired = set()
-        for gold in unfound:
+        for gold in missed:
             guesses = waiting[gold.key[shared] + gold.key[3:]]
-            # Both are in reading order, so a guess that ends before this span meets no later one.
+            # Both are sorted, so a guess that ends before this span overlaps no later one.
             while guesses and guesses[0].end <= gold.start:
                 guesses.popleft()
             if guesses and gold.overlaps(guesses[0]):
@@ -58,8 +58,8 @@ def mistakes(truth: Example, spans: Sequence[Span]) -> Iterator[Mistake]:
                 paired |= {gold.key, guess.key}
                 kind = "label" if gold.key[:2] == guess.key[:2] else "boundary"
                 yield Mistake(kind, truth, gold, guess, spans)
-        unfound, wrong = ([s for s in side if s.key not in paired] for side in (unfound, wrong))
-    yield from (Mistake("missed", truth, gold, None, spans) for gold in unfound)
+        missed, wrong = ([s for s in side if s.key not in paired] for side in (missed, wrong))
+    yield from (Mistake("missed", truth, gold, None, spans) for gold in missed)
     yield from (Mistake("spurious", truth, None, guess, spans) for guess in wrong)
 
 
@@ -71,26 +71,26 @@ def analyse(gold: Sequence[Example], predicted: Sequence[Example]) -> Analysis:
         for m in found
         if m.kind == "label" and m.gold and m.predicted
     )
-    examples = [m for k in KINDS for m in [m for m in found if m.kind == k][:EXAMPLES_OF_A_KIND]]
+    examples = [m for k in KINDS for m in [m for m in found if m.kind == k][:EXAMPLES_PER_KIND]]
     return Analysis(Counter(m.kind for m in found), confusions.most_common(), examples)
 
 
 def excerpts(mistake: Mistake) -> tuple[Example, Example]:
-    """One stretch of the record twice: with its gold spans, and with the predicted ones.
+    """The text around a mistake, once with its gold spans and once with the predicted spans.
 
-    They have the spans that overlap the mistake, those that overlap these, and so on. So a span
-    that one side shows never has a hidden counterpart. An ellipsis marks the text that is left out.
+    Both include every span that overlaps the mistake, directly or through other spans, so that
+    the two sides can be compared. An ellipsis marks omitted text.
     """
     text, sides = mistake.record.text, (mistake.record.spans or (), mistake.predictions)
     shown = [span for span in (mistake.gold, mistake.predicted) if span]
     start = end = 0
-    while (hull := (min(s.start for s in shown), max(s.end for s in shown))) != (start, end):
-        start, end = hull
+    while (extent := (min(s.start for s in shown), max(s.end for s in shown))) != (start, end):
+        start, end = extent
         shown = [span for side in sides for span in side if span.start < end and start < span.end]
     parts = [part for span in shown for part in _with_subjects(span)]
     first = max(0, min(part.start for part in parts) - CONTEXT)
     last = min(len(text), max(part.end for part in parts) + CONTEXT)
-    stretch = "…" * (first > 0) + text[first:last] + "…" * (last < len(text))
+    excerpt = "…" * (first > 0) + text[first:last] + "…" * (last < len(text))
     shift = max(0, first - 1)
 
     def moved(span: Span) -> Span:
@@ -100,7 +100,7 @@ def excerpts(mistake: Mistake) -> tuple[Example, Example]:
         tuple(span.with_subjects(moved) for span in side if span.start < end and start < span.end)
         for side in sides
     )
-    return Example(mistake.record.id, stretch, gold), Example(mistake.record.id, stretch, predicted)
+    return Example(mistake.record.id, excerpt, gold), Example(mistake.record.id, excerpt, predicted)
 
 
 def _with_subjects(span: Span | None) -> Iterator[Span]:

@@ -1,4 +1,4 @@
-"""Reading what a finished step holds: its run.json, metrics.json, gold and predictions."""
+"""Reading a finished step's folder: its run.json, metrics.json, gold and predictions."""
 
 import json
 import logging
@@ -20,31 +20,31 @@ log = logging.getLogger("runexp")
 FORMAT = 2
 RECORD, METRICS = "run.json", "metrics.json"
 
-_REMEDY = "Run its manifest again."
+_ADVICE = "Run its manifest again."
 
 
 class Damaged(InputError):
-    """A file of a result is missing, or is not what was written."""
+    """A result file is missing, corrupt, or has changed since it was written."""
 
 
-class _Part(BaseModel):
-    """The keys that are read here. The files hold others."""
+class _Schema(BaseModel):
+    """Base for partial schemas of run.json and metrics.json. Other keys are ignored."""
 
     model_config = ConfigDict(extra="ignore", frozen=True, defer_build=True)
 
 
-class Corpus(_Part):
-    """What a step says of the corpus that it ran on."""
+class Corpus(_Schema):
+    """Metadata of the corpus that a step ran on."""
 
     name: str
     synthetic: bool = False
     credit: str | None = None
     limit: int | None = None
-    # The steps behind it whose training data is not known.
+    # The upstream steps whose training data is unknown.
     unknown: tuple[str, ...] = ()
 
 
-class Runtime(_Part):
+class Runtime(_Schema):
     """The score, size and speed of a model in torch or in ONNX."""
 
     f1: float | None
@@ -52,14 +52,14 @@ class Runtime(_Part):
     texts_per_second: float
 
 
-class Export(_Part):
-    """An export's figures beside those of its source."""
+class Export(_Schema):
+    """An ONNX export's measurements, and those of its torch model."""
 
     torch: Runtime
     onnx: Runtime
 
 
-class Epoch(_Part):
+class Epoch(_Schema):
     """One point of a learning curve."""
 
     epoch: int
@@ -67,14 +67,14 @@ class Epoch(_Part):
     dev_f1: float | None = None
 
 
-class Ingredients(_Part):
-    """What a step's fingerprint was made of."""
+class Ingredients(_Schema):
+    """The inputs to a step's fingerprint."""
 
-    # The `output` of each step that it was made from.
+    # The `output` digest of each step that it depends on.
     upstream: tuple[str, ...] = ()
 
 
-class Run(_Part):
+class Run(_Schema):
     """A step's run.json."""
 
     kind: str
@@ -83,9 +83,9 @@ class Run(_Part):
     order: int
     corpus: Corpus
     needs: tuple[str, ...] = ()
-    # "folds", "seeds" or "sweep", for the step that takes the name of a run with that key.
+    # "folds", "seeds" or "sweep", if this step combines the runs that such a key expanded to.
     voters: str | None = None
-    # For a choice: which of its needs it stands for.
+    # For a sweep: the index in `needs` of the best run.
     chosen: int | None = None
     fitted_on: tuple[str, ...] | None = None
     note: str = ""
@@ -97,12 +97,12 @@ class Run(_Part):
     nested: bool | None = None
     single_label: bool | None = None
     history: tuple[Epoch, ...] | None = None
-    # What tells its model from any other.
+    # A digest that identifies its model.
     output: str | None = None
     ingredients: Ingredients = Field(default_factory=Ingredients)
     # A digest of the records of each split.
     splits: dict[str, str] = Field(default_factory=dict)
-    # A digest of all that its scores come of, and one of each file in its folder.
+    # A digest of the inputs to its scores, and a digest of each file in its folder.
     scored: str | None = None
     files: dict[str, str] = Field(default_factory=dict)
 
@@ -110,7 +110,7 @@ class Run(_Part):
     def learnt_labels(self) -> bool:
         return self.history is not None and bool(self.labels)
 
-    def noting(self, note: str) -> "Run":
+    def with_note(self, note: str) -> "Run":
         return self.model_copy(update={"note": "; ".join(filter(None, (note, self.note)))})
 
     @property
@@ -119,12 +119,12 @@ class Run(_Part):
 
     @property
     def rank(self) -> tuple[str, str, int, str]:
-        """Numbers in names sort by value, which puts exp10 after exp9."""
+        """A natural sort key, which puts exp10 after exp9."""
         padded = re.sub(r"\d+", lambda number: number[0].zfill(20), self.experiment)
         return padded, self.experiment, self.order, self.step
 
 
-class Ratios(_Part):
+class Ratios(_Schema):
     """Scores from 0 to 1."""
 
     precision: float
@@ -146,7 +146,7 @@ class SplitScore(Ratios):
 
     labels: dict[str, LabelScore] = Field(default_factory=dict)
     f1_interval: tuple[float, float] | None = None
-    # The records that training saw with their labels, and the score on the others.
+    # The records that leaked into training, and the score without them.
     seen_ids: frozenset[str] = frozenset()
     clean: Ratios | None = None
 
@@ -156,20 +156,20 @@ class SplitScore(Ratios):
 
 
 class Spread(Ratios):
-    """The mean scores of a vote's members, and the sample deviation of their F1."""
+    """The mean scores of a vote's members, and the sample standard deviation of their F1."""
 
     deviation: float
 
 
-class _Metrics(_Part):
+class _Metrics(_Schema):
     oof: SplitScore | None = None
     dev: SplitScore | None = None
     test: SplitScore | None = None
     members: dict[str, Spread] = Field(default_factory=dict)
 
 
-class Declaration(_Part):
-    """What a step says of its predictions, for a vote on them."""
+class Declaration(_Schema):
+    """The metadata in run.json that a vote needs about a step's predictions."""
 
     labels: tuple[str, ...] | None = None
     nested: bool | None = None
@@ -179,12 +179,12 @@ class Declaration(_Part):
 
 SPLITS = ("oof", "dev", "test")
 
-_P = TypeVar("_P", bound=_Part)
+_S = TypeVar("_S", bound=_Schema)
 
 
 @dataclass(frozen=True)
 class Result:
-    """A step's folder, with what its run.json and metrics.json say."""
+    """A step's folder, with its parsed run.json and metrics.json."""
 
     folder: Path
     run: Run
@@ -194,12 +194,10 @@ class Result:
 
     @classmethod
     def of(cls, folder: Path, record: dict[str, Any], metrics: dict[str, Any]) -> "Result":
-        run, read = (
-            _check(folder / RECORD, record, Run),
-            _check(folder / METRICS, metrics, _Metrics),
-        )
-        scores = {split: score for split in SPLITS if (score := getattr(read, split))}
-        return cls(folder, run, scores, read.members)
+        run = _validate(folder / RECORD, record, Run)
+        parsed = _validate(folder / METRICS, metrics, _Metrics)
+        scores = {split: score for split in SPLITS if (score := getattr(parsed, split))}
+        return cls(folder, run, scores, parsed.members)
 
     def _file(self, part: str, split: str) -> Path:
         name = f"{part}/{split}.jsonl"
@@ -209,15 +207,15 @@ class Result:
     def require_unchanged(self, name: str) -> None:
         path = self.folder / name
         if not path.is_file():
-            raise Damaged(f"{path} is missing. {_REMEDY}")
+            raise Damaged(f"{path} is missing. {_ADVICE}")
         if name in self.run.files and changed_files(self.folder, {name: self.run.files[name]}):
-            raise Damaged(f"{path} has changed since it was written. {_REMEDY}")
+            raise Damaged(f"{path} has changed since it was written. {_ADVICE}")
 
     def records(self, split: str) -> tuple[list[Example], list[Example]]:
         """The gold, and the predictions."""
         gold, predicted = (read_native(self._file(p, split)) for p in ("gold", "predictions"))
         if len(gold) != len(predicted):
-            raise Damaged(f"{self.folder} has lost records of {split}. {_REMEDY}")
+            raise Damaged(f"{self.folder} has lost records of {split}. {_ADVICE}")
         return gold, predicted
 
     def gold_digest(self, split: str) -> str:
@@ -241,11 +239,11 @@ def find_results(folder: Path) -> tuple[list[Result], list[str]]:
 
 
 def _find_steps(folder: Path, names: tuple[str, ...], faults: list[str]) -> list[Result]:
-    """`names` are those of the folders that lead here."""
+    """Search two levels deep. `names` is the path from the top folder to this one."""
     try:
         if (folder / RECORD).exists() or (folder / METRICS).exists():
             try:
-                return [_as_placed(read_result(folder), names)]
+                return [_named_by_folder(read_result(folder), names)]
             except InputError as error:
                 stray = f"{folder / METRICS} has no {RECORD} beside it, so it is of no step."
                 faults.append(str(error) if (folder / RECORD).exists() else stray)
@@ -259,55 +257,57 @@ def _find_steps(folder: Path, names: tuple[str, ...], faults: list[str]) -> list
     return [step for entry in shown for step in _find_steps(entry, (*names, entry.name), faults)]
 
 
-def _as_placed(result: Result, names: tuple[str, ...]) -> Result:
-    """A folder that was copied or renamed goes by its new name, so that rows can be told apart."""
+def _named_by_folder(result: Result, names: tuple[str, ...]) -> Result:
+    """Give a copied or renamed result its folder's name, so that table rows stay distinct."""
     place = dict(zip(("step", "experiment"), reversed(names), strict=False))
     run = result.run.model_copy(update=place)
-    # Some file systems give a name back in another case, or with its accents apart.
+    # Some file systems change the case or the Unicode normal form of a name.
     old, new = (normalize("NFC", each.title).casefold() for each in (result.run, run))
     return (
-        result if old == new else replace(result, run=run.noting(f"copied from {result.run.title}"))
+        result
+        if old == new
+        else replace(result, run=run.with_note(f"copied from {result.run.title}"))
     )
 
 
 def _mark_stale(steps: list[Result]) -> list[Result]:
-    """Note each step that was made from a result, or scored on gold, that has been replaced."""
+    """Add a note to each step whose upstream result or gold split has since changed."""
     runs: dict[Path, Run | None] = {step.folder.resolve(): step.run for step in steps}
     changes: dict[Path, list[str]] = {}
 
     def run_in(folder: Path) -> Run | None:
         if folder not in runs:
             try:
-                runs[folder] = _check(folder / RECORD, read_record(folder), Run)
+                runs[folder] = _validate(folder / RECORD, read_record(folder), Run)
             except InputError:
-                runs[folder] = None  # Gone or damaged, which says nothing of what was made from it.
+                runs[folder] = None  # A missing or damaged step does not make others stale.
         return runs[folder]
 
     def changed(folder: Path, run: Run) -> list[str]:
         if folder not in changes:
             found, used = changes.setdefault(folder, []), run.ingredients.upstream
             for index, name in enumerate(run.needs):
-                # A step that is named twice is there twice, and then places say nothing.
+                # If a step is used twice, the lengths differ and positions do not correspond.
                 expected = used[index : index + 1] if len(used) == len(run.needs) else used
                 if need := run_in(folder.parent / name):
-                    other = expected and need.output not in expected
-                    found += [name] if other else changed(folder.parent / name, need)
+                    is_replaced = expected and need.output not in expected
+                    found += [name] if is_replaced else changed(folder.parent / name, need)
         return list(dict.fromkeys(changes[folder]))
 
-    def reading(step: Result) -> tuple[Path, str]:
+    def data_key(step: Result) -> tuple[Path, str]:
         return step.folder.parent, repr((step.run.data, step.run.corpus.limit))
 
     scored = (step for step in steps if step.scores)
     by_age = sorted(scored, key=lambda step: (step.folder / METRICS).stat().st_mtime)
-    newest = {reading(step): step.run for step in by_age}
+    newest = {data_key(step): step.run for step in by_age}
     marked = []
     for step in steps:
-        run, latest = step.run, newest.get(reading(step), step.run)
+        run, latest = step.run, newest.get(data_key(step), step.run)
         shared = (step.scores.keys() & run.splits.keys() & latest.splits.keys()) - {"oof"}
         if names := ", ".join(changed(step.folder.resolve(), run)):
-            run = run.noting(f"stale: made from an earlier {names}")
+            run = run.with_note(f"stale: made from an earlier {names}")
         elif splits := sorted(s for s in shared if run.splits[s] != latest.splits[s]):
-            run = run.noting(f"stale: scored on an earlier {' and '.join(splits)} split")
+            run = run.with_note(f"stale: scored on an earlier {' and '.join(splits)} split")
         marked.append(replace(step, run=run))
     return marked
 
@@ -319,11 +319,11 @@ def read_result(folder: Path) -> Result:
 
 
 def read_declaration(file: Path, part: str = "predictions") -> Declaration:
-    """What a step says of itself, if the file lies in that part of a step's folder."""
+    """The step's metadata if `file` is in a step's subfolder `part`, or else empty metadata."""
     folder = file.absolute().parent
     if folder.name != part or not (folder.parent / RECORD).exists():
         return Declaration()
-    return _check(folder.parent / RECORD, read_record(folder.parent), Declaration)
+    return _validate(folder.parent / RECORD, read_record(folder.parent), Declaration)
 
 
 def read_record(folder: Path) -> dict[str, Any]:
@@ -338,28 +338,28 @@ def read_record(folder: Path) -> dict[str, Any]:
     return content
 
 
-def _check(path: Path, content: dict[str, Any], part: type[_P]) -> _P:
+def _validate(path: Path, content: dict[str, Any], schema: type[_S]) -> _S:
     try:
-        return part.model_validate(content)
+        return schema.model_validate(content)
     except ValidationError as error:
         faults = "; ".join(
             f"{'.'.join(map(str, fault['loc']))}: {fault['msg'].lower()}"
             for fault in error.errors()
         )
-        raise Damaged(f"{path} is damaged ({faults}). {_REMEDY}") from None
+        raise Damaged(f"{path} is damaged ({faults}). {_ADVICE}") from None
 
 
 def read_json(path: Path) -> dict[str, Any]:
     try:
         content = json.loads(path.read_bytes())
     except (FileNotFoundError, NotADirectoryError):
-        raise Damaged(f"{path} is missing. {_REMEDY}") from None
+        raise Damaged(f"{path} is missing. {_ADVICE}") from None
     except OSError as error:
         raise InputError(unreadable(path, error)) from None
     except json.JSONDecodeError as error:
-        raise Damaged(f"{path}:{error.lineno} is not valid JSON ({error.msg}). {_REMEDY}") from None
+        raise Damaged(f"{path}:{error.lineno} is not valid JSON ({error.msg}). {_ADVICE}") from None
     except UnicodeDecodeError:
-        raise Damaged(f"{path} is not UTF-8 text. {_REMEDY}") from None
+        raise Damaged(f"{path} is not UTF-8 text. {_ADVICE}") from None
     if not isinstance(content, dict):
-        raise Damaged(f"{path} is damaged (it holds no JSON object). {_REMEDY}")
+        raise Damaged(f"{path} is damaged (it holds no JSON object). {_ADVICE}")
     return content

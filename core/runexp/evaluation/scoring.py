@@ -9,12 +9,11 @@ from typing import Any
 from runexp.errors import InputError, count
 from runexp.evaluation.alignment import require_labelled
 from runexp.records import Example, Task, task_of
-from runexp.reporting.layout import plain_lines
 
 
 @dataclass(frozen=True)
 class Counts:
-    """Numbers of spans, and the ratios that follow. A ratio of nothing is 0."""
+    """Span counts, with precision, recall and F1. A ratio with a zero denominator is 0."""
 
     correct: int
     predicted: int
@@ -42,9 +41,9 @@ class Score(Counts):
     """The micro-average, and the counts of each label that either side uses."""
 
     labels: Mapping[str, Counts] = field(default_factory=dict, hash=False)
-    # For classes: the share of texts whose classes are all right, with none missing.
+    # For classification: subset accuracy, the share of texts with exactly the gold classes.
     accuracy: float | None = None
-    # The 95% interval, where it was worked out.
+    # The 95% bootstrap interval, if it was computed.
     f1_interval: tuple[float, float] | None = None
 
     @property
@@ -58,7 +57,7 @@ class Score(Counts):
 
 
 def score(gold: Sequence[Example], predicted: Sequence[Example], task: Task | None = None) -> Score:
-    """Score aligned records. A repeated span counts once. With no `task`, the gold shows it."""
+    """Score aligned records. A repeated span counts once. `task` defaults to the gold's."""
     if len(gold) != len(predicted):
         raise InputError(
             f"there are predictions for {count(len(predicted), 'record')}, but the gold data has "
@@ -67,39 +66,21 @@ def score(gold: Sequence[Example], predicted: Sequence[Example], task: Task | No
     require_labelled("gold", gold)
     require_labelled("predictions", predicted)
     correct: Counter[str] = Counter()
-    given: Counter[str] = Counter()
-    wanted: Counter[str] = Counter()
-    right = 0
+    n_predicted: Counter[str] = Counter()
+    n_gold: Counter[str] = Counter()
+    exact = 0
     for truth, guess in zip(gold, predicted, strict=True):
         true = {span.key for span in truth.spans or ()}
         guessed = {span.key for span in guess.spans or ()}
         correct.update(key[2] for key in true & guessed)
-        given.update(key[2] for key in guessed)
-        wanted.update(key[2] for key in true)
+        n_predicted.update(key[2] for key in guessed)
+        n_gold.update(key[2] for key in true)
         # An empty text cannot hold a class, so it is neither right nor wrong.
-        right += bool(truth.text) and true == guessed
+        exact += bool(truth.text) and true == guessed
     labels = {
-        label: Counts(correct[label], given[label], wanted[label])
-        for label in sorted(given | wanted)
+        label: Counts(correct[label], n_predicted[label], n_gold[label])
+        for label in sorted(n_predicted | n_gold)
     }
     texts = sum(bool(example.text) for example in gold)
-    accuracy = right / texts if texts and (task or task_of(gold)) == "classes" else None
-    return Score(correct.total(), given.total(), wanted.total(), labels, accuracy)
-
-
-def describe(result: Score) -> str:
-    """A row for each label and one for all, in percentages, ending in a newline."""
-    rows = [["label", "precision", "recall", "F1", "correct", "predicted", "gold"]]
-    for label, counts in (*result.labels.items(), ("all labels", result)):
-        ratios = (f"{100 * ratio:.2f}" for ratio in (counts.precision, counts.recall, counts.f1))
-        rows.append([label, *ratios, *map(str, (counts.correct, counts.predicted, counts.gold))])
-    lines = plain_lines(rows, [False] + [True] * 6)
-    if result.accuracy is not None:
-        lines += [
-            "",
-            f"Accuracy {100 * result.accuracy:.2f}, macro F1 {100 * result.macro_f1:.2f}.",
-        ]
-    if result.f1_interval:
-        low, high = (100 * bound for bound in result.f1_interval)
-        lines += ["", f"The 95% interval of F1 is {low:.2f} to {high:.2f}."]
-    return "\n".join(lines) + "\n"
+    accuracy = exact / texts if texts and (task or task_of(gold)) == "classes" else None
+    return Score(correct.total(), n_predicted.total(), n_gold.total(), labels, accuracy)

@@ -1,1 +1,1 @@
-"""Results as tables and as an HTML report."""
+"""Scores and results as tables, and as an HTML report."""

@@ -1,10 +1,9 @@
-"""Cells lined up in columns, for a terminal or the source of a document."""
+"""Aligned text tables, and escaping of users' text for a terminal or Markdown."""
 
 import re
 import unicodedata
-from collections.abc import Sequence
-
-from rich.cells import cell_len
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 # An underscore between two letters or digits is never emphasis, and names are full of them.
 _MARKDOWN = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")
@@ -15,21 +14,36 @@ def escape_markdown(text: str) -> str:
 
 
 def printable(text: str) -> str:
-    """`text` on one line, with nothing that a terminal would take for a command."""
+    """`text` with control characters and line breaks replaced by spaces."""
     return "".join(" " if unicodedata.category(c) in ("Cc", "Zl", "Zp") else c for c in text)
 
 
-def pad(rows: Sequence[Sequence[str]], numeric: Sequence[bool]) -> list[list[str]]:
-    """Make each column one width, with numbers on the right. A Chinese character is two wide."""
-    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+def text_table(
+    rows: Sequence[Sequence[str]],
+    numeric: Sequence[bool],
+    width: int = 1_000_000,
+    limits: Sequence[Mapping[str, Any]] = (),
+) -> list[str]:
+    """The lines of a table whose first row is its header. Numeric columns are right-aligned.
 
-    def fill(cell: str, width: int, right: bool) -> str:
-        space = " " * (width - cell_len(cell))
-        return space + cell if right else cell + space
+    Cells wrap to fit `width`. `limits` may give each column keywords of rich's `Column`.
+    """
+    # Imported here because it is slow, and most commands only need the functions above.
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
 
-    return [[fill(*parts) for parts in zip(row, widths, numeric, strict=True)] for row in rows]
+    header, *body = ([Text(printable(cell)) for cell in row] for row in rows)
+    table = Table(box=None, pad_edge=False)
+    for name, right, limit in zip(header, numeric, limits or [{}] * len(header), strict=True):
+        table.add_column(name, justify="right" if right else "left", overflow="fold", **limit)
+    for row in body:
+        table.add_row(*row)
+    console = Console(width=width, force_terminal=False, legacy_windows=False)
+    lines = console.render_lines(table, pad=False)
+    return ["".join(segment.text for segment in line).rstrip() for line in lines]
 
 
-def plain_lines(rows: Sequence[Sequence[str]], numeric: Sequence[bool]) -> list[str]:
-    cleaned = [[printable(cell) for cell in row] for row in rows]
-    return ["  ".join(row).rstrip() for row in pad(cleaned, numeric)]
+def paragraphs(*blocks: Sequence[str]) -> str:
+    """Join blocks of lines with a blank line between them, and end with a newline."""
+    return "\n\n".join("\n".join(lines) for lines in blocks if lines) + "\n"

@@ -1,17 +1,18 @@
-"""A results table as text, Markdown, CSV or LaTeX. Users' text stays text in each."""
+"""A results table as text, Markdown, CSV or LaTeX. Users' text is escaped in each."""
 
 from collections.abc import Callable
 from typing import Any, Literal
 
 import pandas as pd
+from rich.cells import cell_len
 
 from runexp.errors import InputError, suggest
 from runexp.evaluation.results import SPLITS
-from runexp.reporting.layout import escape_markdown, pad, plain_lines, printable
+from runexp.reporting.layout import escape_markdown, paragraphs, printable, text_table
 
 TableFormat = Literal["text", "md", "csv", "latex"]
 
-# Each ratio's heading, where people will read it.
+# Column names, and their headings in every format but CSV.
 RATIOS = {"precision": "P", "recall": "R", "f1": "F1"}
 # All the columns that a split can have.
 SPLIT_COLUMNS = RATIOS | {
@@ -26,7 +27,7 @@ SPLIT_COLUMNS = RATIOS | {
     "clean_f1": "clean F1",
 }
 
-# The columns that an export adds, in which the torch model stands beside it.
+# The columns that compare an ONNX export with its torch model.
 EXPORT_COLUMNS = {
     "torch_f1": "torch F1",
     "onnx_f1": "ONNX F1",
@@ -61,87 +62,95 @@ def render(frame: pd.DataFrame, format: TableFormat = "text") -> str:
 
 
 def _text(frame: pd.DataFrame) -> str:
-    # What all rows share is said once, and some columns are set apart.
+    # A value that all rows share becomes a heading.
     shared = [c for c in ("experiment", "corpus") if c in frame and frame[c].nunique() == 1]
     heading = [printable(f"{column}: {frame[column].iloc[0]}") for column in shared]
-    rest = frame.drop(columns=shared)
-    tables = (plain_lines(*cells(table, str)) for table in set_apart(rest))
-    return _paragraphs(heading, *tables, credit_lines(frame))
+    tables = (text_table(*cells(table)) for table in split_table(frame.drop(columns=shared)))
+    return paragraphs(heading, *tables, credit_lines(frame))
 
 
-def set_apart(rest: pd.DataFrame) -> list[pd.DataFrame]:
-    """The main table, and then one for each group of columns that only some rows fill."""
-    names = [column for column in ("experiment", "step") if column in rest]
-    leaks = [f"{split}_{figure}" for split in SPLITS for figure in ("seen", "clean_f1")]
-    asides = []
+def split_table(frame: pd.DataFrame) -> list[pd.DataFrame]:
+    """The main table, and then a side table for each group of columns that few rows fill."""
+    names = [column for column in ("experiment", "step") if column in frame]
+    leaks = [f"{split}_{metric}" for split in SPLITS for metric in ("seen", "clean_f1")]
+    side_tables = []
     for group in (leaks, EXPORT_COLUMNS, ["settings"]):
-        if own := [column for column in group if column in rest]:
-            filled = (rest[own].notna() & (rest[own] != "")).any(axis=1)
-            asides.append(rest.loc[filled, [*names, *own]])
-            rest = rest.drop(columns=own)
-    return [rest, *asides]
+        if columns := [column for column in group if column in frame]:
+            filled = (frame[columns].notna() & (frame[columns] != "")).any(axis=1)
+            side_tables.append(frame.loc[filled, [*names, *columns]])
+            frame = frame.drop(columns=columns)
+    return [frame, *side_tables]
+
+
+def _pad(rows: list[list[str]], numeric: list[bool]) -> list[list[str]]:
+    """Pad each column to one width, so that Markdown and LaTeX source lines up."""
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+
+    def fill(cell: str, width: int, right: bool) -> str:
+        space = " " * (width - cell_len(cell))
+        return space + cell if right else cell + space
+
+    return [list(map(fill, row, widths, numeric)) for row in rows]
 
 
 def _markdown(frame: pd.DataFrame) -> str:
     rows, numeric = cells(frame, escape_markdown)
-    header, rule, *body = pad([rows[0], ["---"] * len(numeric), *rows[1:]], numeric)
+    header, rule, *body = _pad([rows[0], ["---"] * len(numeric), *rows[1:]], numeric)
     rule = [
         "-" * (len(cell) - 1) + (":" if right else "-")
         for cell, right in zip(rule, numeric, strict=True)
     ]
     table = [f"| {' | '.join(row)} |" for row in (header, rule, *body)]
-    return _paragraphs(table, *([escape_markdown(credit)] for credit in credit_lines(frame)))
+    return paragraphs(table, *([escape_markdown(credit)] for credit in credit_lines(frame)))
 
 
 def _latex(frame: pd.DataFrame) -> str:
     rows, numeric = cells(frame, lambda text: text.translate(_LATEX))
-    header, *body = (" & ".join(row) + r" \\" for row in pad(rows, numeric))
+    header, *body = (" & ".join(row) + r" \\" for row in _pad(rows, numeric))
     begin = r"\begin{tabular}{" + "".join("r" if right else "l" for right in numeric) + "}"
-    return _paragraphs([begin, r"\hline", header, r"\hline", *body, r"\hline", r"\end{tabular}"])
+    return paragraphs([begin, r"\hline", header, r"\hline", *body, r"\hline", r"\end{tabular}"])
 
 
 def _csv(frame: pd.DataFrame) -> str:
-    def guard(value: Any) -> Any:
-        """A spreadsheet runs a cell that starts like a formula, unless an apostrophe leads."""
+    def escape(value: Any) -> Any:
+        """Prevent CSV injection: put an apostrophe before a cell that starts like a formula."""
         if not isinstance(value, str):
             return value
         text = printable(value)
         return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
-    return frame.map(guard).rename(columns=guard).to_csv(index=False, lineterminator="\n")
+    return frame.map(escape).rename(columns=escape).to_csv(index=False, lineterminator="\n")
 
 
-def cells(frame: pd.DataFrame, escape: Callable[[str], str]) -> tuple[list[list[str]], list[bool]]:
-    """The header and the rows as people read them, and which columns hold numbers."""
+def cells(
+    frame: pd.DataFrame, escape: Callable[[str], str] = str
+) -> tuple[list[list[str]], list[bool]]:
+    """The header and rows as formatted strings, and whether each column is numeric."""
     columns, numeric = [], []
     for key, values in frame.items():
         name = str(key)
-        split, _, figure = name.partition("_")
-        if (name == "note" and not values.any()) or figure == "f1_high":
+        split, _, metric = name.partition("_")
+        if (name == "note" and not values.any()) or metric == "f1_high":
             continue
-        scored = f"{split} {SPLIT_COLUMNS[figure]}" if figure in SPLIT_COLUMNS else name
-        own = [_cell(value, figure or name) for value in values]
-        if figure == "f1_low":
+        heading = f"{split} {SPLIT_COLUMNS[metric]}" if metric in SPLIT_COLUMNS else name
+        texts = [_cell(value, metric or name) for value in values]
+        if metric == "f1_low":
             pairs = zip(values, frame[f"{split}_f1_high"], strict=True)
-            own = ["-" if pd.isna(lo) else f"{100 * lo:.1f}-{100 * hi:.1f}" for lo, hi in pairs]
-        columns.append([escape(printable(c)) for c in (EXPORT_COLUMNS.get(name, scored), *own)])
+            texts = ["-" if pd.isna(lo) else f"{100 * lo:.1f}-{100 * hi:.1f}" for lo, hi in pairs]
+        columns.append([escape(printable(c)) for c in (EXPORT_COLUMNS.get(name, heading), *texts)])
         numeric.append(pd.api.types.is_numeric_dtype(values))
     return [list(row) for row in zip(*columns, strict=True)], numeric
 
 
-def _cell(value: Any, figure: str) -> str:
+def _cell(value: Any, metric: str) -> str:
     if pd.isna(value):
         return "-"
     if isinstance(value, str):
         return value
-    if figure in (*RATIOS, "f1_sd", "accuracy", "macro_f1", "clean_f1", "gain"):
-        return format(100 * value, "+.2f" if figure == "gain" else ".2f")
-    return format(value, {"p": ".4f", "seen": ".0f"}.get(figure, ".1f"))
+    if metric in (*RATIOS, "f1_sd", "accuracy", "macro_f1", "clean_f1", "gain"):
+        return format(100 * value, "+.2f" if metric == "gain" else ".2f")
+    return format(value, {"p": ".4f", "seen": ".0f"}.get(metric, ".1f"))
 
 
 def credit_lines(frame: pd.DataFrame) -> list[str]:
     return [f"Data: {printable(credit)}" for credit in frame.attrs.get("credits", ())]
-
-
-def _paragraphs(*paragraphs: list[str]) -> str:
-    return "\n\n".join("\n".join(lines) for lines in paragraphs if lines) + "\n"

@@ -44,23 +44,26 @@ def tabulate(
     """Scores are from 0 to 1. `attrs["credits"]` lists the credits of the rows' corpora."""
     steps = [step for step in found if step.scores or step.run.export or step.run.note]
     steps.sort(key=lambda step: step.run.rank)
-    reference = None if baseline is None else _find(baseline, steps)
+    reference = None if baseline is None else _find_baseline(baseline, steps)
     rows: list[Row] = []
     for step, settings in zip(steps, differing_settings([s.run for s in steps]), strict=True):
         if step.run.voters == "seeds" and step.members:
             rows.append(_mean_row(step))
         try:
-            gains = _against(step, reference)
+            gains = _compare(step, reference)
         except InputError as error:
             log.warning("%s is not compared with the baseline: %s", step.run.title, error)
-            gains, step = {}, replace(step, run=step.run.noting("not compared: a file is damaged"))
+            gains, step = (
+                {},
+                replace(step, run=step.run.with_note("not compared: a file is damaged")),
+            )
         rows.append(_row(step) | {"settings": settings} | gains)
         rows += _label_rows(step) if labels else ()
-    figures = [f"{split}_{name}" for split in SPLITS for name in SPLIT_COLUMNS]
+    metrics = [f"{split}_{name}" for split in SPLITS for name in SPLIT_COLUMNS]
     present = {key for row in rows for key, value in row.items() if value not in (None, "")}
     columns = [
         *("experiment", "step", "kind", "corpus"),
-        *(column for column in ("label", *figures, *EXPORT_COLUMNS) if column in present),
+        *(column for column in ("label", *metrics, *EXPORT_COLUMNS) if column in present),
         *("seconds", "note", *present & {"settings"}),
     ]
     frame = pd.DataFrame(rows, columns=columns)
@@ -70,7 +73,7 @@ def tabulate(
     return frame
 
 
-def _find(name: str, steps: Sequence[Result]) -> Result:
+def _find_baseline(name: str, steps: Sequence[Result]) -> Result:
     matches = [step for step in steps if name in (step.run.step, step.run.title)]
     if len(matches) == 1:
         return matches[0]
@@ -83,7 +86,7 @@ def _find(name: str, steps: Sequence[Result]) -> Result:
 
 def _names(run: Run) -> Row:
     names = {"experiment": run.experiment, "step": run.step, "kind": run.kind}
-    return names | {"corpus": _describe(run.corpus)}
+    return names | {"corpus": _corpus_name(run.corpus)}
 
 
 def _ratios(split: str, ratios: Ratios) -> Row:
@@ -124,13 +127,13 @@ def _label_rows(step: Result) -> Iterator[Row]:
         yield row
 
 
-def _against(step: Result, baseline: Result | None) -> Row:
+def _compare(step: Result, baseline: Result | None) -> Row:
     row: Row = {}
     if baseline is None or step is baseline:
         return row
     for split in step.scores.keys() & baseline.scores.keys():
         if step.gold_digest(split) == baseline.gold_digest(split):
-            # A text that either saw in training would pass for a gain.
+            # Leave out records that leaked into either model's training, which would bias the gain.
             seen = step.scores[split].seen_ids | baseline.scores[split].seen_ids
             pairs = [side.records(split) for side in (step, baseline)]
             if clean := [at for at, example in enumerate(pairs[0][0]) if example.id not in seen]:
@@ -141,14 +144,14 @@ def _against(step: Result, baseline: Result | None) -> Row:
     return row
 
 
-def _describe(corpus: Corpus) -> str:
+def _corpus_name(corpus: Corpus) -> str:
     synthetic = " (synthetic)" if corpus.synthetic else ""
     limit = "" if corpus.limit is None else f" (limit {corpus.limit})"
     return corpus.name + synthetic + limit
 
 
-# The table's other columns say these, or they do not bear on a result, or they are too long.
-_UNSHOWN = {
+# Settings that are in other columns, do not affect results, or are too long to show.
+_HIDDEN = {
     *("description", "micro_batch_size", "gradient_checkpointing"),
     *("checkpoint_minutes", "checkpoint_steps", "data.normalise", "data.corpus"),
     *("lexicon", "patterns", "predictions"),
@@ -157,7 +160,7 @@ _FILES = {f"data.{split}" for split in (*data_settings.SPLITS, "corrections")}
 
 
 def differing_settings(runs: Sequence[Run]) -> list[str]:
-    """For each run, its values of the keys that vary among the runs of its kind that have them."""
+    """For each run, "key=value, ..." for the settings that vary among runs of the same kind."""
     flat = [dict(_flatten(run.settings | {"data": run.data}, "")) for run in runs]
     values: dict[tuple[str, str], set[str]] = defaultdict(set)
     for run, keys in zip(runs, flat, strict=True):
@@ -170,7 +173,7 @@ def differing_settings(runs: Sequence[Run]) -> list[str]:
 
 
 def _flatten(value: Any, key: str) -> Iterator[tuple[str, str]]:
-    if key in _UNSHOWN:
+    if key in _HIDDEN:
         return
     if key in _FILES:
         yield key, "+".join("/".join(PurePath(file).parts[-2:]) for file in value)
@@ -183,14 +186,14 @@ def _flatten(value: Any, key: str) -> Iterator[tuple[str, str]]:
             options = {inner: option for inner, option in item.items() if inner != "name"}
             yield from _flatten(options, f"{key}.{item.get('name')}")
     else:
-        yield key, _shown(value)
+        yield key, _format_value(value)
 
 
-def _shown(value: Any) -> str:
+def _format_value(value: Any) -> str:
     if isinstance(value, dict):
         return "+".join(f"{old}:{new}" for old, new in value.items())
     if isinstance(value, list):
-        return "+".join(map(_shown, value))
+        return "+".join(map(_format_value, value))
     if isinstance(value, bool):
         return str(value).lower()
     return "" if value is None else f"{value:g}" if isinstance(value, float) else str(value)

@@ -1,24 +1,20 @@
 """The results table, fitted to a terminal's width."""
 
-import io
 import shutil
 from collections.abc import Iterator, Sequence
 
 import pandas as pd
 from rich.cells import cell_len
-from rich.console import Console
-from rich.table import Column, Table
-from rich.text import Text
 
-from runexp.reporting.layout import printable
-from runexp.reporting.rendering import cells, credit_lines, set_apart
+from runexp.reporting.layout import paragraphs, text_table
+from runexp.reporting.rendering import cells, credit_lines, split_table
 
 BEST = "*"
-# A note may wrap, and so needs no more than this.
-NOTE_WIDTH = 24
-NARROWEST = 40
-# Where the table is too wide, these groups of columns go, in this order.
-SPARE = (
+# Free text wraps, so it needs only this much of a line.
+FREE_TEXT, FREE_TEXT_WIDTH = ("note", "settings"), 24
+MIN_TEXT_WIDTH, MIN_WIDTH = 8, 40
+# While the table is too wide, these groups of columns are dropped, in this order.
+OPTIONAL_COLUMNS = (
     ("precision", "recall"),
     ("f1_low", "f1_high"),
     ("macro_f1",),
@@ -29,84 +25,76 @@ SPARE = (
 )
 
 
-def fitted(frame: pd.DataFrame, width: int | None = None) -> str:
-    """A table for each experiment and corpus, with the columns that matter most."""
-    width = max(NARROWEST, width or shutil.get_terminal_size().columns)
-    console = Console(file=(page := io.StringIO()), width=10_000, color_system=None)
+def fit_to_terminal(frame: pd.DataFrame, width: int | None = None) -> str:
+    """A table for each experiment and corpus, with as many columns as fit."""
+    width = max(MIN_WIDTH, width or shutil.get_terminal_size().columns)
     groups = frame.groupby(["experiment", "corpus"], sort=False)
-    parts = [part for _, rows in groups for part in _parts(rows, width)]
-    for part in (*parts, *map(Text, credit_lines(frame))):
-        console.print(part, width=width if isinstance(part, Text) else None)
-        console.print()
-    return "\n".join(line.rstrip() for line in page.getvalue().strip().splitlines()) + "\n"
+    blocks = [block for _, rows in groups for block in _blocks(rows, width)]
+    return paragraphs(*blocks, *(_wrap([credit], width) for credit in credit_lines(frame)))
 
 
-def _parts(rows: pd.DataFrame, width: int) -> Iterator[Text | Table]:
+def _blocks(rows: pd.DataFrame, width: int) -> Iterator[list[str]]:
+    """The heading, the tables and the legend of one experiment and corpus."""
     names = ["experiment", "corpus"]
-    yield Text("\n".join(printable(f"{name}: {rows[name].iloc[0]}") for name in names))
+    yield _wrap([f"{name}: {rows[name].iloc[0]}" for name in names], width)
     rows = rows.drop(columns=names).dropna(axis="columns", how="all")
     if "settings" in rows:
-        rows["settings"] = _swept(rows)
-    rows, *asides = set_apart(rows)
-    rows, legend = _marked(rows)
-    whole = len(rows.columns)
-    for spare in SPARE:
-        if _width(rows) > width:
-            rows = rows.drop(columns=[name for name in rows if str(name).endswith(spare)])
-    yield from (_table(table, width) for table in (rows, *asides) if not table.empty)
-    legend += ["`runexp table --all` has every column."] * (len(rows.columns) < whole)
-    yield from [Text(" ".join(legend))] * bool(legend)
+        rows["settings"] = _sweep_settings(rows)
+    rows, *side_tables = split_table(rows)
+    main, legend = _mark_best(rows)
+    for group in OPTIONAL_COLUMNS:
+        if _needed_width(cells(main)[0]) > width:
+            main = main.drop(columns=[name for name in main if str(name).endswith(group)])
+    yield from (_table(table, width) for table in (main, *side_tables) if not table.empty)
+    if len(main.columns) < len(rows.columns):
+        legend += " `runexp table --all` has every column."
+    if legend:
+        yield _wrap([legend.strip()], width)
 
 
-def _swept(rows: pd.DataFrame) -> list[str]:
-    """Only the runs of a sweep have names that do not tell them apart."""
+def _sweep_settings(rows: pd.DataFrame) -> list[str]:
+    """For a sweep's runs, the settings that vary within the sweep. Other steps get ""."""
     sweeps = rows["step"].str.extract(r"^(.*)-\d+$")[0].fillna("")
-    parts = [settings.split(", ") for settings in rows["settings"]]
+    runs = list(zip(sweeps, rows["settings"].str.split(", "), strict=True))
     shared: dict[str, set[str]] = {}
-    for sweep, own in zip(sweeps, parts, strict=True):
-        shared[sweep] = shared.get(sweep, set(own)) & set(own)
-    pairs = zip(sweeps, parts, strict=True)
-    return [", ".join(p for p in own if sweep and p not in shared[sweep]) for sweep, own in pairs]
+    for sweep, settings in runs:
+        shared[sweep] = shared.get(sweep, set(settings)) & set(settings)
+    return [
+        ", ".join(setting for setting in settings if sweep and setting not in shared[sweep])
+        for sweep, settings in runs
+    ]
 
 
-def _marked(rows: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
-    """Test is the last resort, so that the mark does not invite choosing on it."""
+def _mark_best(rows: pd.DataFrame) -> tuple[pd.DataFrame, str]:
+    """The marked rows and a legend. Test is the last choice, to discourage selecting on it."""
     split = next((split for split in ("dev", "oof", "test") if f"{split}_f1" in rows), None)
     is_step = (rows.get("label", "(all)") == "(all)") & (rows["kind"] != "mean")
     if split is None or (f1 := rows.loc[is_step, f"{split}_f1"].dropna()).size < 2:
-        return rows, []
+        return rows, ""
     rows = rows.copy()
     rows.loc[f1.index[f1 == f1.max()], "step"] += f" {BEST}"
-    return rows, [f"{BEST} The best {split} F1."]
+    return rows, f"{BEST} The best {split} F1."
 
 
-def _width(rows: pd.DataFrame) -> int:
-    widths = [_widest(column) for column in zip(*cells(rows, str)[0], strict=True)]
-    return sum(widths) + 2 * (len(widths) - 1)
+def _needed_width(rows: Sequence[Sequence[str]]) -> int:
+    """The table's width if only free text wraps."""
+    widths = ((column[0], max(map(cell_len, column))) for column in zip(*rows, strict=True))
+    return sum(2 + (min(w, FREE_TEXT_WIDTH) if name in FREE_TEXT else w) for name, w in widths) - 2
 
 
-def _widest(column: Sequence[str]) -> int:
-    widest = max(map(cell_len, column))
-    return min(widest, NOTE_WIDTH) if column[0] == "note" else widest
+def _table(frame: pd.DataFrame, width: int) -> list[str]:
+    """Free text wraps first, and then headings and names. A number is never split."""
+    rows, numeric = cells(frame)
+    if _needed_width(rows) <= width:
+        limits = [{"no_wrap": name not in FREE_TEXT} for name in rows[0]]
+        return text_table(rows, numeric, width, limits)
+    widths = [
+        max(map(cell_len, (*name.split(), *values))) if is_number else None
+        for is_number, (name, *values) in zip(numeric, zip(*rows, strict=True), strict=True)
+    ]
+    narrowest = sum(2 + (size or MIN_TEXT_WIDTH) for size in widths) - 2
+    return text_table(rows, numeric, max(width, narrowest), [{"width": size} for size in widths])
 
 
-def _table(rows: pd.DataFrame, width: int) -> Table:
-    """A number is never cut. Long notes wrap first, then headings, and then names."""
-    (header, *body), numeric = cells(rows, str)
-    content = [max(map(cell_len, column)) for column in zip(*body, strict=True)]
-    widths = [max(size, cell_len(name)) for size, name in zip(content, header, strict=True)]
-    words = [max(map(cell_len, name.split())) for name in header]
-    for text_width, wraps_headings in ((NOTE_WIDTH, False), (NOTE_WIDTH, True), (8, True)):
-        for at in reversed(range(len(widths))):
-            least = content[at] if numeric[at] else min(content[at], text_width)
-            least = max(least, words[at] if wraps_headings else cell_len(header[at]))
-            excess = sum(widths) + 2 * (len(widths) - 1) - width
-            widths[at] -= max(0, min(excess, widths[at] - least))
-    columns = (
-        Column(Text(name), justify="right" if is_number else "left", overflow="fold", width=size)
-        for name, is_number, size in zip(header, numeric, widths, strict=True)
-    )
-    table = Table(*columns, box=None, pad_edge=False, padding=(0, 1))
-    for row in body:
-        table.add_row(*map(Text, row))
-    return table
+def _wrap(lines: Sequence[str], width: int) -> list[str]:
+    return text_table([[line] for line in lines], [False], width)

@@ -12,7 +12,6 @@ from project import LSTM, distance
 from runexp import Example, Span
 from runexp.data.holdout import hold_out
 from runexp.data.relabelling import relabel
-from runexp.evaluation.files import vote_files
 from runexp.evaluation.scoring import score
 from runexp.text.targets import label_windows
 from runexp.text.windows import TextRule, Windower
@@ -178,7 +177,7 @@ def test_files_of_multi_label_models_keep_each_class_with_support(tmp_path, sign
         tiny.write_lines(file, [{"text": "Soup", "spans": spans, "candidates": candidates}, other])
         if sign == "run.json":
             (file.parents[1] / sign).write_text('{"single_label": false}')
-    assert [span.label for span in vote_files(files, tmp_path / "out")[0].spans] == ["x", "y"]
+    assert [span.label for span in runexp.vote(files, tmp_path / "out")[0].spans] == ["x", "y"]
 
 
 def test_an_empty_text_is_neither_right_nor_wrong():

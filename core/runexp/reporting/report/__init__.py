@@ -19,7 +19,7 @@ from runexp.evaluation.mistakes import KINDS, analyse, excerpts
 from runexp.evaluation.results import Result, find_results
 from runexp.highlighting import highlighted
 from runexp.io.outputs import guard_output
-from runexp.reporting.rendering import cells, set_apart
+from runexp.reporting.rendering import cells, split_table
 from runexp.reporting.report.figures import learning_curves, step_graph
 from runexp.reporting.report.places import Places
 from runexp.reporting.tables import tabulate
@@ -27,7 +27,7 @@ from runexp.reporting.tables import tabulate
 log = logging.getLogger("runexp")
 
 DISPUTES = 20
-# Test comes last, so that reading mistakes does not become tuning on it.
+# The split to analyse is the first that a step has. Test is last, to discourage tuning on it.
 SPLITS = ("dev", "oof", "test")
 
 
@@ -53,7 +53,7 @@ def _page(results: Path, baseline: str | None) -> Iterator[str]:
     steps, notes = find_results(results)
     originals, places = _originals(steps), Places()
     steps = [
-        replace(step, run=step.run.noting(f"same model as {originals[step.run.title]}"))
+        replace(step, run=step.run.with_note(f"same model as {originals[step.run.title]}"))
         if step.run.title in originals
         else step
         for step in steps
@@ -81,7 +81,7 @@ def _split(step: Result) -> str:
 
 
 def _originals(steps: Sequence[Result]) -> dict[str, str]:
-    """The earlier step that has the same model and records, for the title of each copy."""
+    """Map the title of each duplicate step to the first step with the same model and records."""
     first: dict[tuple[str, ...], str] = {}
     originals = {}
     for run in (step.run for step in steps if step.scores and step.run.output):
@@ -93,29 +93,31 @@ def _originals(steps: Sequence[Result]) -> dict[str, str]:
 
 
 def _best(steps: Sequence[Result], originals: dict[str, str]) -> set[str]:
-    """The titles of the best model and its copies, among an experiment's steps on the same gold.
+    """The titles of the best step and its duplicates, for each experiment and gold split.
 
-    Of equals the last wins, which for `auto` is the one that it kept.
+    A tie goes to the last step, which is the one that `auto` keeps.
     """
 
     def model(step: Result) -> tuple[str, str]:
         return step.run.experiment, originals.get(step.run.title, step.run.step)
 
-    rivals = defaultdict(list)
+    comparable = defaultdict(list)
     for step in (step for step in reversed(steps) if step.scores):
         run, split = step.run, _split(step)
-        rivals[run.experiment, run.corpus.name, split, run.splits.get(split)].append(step)
-    best = {model(max(group, key=lambda s: s.scores[_split(s)].f1)) for group in rivals.values()}
+        comparable[run.experiment, run.corpus.name, split, run.splits.get(split)].append(step)
+    best = {
+        model(max(group, key=lambda s: s.scores[_split(s)].f1)) for group in comparable.values()
+    }
     return {step.run.title for step in steps if model(step) in best}
 
 
 def _tables(frame: pd.DataFrame, best: set[str]) -> Iterator[dict[str, Any]]:
-    """For each experiment and corpus. F1 follows the step's name, so that a phone shows it."""
+    """A table for each experiment and corpus. F1 comes second, so that it is visible on a phone."""
     for (experiment, corpus), rows in frame.groupby(["experiment", "corpus"], sort=False):
         rows = rows.drop(columns=["experiment", "corpus"]).dropna(axis="columns", how="all")
         front = [name for name in ("step", *(f"{split}_f1" for split in SPLITS)) if name in rows]
         rest = [name for name in rows if name not in (*front, "kind")]
-        main, *asides = set_apart(rows[[*front, *rest, "kind"]])
+        main, *side_tables = split_table(rows[[*front, *rest, "kind"]])
         is_best = [
             f"{experiment}/{step}" in best and kind != "mean"
             for step, kind in zip(main["step"], main["kind"], strict=True)
@@ -123,23 +125,23 @@ def _tables(frame: pd.DataFrame, best: set[str]) -> Iterator[dict[str, Any]]:
         yield {
             "experiment": experiment,
             "corpus": corpus,
-            "main": cells(main, str),
+            "main": cells(main),
             "is_best": is_best,
-            "asides": [cells(aside, str) for aside in asides if not aside.empty],
+            "asides": [cells(table) for table in side_tables if not table.empty],
         }
 
 
 def _experiment(
     name: str, steps: Sequence[Result], originals: dict[str, str], places: Places, notes: list[str]
 ) -> dict[str, Any]:
-    analyses, judges = [], defaultdict(list)
+    analyses, by_gold = [], defaultdict(list)
     distinct = [step for step in steps if step.run.title not in originals]
     for step in (step for step in distinct if step.scores):
         run, split = step.run, _split(step)
         try:
             gold, predicted = step.records(split)
             if run.voters == "folds" and "oof" in step.scores:
-                judges["oof", step.gold_digest("oof")].append((run, *step.records("oof")))
+                by_gold["oof", step.gold_digest("oof")].append((run, *step.records("oof")))
         except InputError as error:
             notes.append(f"the mistakes of {run.title} are left out: {error}")
             log.warning("%s", notes[-1])
@@ -148,10 +150,10 @@ def _experiment(
         analysis, place = analyse(gold, predicted), places.of(run, split)
         analyses.append((run, copies, split, step.scores[split], analysis, place))
         if run.learnt_labels:
-            judges[split, step.gold_digest(split)].append((run, gold, predicted))
+            by_gold[split, step.gold_digest(split)].append((run, gold, predicted))
     disputed = []
-    for (split, _), judged in judges.items():
-        runs, golds, predictions = zip(*judged, strict=True)
+    for (split, _), outputs in by_gold.items():
+        runs, golds, predictions = zip(*outputs, strict=True)
         found = disputes(golds[0], predictions)[:DISPUTES]
         disputed.append((split, [run.step for run in runs], found, places.of(runs[0], split)))
     return {

@@ -1,4 +1,4 @@
-"""The report's pictures: the graph of steps, and learning curves."""
+"""The report's figures: the graph of steps, and learning curves."""
 
 import base64
 import io
@@ -18,7 +18,7 @@ from runexp.evaluation.results import Run
 from runexp.reporting.layout import printable
 
 # In pixels.
-LETTER, ROW, GAP = 8, 38, 48
+LETTER_WIDTH, ROW_HEIGHT, GAP = 8, 38, 48
 # How many letters fit across a plot's legend.
 LEGEND_LETTERS = 42
 F1 = "dev F1"
@@ -54,29 +54,31 @@ class Graph:
 
 
 def step_graph(runs: Sequence[Run]) -> Graph:
-    """Each step stands one column to the right of those that it needs, which come before it."""
+    """Put each step one column right of its dependencies. `runs` is in topological order."""
     depths: dict[str, int] = {}
     for run in runs:
         depths[run.step] = 1 + max((depths.get(need, -1) for need in run.needs), default=-1)
     widths = [
-        LETTER * (3 + max(cell_len(name) for name in depths if depths[name] == depth))
+        LETTER_WIDTH * (3 + max(cell_len(name) for name in depths if depths[name] == depth))
         for depth in range(max(depths.values()) + 1)
     ]
     nodes, rows = {}, Counter[int]()
     for run in runs:
         depth = depths[run.step]
         x = sum(widths[:depth]) + GAP * depth
-        nodes[run.step] = Node(run.step, run.kind, x, ROW * rows[depth] + ROW // 2, widths[depth])
+        nodes[run.step] = Node(
+            run.step, run.kind, x, ROW_HEIGHT * rows[depth] + ROW_HEIGHT // 2, widths[depth]
+        )
         rows[depth] += 1
     edges = [(nodes[need], nodes[r.step]) for r in runs for need in r.needs if need in nodes]
     width = sum(widths) + GAP * (len(widths) - 1)
-    return Graph(list(nodes.values()), edges, width, ROW * max(rows.values()))
+    return Graph(list(nodes.values()), edges, width, ROW_HEIGHT * max(rows.values()))
 
 
 def learning_curves(runs: Sequence[Run]) -> dict[str, str]:
-    """A plot of the loss and one of dev F1, by name, each of the runs that have two points or more.
+    """Plots of training loss and dev F1, by name. A run needs two points to be drawn.
 
-    Pretraining is left out, since its losses do not compare.
+    Pretraining is left out, since its loss is not comparable.
     """
     curves: dict[str, list[Curve]] = defaultdict(list)
     for number, run in enumerate(run for run in runs if run.learnt_labels):
@@ -91,7 +93,7 @@ def learning_curves(runs: Sequence[Run]) -> dict[str, str]:
 
 def _plot(name: str, curves: Sequence[Curve]) -> str:
     """An SVG as a data URL, as wide as a phone."""
-    # Text stays text, so the browser's fonts draw the scripts that matplotlib's own lack.
+    # Write SVG text and not paths, since matplotlib's fonts lack scripts such as Chinese.
     style = {"svg.fonttype": "none", "text.parse_math": False, "svg.hashsalt": "runexp"}
     with matplotlib.rc_context(style), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph .* missing")

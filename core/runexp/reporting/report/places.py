@@ -1,4 +1,4 @@
-"""Where a record stands in the user's own files, such as "labelled.csv, row 11"."""
+"""A record's location in the user's files, such as "labelled.csv, row 11"."""
 
 import csv
 import logging
@@ -28,7 +28,7 @@ class Places:
         self._indexes: dict[tuple[Path, str], _Index] = {}
 
     def of(self, run: Run, split: str) -> Callable[[Example], str]:
-        """A function that names a record of this split: by its place, or else by its id."""
+        """A function that gives the location of a record of this split, or else its id."""
         try:
             indexes = [self._index(path, run) for path in _files(run, split)]
         except InputError as error:
@@ -36,7 +36,7 @@ class Places:
             indexes = []
 
         def place(record: Example) -> str:
-            # Where files share ids, the corpus puts each file's number before them.
+            # If ids collide across files, the corpus prefixes them with the file's number.
             found = {
                 place: record.id in (name, f"{number}:{name}")
                 for number, index in enumerate(indexes, 1)
@@ -53,14 +53,14 @@ class Places:
         )
         if (key := (path, options.model_dump_json())) not in self._indexes:
             index: _Index = defaultdict(list)
-            for example, place in _placed(Source(path, options)):
+            for example, place in _with_places(Source(path, options)):
                 index[example.text].append((example.id, f"{path.name}, {place}"))
             self._indexes[key] = index
         return self._indexes[key]
 
 
 def _files(run: Run, split: str) -> list[Path]:
-    """The split's files, or train's if it was held out of train. None, if any of them is gone."""
+    """The split's files, or train's if it was held out of train. Empty if any is missing."""
     corpus = Path(run.data.get("corpus") or "")
     for name in ("train",) if split == "oof" else (split, "train"):
         files = [Path(file) for file in run.data.get(name) or ()]
@@ -72,7 +72,7 @@ def _files(run: Run, split: str) -> list[Path]:
     return []
 
 
-def _placed(source: Source) -> Iterator[tuple[Example, str]]:
+def _with_places(source: Source) -> Iterator[tuple[Example, str]]:
     examples = list(read_source(source, installed().formats()))
     rows, on_line = _rows(source, examples), Counter(example.line for example in examples)
     for position, example in enumerate(examples):
@@ -86,7 +86,7 @@ def _placed(source: Source) -> Iterator[tuple[Example, str]]:
 
 
 def _rows(source: Source, examples: list[Example]) -> dict[int, int]:
-    """The row in a spreadsheet of each line that starts one. A cell of CSV may have many lines."""
+    """Map line numbers to spreadsheet rows. They differ if a CSV cell has several lines."""
     if "sheet" in source.findings:
         return {example.line: example.line for example in examples}
     if not (separator := source.findings.get("separator")):

@@ -1,0 +1,19 @@
+"""One score as text, for `runexp score` and `runexp evaluate`."""
+
+from runexp.evaluation.scoring import Score
+from runexp.reporting.layout import text_table
+
+
+def describe_score(score: Score) -> str:
+    """A table in percentages, with a row for each label and one for the micro-average."""
+    rows = [["label", "precision", "recall", "F1", "correct", "predicted", "gold"]]
+    for label, counts in (*score.labels.items(), ("all labels", score)):
+        ratios = (f"{100 * ratio:.2f}" for ratio in (counts.precision, counts.recall, counts.f1))
+        rows.append([label, *ratios, *map(str, (counts.correct, counts.predicted, counts.gold))])
+    lines = text_table(rows, [False] + [True] * 6)
+    if score.accuracy is not None:
+        lines += ["", f"Accuracy {100 * score.accuracy:.2f}, macro F1 {100 * score.macro_f1:.2f}."]
+    if score.f1_interval:
+        low, high = (100 * bound for bound in score.f1_interval)
+        lines += ["", f"The 95% interval of F1 is {low:.2f} to {high:.2f}."]
+    return "\n".join(lines)
