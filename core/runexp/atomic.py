@@ -1,4 +1,4 @@
-"""Files that appear whole or not at all."""
+"""Atomic file writes."""
 
 import json
 import os
@@ -17,7 +17,7 @@ def sibling(path: Path) -> Path:
 
 @contextmanager
 def naming_errors(path: Path) -> Iterator[None]:
-    """A failed write, such as "File too large", names no file. Make it name this one."""
+    """Add `path` to an OSError that names no file, such as "File too large"."""
     try:
         yield
     except OSError as error:
@@ -28,8 +28,8 @@ def naming_errors(path: Path) -> Iterator[None]:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yield a path to write. It takes the place of `path` only if the block succeeds."""
-    # A link stays a link, and the file behind it is the one replaced.
+    """Yield a temporary path, which replaces `path` only if the block succeeds."""
+    # For a symlink, replace its target and keep the link.
     path = Path(os.path.realpath(path)) if path.is_symlink() else path
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = sibling(path)
@@ -46,7 +46,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def destination(path: Path) -> AbstractContextManager[Path]:
-    """As `replacing`, but a pipe or a device is written in place. Open it to append."""
+    """Like `replacing`, but a pipe or a device is written in place. Open it in append mode."""
     return nullcontext(path) if is_stream(path) else replacing(path)
 
 
@@ -61,7 +61,7 @@ def is_stream(path: Path) -> bool:
     if not path.is_file():
         return path.exists()
     standard = (Path("/dev/fd", descriptor) for descriptor in "12")
-    return path.is_symlink() and any(own.exists() and own.samefile(path) for own in standard)
+    return path.is_symlink() and any(fd.exists() and fd.samefile(path) for fd in standard)
 
 
 def write_json(path: Path, value: Any) -> None:
@@ -69,8 +69,8 @@ def write_json(path: Path, value: Any) -> None:
 
 
 def apply_umask(file: Path) -> None:
-    """Give it the mode of a new file. Libraries that write through a temporary one leave 0600."""
-    # Python can read the umask only by changing it, which other threads would feel.
+    """Give `file` the default permissions. Libraries that use a temporary file leave 0600."""
+    # Python can read the umask only by changing it, which is not thread-safe.
     probe = sibling(file)
     probe.touch()
     try:

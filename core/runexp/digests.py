@@ -16,7 +16,7 @@ def digest(value: Any) -> str:
 
 
 def digest_path(path: Path) -> str:
-    """Of a file's bytes, or of a folder's files and their names in it, hidden ones aside."""
+    """Hash a file's bytes, or a folder's file names and contents, without hidden files."""
     try:
         if not path.is_dir():
             stat = path.stat()
@@ -34,17 +34,17 @@ def _digest_file(path: Path, *version: int) -> str:
 
 
 def list_files(folder: Path) -> list[str]:
-    """The path in `folder` of each file that is not hidden."""
+    """The relative paths of all files under `folder` that are not hidden."""
     return sorted(f.relative_to(folder).as_posix() for f in folder.rglob("[!.]*") if f.is_file())
 
 
 def digest_files(folder: Path, *, but: tuple[str, ...] = ()) -> dict[str, str]:
-    """Of each of those files, apart from the paths that start as one of `but`."""
+    """Hash each file of `list_files`, except those whose path starts with a prefix in `but`."""
     return {n: digest_path(folder / n) for n in list_files(folder) if not n.startswith(but)}
 
 
 def changed_files(folder: Path, digests: Mapping[str, str]) -> list[str]:
-    """Those of `digest_files` that are now missing or different."""
+    """The files in `digests`, from `digest_files`, that are now missing or changed."""
     files = ((name, folder / name) for name in digests)
     return [
         name for name, file in files if not file.is_file() or digest_path(file) != digests[name]

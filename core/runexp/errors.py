@@ -1,4 +1,4 @@
-"""The two ways in which runexp fails, their wording, and recognising resource errors."""
+"""runexp's two exception types, helpers for messages, and detection of resource errors."""
 
 import difflib
 import errno
@@ -13,9 +13,9 @@ class InputError(ValueError):
 
 
 class RunError(RuntimeError):
-    """The input was sound, but the work could not be done. Exit status 1."""
+    """The input was valid, but the work failed. Exit status 1."""
 
-    # From `runexp.run`: the results table, in which the steps that did not finish are marked.
+    # Set by `runexp.run`: the results table, with the unfinished steps marked.
     table: Any = None
 
 
@@ -26,7 +26,7 @@ def unreadable(path: Path, error: OSError) -> str:
 
 
 def suggest(name: str, choices: Iterable[str]) -> str:
-    """A sentence that offers the closest of `choices`, or else lists them."""
+    """A sentence that suggests the closest of `choices`, or else lists them."""
     known = sorted(choices)
     close = difflib.get_close_matches(name.lower(), known, n=1)
     if close:
@@ -39,7 +39,7 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-# Each library words a lack of memory or disk in its own way.
+# Each library has its own message for running out of memory or disk space.
 _NO_MEMORY = (
     *("out of memory", "can't allocate memory", "not enough memory", "bad_alloc", "bad allocation"),
     # cuBLAS and cuDNN.
@@ -75,7 +75,7 @@ def disk_full_message(folder: Path) -> str:
     )
 
 
-# The packages that an extra installs. The full install has all others.
+# Maps a module to the extra that installs it. All other modules are in the full install.
 _EXTRAS = {
     **dict.fromkeys(["fastapi", "starlette", "uvicorn"], "serve"),
     "pyarrow": "parquet",

@@ -20,10 +20,10 @@ _VOCABULARIES = ("tokenizer.json", "vocab*", "*.model")
 
 
 @contextmanager
-def _asking_hub(name: str) -> Iterator[None]:
+def _explain_hub_errors(name: str) -> Iterator[None]:
     from huggingface_hub import errors, is_offline_mode
 
-    # It retries for half a minute, with two warnings each time. The last error says it all.
+    # Hide the two warnings that it logs for each retry. The final error is enough.
     retries = logging.getLogger("huggingface_hub.utils._http")
     level = retries.level
     retries.setLevel(logging.ERROR)
@@ -52,27 +52,27 @@ def _asking_hub(name: str) -> Iterator[None]:
         retries.setLevel(level)
 
 
-def _parts(name: str) -> tuple[str, str | None]:
+def _split_revision(name: str) -> tuple[str, str | None]:
     repository, _, revision = name.partition("@")
     return repository, revision or None
 
 
 def cached(name: str, file: str) -> Path | None:
-    """The cache's folder of that model, if it has the file."""
+    """The model's snapshot folder in the cache, if it contains `file`."""
     from huggingface_hub import try_to_load_from_cache
 
-    repository, revision = _parts(name)
-    with _asking_hub(name):
+    repository, revision = _split_revision(name)
+    with _explain_hub_errors(name):
         found = try_to_load_from_cache(repository, file, revision=revision)
     return Path(found).parents[file.count("/")] if isinstance(found, str) else None
 
 
 def download(name: str, patterns: Sequence[str]) -> Path:
-    """The cache's folder of that model, with those of its files that match."""
+    """Download the model's files that match `patterns`, and return its snapshot folder."""
     from huggingface_hub import snapshot_download
 
-    repository, revision = _parts(name)
-    with _asking_hub(name):
+    repository, revision = _split_revision(name)
+    with _explain_hub_errors(name):
         return Path(snapshot_download(repository, revision=revision, allow_patterns=[*patterns]))
 
 
@@ -84,24 +84,24 @@ def name_of(folder: Path) -> str | None:
 
 
 def checkpoint(model: str | Path, up_to: Literal["config", "weights", "all"] = "all") -> Path:
-    """The folder of a Hugging Face model. That of a hub model is named for its commit.
+    """The local folder of a Hugging Face model. A hub model's folder is named after its commit.
 
-    It has config.json, then the weights, and then the tokenizer, as far as `up_to` says.
+    `up_to` says what it must contain: config.json, the weights too, or also the tokenizer.
     """
     folder = _with_config(model)
 
-    def lacks() -> str | None:
+    def missing_part() -> str | None:
         if up_to != "config" and not _has_weights(folder):
             return "weights"
         has_tokenizer = any(any(folder.glob(pattern)) for pattern in _VOCABULARIES)
         return "tokenizer" if up_to == "all" and not has_tokenizer else None
 
-    if isinstance(model, str) and lacks():
+    if isinstance(model, str) and missing_part():
         log.info("downloading %s", model)
         for patterns in (_TEXT_FILES, ["model*.safetensors"], ["pytorch_model*.bin"]):
-            if lacks():
-                download(f"{_parts(model)[0]}@{folder.name}", patterns)
-    if missing := lacks():
+            if missing_part():
+                download(f"{_split_revision(model)[0]}@{folder.name}", patterns)
+    if missing := missing_part():
         raise InputError(f"the model {model} has no {missing}. Give a complete checkpoint.")
     return folder
 
@@ -118,8 +118,8 @@ def _with_config(model: str | Path) -> Path:
         return folder
     from huggingface_hub import hf_hub_download
 
-    repository, revision = _parts(model)
-    with _asking_hub(model):
+    repository, revision = _split_revision(model)
+    with _explain_hub_errors(model):
         return Path(hf_hub_download(repository, CONFIG, revision=revision)).parent
 
 

@@ -1,4 +1,4 @@
-"""Notes and warnings, which go to standard error through the `runexp` logger."""
+"""Log messages, which go to standard error through the `runexp` logger."""
 
 import logging
 import sys
@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 
 class NoteFormatter(logging.Formatter):
-    """Shows a message alone, with "warning:" before a warning."""
+    """Formats the bare message, with the prefix "warning:" for a warning."""
 
     def format(self, record: logging.LogRecord) -> str:
         return f"{'warning: ' if record.levelno == logging.WARNING else ''}{record.getMessage()}"
@@ -20,7 +20,7 @@ class _StandardError(logging.Handler):
 
 
 def show_notes() -> None:
-    """Print notes, unless the program has set up the `runexp` logger itself."""
+    """Log to standard error, unless the program has configured the `runexp` logger itself."""
     log = logging.getLogger("runexp")
     if not log.handlers and log.level == logging.NOTSET:
         handler = _StandardError()
@@ -31,7 +31,7 @@ def show_notes() -> None:
 
 @contextmanager
 def quiet() -> Iterator[None]:
-    """For work that is done again, whose notes the user has already had."""
+    """Suppress log messages, for repeated work whose messages the user has already seen."""
 
     def hide(_: logging.LogRecord) -> bool:
         return False

@@ -1,4 +1,4 @@
-"""Where files are: the cache, and what a relative path in a manifest or a `--set` means."""
+"""The cache folder, and resolving the relative paths in a manifest or a `--set`."""
 
 import os
 from pathlib import Path
@@ -24,7 +24,7 @@ class Written(str):
 
 
 def locate(value: str | Path) -> Path:
-    """The absolute path that `value` means."""
+    """Resolve `value` against its base folder, or else the current one."""
     base = value.base if isinstance(value, Written) else Path.cwd()
     try:
         return (base / Path(value).expanduser()).resolve()
@@ -33,7 +33,7 @@ def locate(value: str | Path) -> Path:
 
 
 def locate_or_name(value: str | Path) -> str | Path:
-    """A path where it looks like one or exists, and otherwise a name."""
+    """Resolve `value` as a path if it looks like one or exists, and otherwise keep it as a name."""
     path = locate(value)
     is_path = path.exists() or isinstance(value, Path) or value.startswith((".", "/", "~"))
     return path if is_path or Path(value).is_absolute() else str(value)

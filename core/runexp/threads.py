@@ -1,4 +1,4 @@
-"""How many threads a process should compute on."""
+"""Choosing the number of compute threads."""
 
 import os
 

@@ -10,22 +10,22 @@ from torch.nn.utils.rnn import PackedSequence
 
 from runexp.api.nn import on_host, upload
 
-# On a CPU, a padded batch of up to so many times its real size is faster than a packed one.
-MOST_PADDING = 4
+# On a CPU, a padded batch of up to this many times its real size is faster than a packed one.
+MAX_PADDING = 4
 
 
 def run_lstm(lstm: nn.Module, vectors: Tensor, mask: Tensor) -> Tensor:
-    """The backward direction must start at each text's end, and not in its padding."""
+    """Run one layer so that the backward direction starts at each text's end, not its padding."""
     if torch.onnx.is_in_onnx_export():
         return _as_onnx(lstm, vectors, mask.sum(1))
     real = on_host(mask)
-    is_dense = vectors.device.type == "cpu" and real.size <= MOST_PADDING * real.sum()
+    is_dense = vectors.device.type == "cpu" and real.size <= MAX_PADDING * real.sum()
     with torch.autocast(vectors.device.type, enabled=False):
         return (_padded if is_dense else _packed)(lstm, vectors.float(), real) * mask[..., None]
 
 
 def _padded(lstm: Any, vectors: Tensor, real: NDArray[np.bool_]) -> Tensor:
-    """Each direction by itself, the second on mirrored texts. oneDNN has a kernel for this."""
+    """Run each direction separately, the second on reversed texts, to use oneDNN's kernel."""
     places = np.arange(real.size).reshape(real.shape)
     ends = places[:, :1] + real.sum(1, keepdims=True) - 1
     mirror = upload(np.where(real, ends - np.arange(real.shape[1]), places).ravel(), vectors.device)
@@ -43,7 +43,7 @@ def _padded(lstm: Any, vectors: Tensor, real: NDArray[np.bool_]) -> Tensor:
 
 
 def _packed(lstm: Any, vectors: Tensor, real: NDArray[np.bool_]) -> Tensor:
-    """As `pack_padded_sequence` would have it, but with no wait for the device."""
+    """The equivalent of `pack_padded_sequence`, without a device sync."""
     longest_first = np.argsort(-real.sum(1), kind="stable")
     columns, rows = real[longest_first].T.nonzero()
     places = upload(longest_first[rows] * real.shape[1] + columns, vectors.device)
@@ -54,12 +54,12 @@ def _packed(lstm: Any, vectors: Tensor, real: NDArray[np.bool_]) -> Tensor:
 
 
 def _as_onnx(lstm: Any, vectors: Tensor, lengths: Tensor) -> Tensor:
-    """ONNX's own LSTM, which takes each text's length. torch cannot export a packed sequence."""
+    """Emit ONNX's LSTM operator with lengths, since torch cannot export a packed sequence."""
 
     def both_ways(name: str) -> Tensor:
         weights = torch.stack([getattr(lstm, f"{name}_l0{way}") for way in ("", "_reverse")])
-        entry, forget, cell, output = weights.chunk(4, 1)
-        return torch.cat([entry, output, forget, cell], 1)
+        input_gate, forget, cell, output = weights.chunk(4, 1)
+        return torch.cat([input_gate, output, forget, cell], 1)
 
     biases = torch.cat([both_ways("bias_ih"), both_ways("bias_hh")], 1)
     weights = (both_ways("weight_ih"), both_ways("weight_hh"), biases)

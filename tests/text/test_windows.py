@@ -9,9 +9,9 @@ from tokenizers import models, normalizers, pre_tokenizers, trainers
 
 import runexp
 import tiny
-from runexp import Example, Span
+from runexp import Example, Model, Span
 from runexp.api import Target
-from runexp.models.predictor import Predictor
+from runexp.models.neural import NeuralPredictor
 from runexp.text import targets
 from runexp.text.positions import find_positions
 from runexp.text.targets import label_windows
@@ -68,7 +68,7 @@ def oracle(windower, decoder, example):
                 logits[row, start, end - start - 1, label] = 9
         return logits, None
 
-    return Predictor(windower, decoder, score), lost
+    return Model(NeuralPredictor(windower, decoder, score)), lost
 
 
 @pytest.mark.parametrize("kind", TOKENIZERS)

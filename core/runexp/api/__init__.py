@@ -1,4 +1,4 @@
-"""All that a plugin may import, with `runexp.api.formats` and `runexp.api.nn` (needs torch)."""
+"""The plugin API, together with `runexp.api.formats` and `runexp.api.nn` (which needs torch)."""
 
 from runexp.api.components import (
     Component,

@@ -1,4 +1,4 @@
-"""The int8 arithmetic of an export. Its simulation is beside it, so that the two cannot drift.
+"""Int8 quantisation for export, and its simulation for quantisation-aware training.
 
 Every row has a scale of its own: each row of a table, each output of a linear layer, and each
 token's activations. So a text's result does not depend on the others in its batch.
@@ -18,7 +18,7 @@ SMALLEST_RANGE = 1e-12
 
 
 def simulate_int8(encoder: nn.Module) -> None:
-    """Whenever it is in training mode, make `encoder` round as its int8 export will."""
+    """Make `encoder` apply the int8 export's rounding whenever it is in training mode."""
     for module in encoder.modules():
         if type(module) in (nn.Linear, FastLinear):
             module.__class__ = _SimulatedLinear
@@ -55,12 +55,12 @@ def _quantise(values: Tensor, levels: int) -> tuple[Tensor, Tensor]:
 
 
 class _Rounded(torch.autograd.Function):
-    """The gradient passes straight through the rounding."""
+    """Fake quantisation, with a straight-through gradient."""
 
     @staticmethod
     def forward(context: object, values: Tensor, levels: int) -> Tensor:
-        whole, scales = _quantise(values.float(), levels)
-        return whole.mul_(scales).to(values.dtype)
+        integers, scales = _quantise(values.float(), levels)
+        return integers.mul_(scales).to(values.dtype)
 
     @staticmethod
     def backward(context: object, *outputs: Tensor) -> tuple[Tensor, None]:
@@ -102,7 +102,7 @@ class _FrozenLinear(nn.Linear):
         rows = input.flatten(0, -2)
         scales = _scales(rows, LEVELS)
         zero = torch.tensor(ZERO_POINT, dtype=torch.uint8)
-        whole = torch.onnx.ops.symbolic(
+        integers = torch.onnx.ops.symbolic(
             "QuantizeLinear",
             (rows, scales[:, 0], zero.expand(rows.shape[0])),
             {"axis": 0},
@@ -111,7 +111,7 @@ class _FrozenLinear(nn.Linear):
         )
         sums = torch.onnx.ops.symbolic(
             "MatMulInteger",
-            (whole, self.levels, zero),
+            (integers, self.levels, zero),
             dtype=torch.int32,
             shape=(rows.shape[0], self.out_features),
         )

@@ -1,4 +1,4 @@
-"""Faster CPU forms of three torch layers. They compute the same, and save as the originals."""
+"""Faster CPU versions of three torch layers, with the same behaviour and state dicts."""
 
 from functools import cache
 from typing import Any
@@ -13,7 +13,7 @@ LARGE_PRODUCT = 2**24
 
 
 def accelerate(model: nn.Module) -> None:
-    """Swap the faster forms in. They fall back on a GPU and during export."""
+    """Replace the layers by their faster versions, which fall back on a GPU and during export."""
     faster: dict[type, type] = {
         nn.Linear: FastLinear,
         nn.Dropout: _Dropout,
@@ -28,7 +28,7 @@ def _on_cpu(tensor: Tensor) -> bool:
 
 
 def dropout(values: Tensor, rate: float) -> Tensor:
-    """Dropout from 16 random bits a value. torch's CPU form costs as much as a linear layer."""
+    """Dropout with 16 random bits per value. torch's CPU version is as slow as a linear layer."""
     if rate == 0:
         return values
     dropped = round(rate * 2**16)
@@ -50,8 +50,8 @@ class FastEmbedding(nn.Embedding):
     """An embedding table whose gradient is sparse on a CPU."""
 
     def forward(self, input: Tensor) -> Tensor:
-        # Into an existing dense `.grad`, a sparse gradient adds its few rows. A dense one would
-        # first fill a second table with zeros.
+        # A sparse gradient adds only its rows to an existing dense `.grad`. A dense one would
+        # first allocate a second table of zeros.
         weight = self.weight
         if not _on_cpu(weight) or weight.grad is None or weight.numel() < LARGE_TABLE:
             return super().forward(input)

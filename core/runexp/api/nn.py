@@ -31,7 +31,6 @@ __all__ = [
     "Strategy",
     "Tap",
     "Training",
-    "Upstream",
     "derive",
     "dropout",
     "linear",
@@ -42,11 +41,11 @@ __all__ = [
 
 
 class Encoder(nn.Module, ABC):
-    """Gives one vector of `size` for each position, whatever its tokenizer."""
+    """Maps each position of a window to a vector of length `size`."""
 
     size: int
     tokenizer: Tokenizer
-    # False for one that starts from nothing. Beside one that does not, it needs a higher rate.
+    # False if randomly initialised. When fused with a pretrained one, it then uses the head's rate.
     pretrained: bool = True
 
     @classmethod
@@ -57,7 +56,7 @@ class Encoder(nn.Module, ABC):
     @classmethod
     @abstractmethod
     def load(cls, options: Any, folder: Path) -> Self:
-        """The encoder that `save` wrote, from that folder alone."""
+        """Load the encoder that `save` wrote, using only that folder."""
 
     @abstractmethod
     def save(self, folder: Path) -> None:
@@ -65,29 +64,29 @@ class Encoder(nn.Module, ABC):
 
     @abstractmethod
     def forward(self, inputs: Mapping[str, Tensor], mask: Tensor, tap: Tap = NO_TAP) -> Tensor:
-        """(batch, position, size), from what the tokenizer encoded and the real positions' mask.
+        """Return (batch, position, size). `inputs` is from the tokenizer; `mask` excludes padding.
 
         Embeddings must pass through `tap`, which is where strategies act on them.
         """
 
     def new_parameters(self) -> Iterable[nn.Parameter]:
-        """Those that sit above pretrained ones, and so learn at the head's rate."""
+        """The new parameters on top of pretrained ones, which use `head_learning_rate`."""
         return ()
 
     def depths(self) -> Mapping[nn.Parameter, int]:
-        """How many of the encoder's layers lie above each parameter. The default is none."""
+        """The number of encoder layers above each parameter. A missing parameter counts as 0."""
         return {}
 
     def checkpoint_activations(self) -> bool:
-        """Trade time for memory from now on, and say whether this encoder can."""
+        """Turn on gradient checkpointing, and return whether this encoder supports it."""
         return False
 
 
 class Head(nn.Module, ABC):
     """Scores positions or spans. It is built as `Head(options, size, labels)`."""
 
-    # The name of each class, and the axes along which parameters run over the classes. With
-    # these, a run can start from a head that was trained on another label set.
+    # The class names, and each parameter's axes that are indexed by class. They let a run start
+    # from a head that was trained on another label set.
     classes: Sequence[str] = ()
     class_axes: ClassVar[Mapping[str, tuple[int, ...]]] = {}
 
@@ -97,15 +96,15 @@ class Head(nn.Module, ABC):
 
     @abstractmethod
     def targets(self, spans: Sequence[Sequence[Target]], scores: Scores) -> Tensor:
-        """The gold for `scores`: a class for each cell, or for multi-label kinds 0 or 1 a logit."""
+        """The gold tensor: a class index per cell, or for multi-label kinds 0 or 1 per logit."""
 
     def adopt(self, encoder: Encoder) -> None:
-        """Take the weights of the published model that `encoder` was loaded from."""
+        """Copy the classifier weights of the published model that `encoder` was loaded from."""
         raise NotImplementedError("a head whose spec has `published` needs `adopt`")
 
 
 class Loss(ABC):
-    """Compares a head's scores with the gold that its `targets` gave."""
+    """Compares a head's scores with the gold tensor from its `targets`."""
 
     def __init__(self, options: Any) -> None:
         self.options = options
@@ -125,10 +124,10 @@ class Objective(nn.Module, ABC):
 
     @abstractmethod
     def summarise(self, tallies: Mapping[str, float]) -> dict[str, float]:
-        """The figures to report, from the sums of `Outcome.tallies` over held-out text."""
+        """The metrics to report, from the sums of `Outcome.tallies` over held-out text."""
 
     def new_parameters(self) -> Iterable[nn.Parameter]:
-        """Those that learn at the head's rate."""
+        """The parameters that use `head_learning_rate`."""
         pretrained = set(self.encoder.parameters()) - set(self.encoder.new_parameters())
         return [parameter for parameter in self.parameters() if parameter not in pretrained]
 
@@ -150,20 +149,20 @@ class Upstream(Protocol):
     def folder(self, step: str) -> Path: ...
 
     def predict(self, step: str, examples: Sequence[Example]) -> list[Example]:
-        """Each example, with that step's spans in place of its own."""
+        """The examples, with that step's predicted spans in place of their gold spans."""
 
     def scorer(self, step: str, examples: Sequence[Example]) -> Callable[[Batch], Scores] | None:
-        """Gives that step's scores for batches of these examples, laid out as this run's are.
+        """A function that returns that step's scores for a batch of these examples.
 
-        It is None, and a note says why, where the two models' scores do not correspond.
+        If its scores do not line up with this run's, the reason is logged and None is returned.
         """
 
 
 @dataclass(frozen=True)
 class Training:
-    """What a strategy may know of the run."""
+    """The training context that a strategy is given."""
 
-    # All that is trained: the encoder with its head or its objective.
+    # The whole model: the encoder with its head or its objective.
     model: nn.Module
     encoder: Encoder
     seed: int
@@ -172,7 +171,7 @@ class Training:
     upstream: Upstream
 
 
-# An amount to add to each tapped embedding output, in the order in which they were tapped.
+# A tensor to add to each embedding output, in the order of the calls of `Tap.output`.
 Perturbation = Sequence[Tensor]
 
 
@@ -195,11 +194,11 @@ class Strategy:
         return embedded.vectors
 
     def objective(self, forward: Callable[[], Outcome], batch: Batch) -> Outcome:
-        """The outcome to learn from. Each call of `forward` is one more pass of the model."""
+        """Return the loss to train on. Each call of `forward` is another forward pass."""
         return forward()
 
     def perturbs_embeddings(self, progress: Progress) -> bool:
-        """Whether this step takes a pass for `perturb_embeddings`. All passes are averaged."""
+        """Whether this step has an extra pass for `perturb_embeddings`. Passes are averaged."""
         return False
 
     def perturb_embeddings(
@@ -212,7 +211,7 @@ class Strategy:
         raise NotImplementedError
 
     def perturb_weights(self, progress: Progress) -> AbstractContextManager[None] | None:
-        """Hold changed weights for an extra pass, or ask for none. `.grad` is the whole step's."""
+        """A context that perturbs the weights for an extra pass, or None. `.grad` is reduced."""
         return None
 
     def after_step(self, progress: Progress) -> None:
@@ -227,4 +226,4 @@ class Strategy:
         return {}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Take up what `state_dict` gave."""
+        """Restore the state that `state_dict` returned."""

@@ -8,14 +8,14 @@ from typing import Any
 
 
 class Submission(ABC):
-    """A command that was sent somewhere. `name` and `log` are for messages."""
+    """A submitted command. `name` and `log` appear in messages."""
 
     name: str
     log: Path
 
     @abstractmethod
     def poll(self) -> int | None:
-        """None while it waits or runs. Then its exit status, which is negative if it was killed."""
+        """None while it is queued or running, then its exit status (negative if it was killed)."""
 
     @abstractmethod
     def cancel(self) -> None:
@@ -25,7 +25,7 @@ class Submission(ABC):
 class Submitter(ABC):
     """Runs commands on machines that share this one's files and Python installation."""
 
-    # How many may be queued or running at once, unless --jobs says.
+    # How many jobs may be queued or running at once, unless --jobs is given.
     jobs: int = 1
 
     def __init__(self, options: Any) -> None:
@@ -34,7 +34,7 @@ class Submitter(ABC):
 
     @abstractmethod
     def submit(self, command: Sequence[str], name: str, folder: Path) -> Submission:
-        """Send it, and do not wait. `folder` is for any files. Several threads may call this."""
+        """Submit without waiting. Put any files in `folder`. It must be thread-safe."""
 
 
 @dataclass(frozen=True)
@@ -43,14 +43,14 @@ class TrackedStep:
 
     experiment: str
     name: str
-    # The same for as long as the step's result would be.
+    # It changes whenever the step's settings or inputs do.
     fingerprint: str
     # With dotted keys, such as "encoder.layers".
     settings: Mapping[str, Any]
     results: Path
     # The optimiser step that it resumes after, or else 0.
     resumed_at: int
-    # The tracker's own. It lasts until the step is finished, so it can hold a record's id.
+    # A scratch folder for this tracker. It survives resuming, so it can hold a run's id.
     folder: Path
 
 
@@ -62,7 +62,7 @@ class Tracker(ABC):
 
     @abstractmethod
     def log(self, figures: Mapping[str, float], at: int) -> None:
-        """Points of curves after `at` optimiser steps, or the final scores, named `final/...`."""
+        """Log metrics at optimiser step `at`. The final scores are named `final/...`."""
 
     @abstractmethod
     def close(self, finished: bool) -> None:

@@ -16,12 +16,12 @@ from runexp.text.windows import Tokenizer, Window, encode
 
 @dataclass(frozen=True)
 class Batch:
-    """Some of one step's windows: all that one process reads in one go."""
+    """A micro-batch: the windows of one forward pass in one process."""
 
     windows: Sequence[Window]
     inputs: Mapping[str, Tensor]
     mask: Tensor  # (batch, position)
-    # For each window, numbers that single it out within the run: seed, step, place in the step.
+    # A unique random key for each window: (seed, step, index within the step).
     keys: Sequence[tuple[int, ...]]
 
     @classmethod
@@ -37,21 +37,21 @@ class Batch:
         return cls(windows, inputs, upload(mask, device), keys)
 
     def generators(self, purpose: str) -> list[np.random.Generator]:
-        """A random source for each window, the same however the step is split up."""
+        """A random generator per window, which does not depend on how the step is split up."""
         return [np.random.default_rng([zlib.crc32(purpose.encode()), *key]) for key in self.keys]
 
     def step_generator(self, purpose: str) -> np.random.Generator:
-        """A random source that is the same for all batches of the step, on every rank."""
+        """A random generator that is the same for all batches of the step, on every rank."""
         return np.random.default_rng([zlib.crc32(purpose.encode()), *self.keys[0][:-1]])
 
 
 @dataclass(frozen=True)
 class Embedded:
-    """The embeddings of a batch's real tokens."""
+    """The embeddings of a batch's tokens, without padding."""
 
     vectors: Tensor  # (token, channel)
-    ids: Tensor  # (token,) the vocabulary row
-    rows: Tensor  # (token,) the window, ascending
+    ids: Tensor  # (token,) the vocabulary id
+    rows: Tensor  # (token,) the window's index, ascending
 
 
 _Change = Callable[[Embedded], Tensor] | None
@@ -59,7 +59,7 @@ _Change = Callable[[Embedded], Tensor] | None
 
 @dataclass(frozen=True)
 class Tap:
-    """The points in an encoder where strategies read and change embeddings.
+    """Hooks in an encoder through which strategies read and change embeddings.
 
     `vectors` is (batch, token, channel), or (token, channel) for `ids[mask]` alone.
     """
@@ -68,15 +68,15 @@ class Tap:
     _perturb: _Change = None
 
     def __call__(self, vectors: Tensor, ids: Tensor, mask: Tensor) -> Tensor:
-        """Both points at once, for an embedding layer that is a table and no more."""
+        """Apply both hooks, for an embedding layer that is only a lookup table."""
         return self.output(self.lookup(vectors, ids, mask), ids, mask)
 
     def lookup(self, vectors: Tensor, ids: Tensor, mask: Tensor) -> Tensor:
-        """The table's rows, where dropout strategies act."""
+        """The hook after the table lookup, where dropout strategies act."""
         return _apply(self._edit, vectors, ids, mask)
 
     def output(self, vectors: Tensor, ids: Tensor, mask: Tensor) -> Tensor:
-        """The embedding layer's output, with positions and normalised, where adversaries act."""
+        """The hook after position embeddings and normalisation, for adversarial strategies."""
         return _apply(self._perturb, vectors, ids, mask)
 
 
@@ -84,7 +84,7 @@ def _apply(change: _Change, vectors: Tensor, ids: Tensor, mask: Tensor) -> Tenso
     if change is None:
         return vectors
     places, rows = true_places(mask), true_rows(mask)
-    ids = derive(lambda own, at: own.flatten()[at], ids, places)
+    ids = derive(lambda values, at: values.flatten()[at], ids, places)
     if vectors.dim() == 2:
         return change(Embedded(vectors, ids, rows))
     flat = vectors.flatten(0, 1)
@@ -97,7 +97,7 @@ NO_TAP = Tap()
 
 @dataclass(frozen=True)
 class Scores:
-    """A head's output: logits for some cells, whose layout depends on the kind.
+    """A head's output. A cell is what gets classified: a position, a span or the whole text.
 
     tags, chain       (batch, position, tag)
     exclusive_spans   (batch, start, width - 1, 1 + label); class 0 is "no entity"
@@ -109,7 +109,7 @@ class Scores:
     kind: ScoreKind
     logits: Tensor  # (batch, *cell, class)
     mask: Tensor  # (batch, *cell)
-    # For a chain: (tag + 1, tag + 1), from row to column. The last index is the text's edge.
+    # For a chain (CRF): (tag + 1, tag + 1), from row to column. The last index is start and end.
     transitions: Tensor | None = None
     # For classes: whether a text may have any number of them.
     multi_label: bool = False
@@ -120,11 +120,11 @@ class Scores:
         return not self.multi_label and self.kind in ("tags", "chain", "exclusive_spans", "classes")
 
     def cells(self) -> Tensor:
-        """(cell, class): the logits of the real cells, in single precision."""
+        """(cell, class): the logits without padding, in fp32."""
         return self.select(self.logits).float()
 
     def select(self, values: Tensor) -> Tensor:
-        """`values[mask]`, without waiting for the device. It is for the gold."""
+        """`values[mask]` without a device sync. Use it to line the gold up with `cells`."""
         return values.flatten(0, self.mask.dim() - 1).index_select(0, self._places)
 
     @cached_property
@@ -132,16 +132,16 @@ class Scores:
         return true_places(self.mask)
 
     def total(self, values: Tensor) -> Tensor:
-        """(batch,): the sum for each window of `values`, which has one for each real cell."""
+        """(batch,): sum `values`, which has one entry per row of `cells`, for each window."""
         return values.new_zeros(len(self.mask)).index_add(0, true_rows(self.mask), values)
 
     def divergence(self, other: "Scores", temperature: float = 1.0) -> Tensor:
         """(batch,): KL(other, self), summed over cells. A chain counts its emissions alone."""
-        own, reference = self.cells() / temperature, other.cells() / temperature
+        logp, reference = self.cells() / temperature, other.cells() / temperature
         if not self.exclusive:
-            own, reference = (torch.stack([x, torch.zeros_like(x)], -1) for x in (own, reference))
-        own, reference = own.log_softmax(-1), reference.log_softmax(-1)
-        return self.total((reference.exp() * (reference - own)).flatten(1).sum(1))
+            logp, reference = (torch.stack([x, torch.zeros_like(x)], -1) for x in (logp, reference))
+        logp, reference = logp.log_softmax(-1), reference.log_softmax(-1)
+        return self.total((reference.exp() * (reference - logp)).flatten(1).sum(1))
 
 
 @dataclass(frozen=True)
@@ -150,5 +150,5 @@ class Outcome:
 
     losses: Tensor  # (batch,)
     scores: Scores | None = None
-    # Sums that a pretraining objective wants added up over held-out text.
+    # Counts and sums that a pretraining objective accumulates over held-out text.
     tallies: Mapping[str, Tensor] = field(default_factory=dict)

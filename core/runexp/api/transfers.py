@@ -1,7 +1,7 @@
-"""Moving indices to a device without making the host wait for it.
+"""Host-to-device transfers that avoid GPU synchronisation.
 
-A GPU works through a queue. Reading from it, as `nonzero` and boolean indexing do, empties that
-queue. So what is uploaded keeps its NumPy original, and indices are computed from that.
+Reading a GPU tensor, as `nonzero` and boolean indexing do, waits for all queued kernels. So an
+uploaded tensor keeps its NumPy original, and indices are computed from that.
 """
 
 from collections.abc import Callable
@@ -16,7 +16,7 @@ _ORIGINAL = "_runexp_original"
 
 
 def upload(values: ArrayLike, device: torch.device) -> Tensor:
-    """`values` on the device. `on_host` gives them back at no cost."""
+    """Copy `values` to the device, keeping the original for `on_host`."""
     array = np.ascontiguousarray(values)
     tensor = torch.from_numpy(array)
     if on_gpu := device.type == "cuda":
@@ -25,13 +25,13 @@ def upload(values: ArrayLike, device: torch.device) -> Tensor:
 
 
 def on_host(tensor: Tensor) -> NDArray[Any]:
-    """Its values, to be read alone. It waits for the device unless the tensor was uploaded."""
+    """The tensor as an array, not to be modified. It syncs unless the tensor was uploaded."""
     original = _original(tensor)
     return tensor.detach().cpu().numpy() if original is None else original
 
 
 def derive(function: Callable[..., Tensor], *tensors: Tensor) -> Tensor:
-    """The result of a cheap function, which counts as uploaded if all its arguments do."""
+    """Apply a cheap function. If all arguments were uploaded, the result keeps a host copy too."""
     originals, result = list(map(_original, tensors)), function(*tensors)
     if any(original is None for original in originals):
         return result
@@ -44,7 +44,7 @@ def true_places(mask: Tensor) -> Tensor:
 
 
 def true_rows(mask: Tensor) -> Tensor:
-    """The row of each of those."""
+    """The row index of each true element of the mask."""
     counts = on_host(mask).reshape(len(mask), -1).sum(1)
     return upload(np.arange(len(mask)).repeat(counts), mask.device)
 

@@ -1,1 +1,1 @@
-"""Running a job in other processes: starting it, stopping it, and naming its failure."""
+"""Running a job in other processes: starting it, stopping it, and reporting its failure."""

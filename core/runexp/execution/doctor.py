@@ -17,7 +17,7 @@ LIBRARIES = ("runexp", "torch", "transformers", "tokenizers", "numpy", "pandas",
 
 
 def diagnose(nproc: int | None = None) -> Iterator[tuple[bool, str]]:
-    """Each finding, and whether it is sound."""
+    """Yield (passed, message) for each check."""
     yield True, f"Python {platform.python_version()} on {platform.platform()}"
     for library in LIBRARIES:
         try:
@@ -50,7 +50,7 @@ def _try_training(nproc: int | None) -> Iterator[tuple[bool, str]]:
 
 
 def examine(worker: Worker) -> dict[str, Any]:
-    """A forward pass, a backward pass and a reduction, whose answer is known."""
+    """Run a forward pass, a backward pass and an all-reduce, and check the gradient."""
     import torch
 
     from runexp.training.devices import unusable_gpu

@@ -20,17 +20,17 @@ NEARLY_FULL = 2**16
 
 
 class Executor(ABC):
-    """Gets `worker.run_job` called on each rank of a job. All else passes through files."""
+    """Runs `worker.run_job` on each rank of a job. They communicate through the workspace."""
 
     @abstractmethod
     def launch(self, workspace: Workspace, placement: Placement, stop: Interruption) -> int:
-        """Run the job that is laid out, and return its exit status.
+        """Run the job that is written in the workspace, and return its exit status.
 
-        When `stop` is asked, touch `workspace.stop`: the ranks then write a checkpoint and end.
+        Once `stop.asked`, touch `workspace.stop`: the ranks then write a checkpoint and exit.
         """
 
     def join(self, workspace: Workspace, placement: Placement, stop: Interruption) -> None:
-        """Launch this machine's ranks, and raise the cause if they do not finish."""
+        """Launch this machine's ranks, and raise an error with the cause if they fail."""
         status = self.launch(workspace, placement, stop)
         if status == 0 and not workspace.stopped.exists():
             return
@@ -58,7 +58,7 @@ def chosen_executor() -> Executor | None:
 
 @contextmanager
 def use_executor(executor: Executor) -> Iterator[None]:
-    """Give this executor the jobs of every run that starts inside the block."""
+    """Use this executor for every run that starts inside the block."""
     token = _chosen.set(executor)
     try:
         yield
@@ -67,7 +67,7 @@ def use_executor(executor: Executor) -> Iterator[None]:
 
 
 def wait_for(poll: Callable[[], int | None], workspace: Workspace, stop: Interruption) -> int:
-    """Until `poll` gives an exit status. An interruption is passed on to the ranks."""
+    """Wait until `poll` returns an exit status, passing any interruption on to the ranks."""
     deadline = None
     while True:
         if stop.asked and deadline is None:

@@ -1,4 +1,4 @@
-"""How the cause of a worker's end reaches the pipeline, and the watchdogs that end the others."""
+"""Failure reports from workers, and the watchdog threads that stop orphaned processes."""
 
 import json
 import os
@@ -8,15 +8,13 @@ import time
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 
-import psutil
-
 from runexp.atomic import write_json
 from runexp.errors import InputError, RunError, disk_full_message, is_disk_full, is_out_of_memory
 from runexp.execution.job import Workspace
 
-# The exit status of a process that ended because of another.
+# The exit status of a process that a watchdog stopped, because another process had gone.
 ABANDONED = 75
-# The variable that names the process to watch.
+# The environment variable with the id of the process to watch.
 PARENT = "RUNEXP_PARENT"
 
 
@@ -28,7 +26,7 @@ class Failure:
     rank: int | None
     cause: str
     wrong_input: bool = False
-    # The first failure is the cause. Later ones are mostly ranks that lost their peer.
+    # The earliest failure is the root cause. Later ones are mostly ranks that lost their peer.
     time: float = 0.0
 
 
@@ -47,7 +45,7 @@ def report_exception(workspace: Workspace, rank: int | None, error: Exception) -
 
 
 def report_exit(workspace: Workspace, rank: int, status: int) -> None:
-    """Report a rank that ended without a word of its own."""
+    """Write a failure report for a rank that exited without writing one."""
     if status == ABANDONED or (workspace.launch / f"raised-{rank}.failure").exists():
         return
     write_json(workspace.launch / f"ended-{rank}.failure", asdict(Failure(rank, ending(status))))
@@ -67,10 +65,12 @@ def first_failure(workspace: Workspace) -> Failure | None:
 
 
 def end_with_parent() -> None:
-    """End when the process that started this one has. This one's children will then follow it.
+    """Exit when the parent process does. This process's children then do the same.
 
     It is polled: on Windows, a thread that waits on a pipe can hang another thread's imports.
     """
+    import psutil
+
     pid = int(os.environ.get(PARENT) or os.getppid())
     os.environ[PARENT] = str(os.getpid())
 
@@ -85,7 +85,7 @@ def end_with_parent() -> None:
 
 
 def end_unless_holding(workspace: Workspace, ticket: str) -> None:
-    """A submitted job outlives a command that is killed. It must give way to a later one."""
+    """Exit once the ticket file is gone, so that an orphaned job cannot clash with a later one."""
 
     def check() -> None:
         if not (workspace.launch / ticket).exists():
@@ -101,7 +101,7 @@ def end_unless_holding(workspace: Workspace, ticket: str) -> None:
 
 
 def end_with_peers(workspace: Workspace, reports: str = "*.failure") -> None:
-    """End when any rank reports a failure. NCCL, on another machine, would wait for minutes."""
+    """Exit when any rank reports a failure. NCCL, on another machine, would wait for minutes."""
 
     def watch() -> None:
         while not any(workspace.launch.glob(reports)):

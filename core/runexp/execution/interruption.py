@@ -1,4 +1,4 @@
-"""Ctrl-C and SIGTERM: the first asks the workers for a checkpoint, and the second insists."""
+"""Ctrl-C and SIGTERM: the first asks the workers for a checkpoint, and the second kills them."""
 
 import logging
 import signal
@@ -14,12 +14,12 @@ RESUME = "Run the same command again to continue."
 
 
 class Interrupted(Exception):
-    """Ends a step's thread. The run ends when all its threads have."""
+    """Raised in a step's thread after a signal. The run exits when all its threads have ended."""
 
 
 @dataclass
 class Interruption:
-    """The signals that have come so far."""
+    """The signals received so far."""
 
     signals: list[int] = field(default_factory=list)
 
@@ -44,10 +44,10 @@ def _hang_up() -> list[int]:
 
 @contextmanager
 def deferred_signals() -> Iterator[Interruption]:
-    """Note signals during the block, and act on the first after it, as Python would have."""
+    """Record signals during the block, and handle the first as usual when the block ends."""
     interruption = Interruption()
     on_main_thread = threading.current_thread() is threading.main_thread()
-    earlier = {
+    old_handlers = {
         number: signal.signal(number, lambda number, _: interruption.signals.append(number))
         for number in (signal.SIGINT, signal.SIGTERM, *_hang_up())
         if on_main_thread
@@ -55,10 +55,10 @@ def deferred_signals() -> Iterator[Interruption]:
     try:
         yield interruption
     except Interrupted:
-        # With no signal here, the workers had one of their own, or another machine did.
+        # If this process got no signal, the workers or another machine did.
         interruption.signals.append(signal.SIGTERM)
     finally:
-        for number, handler in earlier.items():
+        for number, handler in old_handlers.items():
             signal.signal(number, handler)
     if interruption.asked:
         log.info("Interrupted. %s", RESUME)

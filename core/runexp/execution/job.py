@@ -1,4 +1,4 @@
-"""What the pipeline hands to the workers, and where they answer. It needs no torch."""
+"""A job, its placement on devices, and the folder that it works in. It imports no torch."""
 
 import json
 import re
@@ -29,26 +29,26 @@ class Job:
 
     experiment: str
     step: str
-    # As "module:name". It takes a `Worker`, and returns a report that JSON can hold.
+    # As "module:name". It takes a `Worker`, and returns a JSON-serialisable report.
     function: str
     settings: dict[str, Any] = field(default_factory=dict)
     plugin_files: list[str] = field(default_factory=list)
     # The model folder of each step that this one names.
     upstream: dict[str, str] = field(default_factory=dict)
-    # Whether its notes stay out of the terminal.
+    # Whether to keep its log messages out of the terminal.
     quiet: bool = False
-    # The name of its corpus, by which `clean` tells whether a later result replaces it.
+    # The corpus's name, which `clean` uses to tell whether a later result replaces this one.
     corpus: str = ""
-    # As `time.time` counts: when training stops with a checkpoint, if it has not ended.
+    # A Unix time at which unfinished training stops and writes a checkpoint.
     train_until: float | None = None
     trackers: list[dict[str, Any]] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class Placement:
-    """The processes that a job gets."""
+    """Where a job runs: its machines, processes and devices."""
 
-    # On each machine. None is one for each GPU, or else one.
+    # Processes per machine. None means one per GPU, or one if there is no GPU.
     nproc: int | None = None
     nnodes: int = 1
     node_rank: int = 0
@@ -56,7 +56,7 @@ class Placement:
     # The machine's devices are divided among `jobs` slots.
     jobs: int = 1
     slot: int = 0
-    # None is any GPU that can be used, or else the CPU.
+    # None means any usable GPU, or else the CPU.
     device: str | None = None
 
     def __post_init__(self) -> None:
@@ -96,17 +96,17 @@ class Workspace:
 
     @property
     def data(self) -> Path:
-        """Holds a file of JSON lines for each split."""
+        """Holds a JSON Lines file for each split."""
         return self.root / "data"
 
     @property
     def output(self) -> Path:
-        """Becomes the step's result, by one rename."""
+        """The folder that is renamed to become the step's result."""
         return self.root / "output"
 
     @property
     def report(self) -> Path:
-        """What the workers have to add to run.json."""
+        """The workers' entries for run.json."""
         return self.root / "report.json"
 
     @property
@@ -119,37 +119,37 @@ class Workspace:
 
     @property
     def saved_step(self) -> int:
-        """That of its newest checkpoint."""
+        """The optimiser step of the newest checkpoint, or 0."""
         return max((int(f.stem.split("-")[1]) for f in self.checkpoints.glob("step-*")), default=0)
 
     @property
     def launch(self) -> Path:
-        """Holds what matters to one launch alone: rendezvous files, signals, failure reports."""
+        """Holds the files of one launch: rendezvous files, markers and failure reports."""
         return self.root / "launch"
 
     @property
     def ranks(self) -> Path:
-        """Exists once a rank has started. The ranks of one machine meet through it."""
+        """Exists once a rank has started. It is also the rendezvous file on a single machine."""
         return self.launch / "ranks"
 
     @property
     def ready(self) -> Path:
-        """Exists while the other machines are wanted."""
+        """A marker that tells the other machines to join."""
         return self.launch / "ready"
 
     @property
     def stop(self) -> Path:
-        """Asks the workers to write a checkpoint and end."""
+        """A marker that asks the workers to write a checkpoint and exit."""
         return self.launch / "stop"
 
     @property
     def stopped(self) -> Path:
-        """Says that they did."""
+        """A marker that the workers leave when they have stopped early."""
         return self.launch / "stopped"
 
     @property
     def finished(self) -> Path:
-        """Says that a launcher, which stays for the next job, is done with this one."""
+        """A marker that a reusable launcher leaves when it has finished this job."""
         return self.launch / "finished"
 
     @property
@@ -161,7 +161,7 @@ class Workspace:
 
     @property
     def notes(self) -> Path:
-        """What a submitted job would have shown in the terminal."""
+        """The terminal output of a submitted job."""
         return self.logs / "notes.log"
 
     def launcher_log(self, node_rank: int) -> Path:
@@ -175,7 +175,7 @@ class Workspace:
         return Job(**json.loads(self.job.read_bytes()))
 
     def clear(self) -> None:
-        """Remove what an earlier attempt left, but for its checkpoints and logs."""
+        """Remove the files of an earlier attempt, except its checkpoints and logs."""
         for folder in (self.launch, self.output, self.data):
             shutil.rmtree(folder, ignore_errors=True)
             folder.mkdir(parents=True, exist_ok=True)

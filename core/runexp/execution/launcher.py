@@ -1,7 +1,7 @@
-"""The process that a job is handed to: `python -m runexp.execution.launcher STORE [JOB TICKET]`.
+"""The launcher process: `python -m runexp.execution.launcher STORE [JOB TICKET]`.
 
-It starts the ranks through torch's elastic launcher. A job of one rank it does itself, and it then
-waits for the next on standard input, so that torch is imported once.
+It starts the ranks through torch's elastic launcher. It runs a single-rank job itself, and then
+reads the next job from standard input, so that torch is imported only once.
 """
 
 import gc
@@ -41,7 +41,7 @@ SHUTDOWN_SECONDS = 20
 
 
 def take_devices(placement: Placement, gpus: int, threads: int) -> tuple[int, dict[str, str]]:
-    """The number of ranks here, and the environment that keeps them to their slot's devices."""
+    """The number of local ranks, and the variables that restrict them to their slot's devices."""
     share = gpus // placement.jobs
     nproc = placement.nproc or share or 1
     if gpus and nproc > share:
@@ -58,7 +58,7 @@ def take_devices(placement: Placement, gpus: int, threads: int) -> tuple[int, di
     return nproc, environment
 
 
-def _keep_to_loopback() -> None:
+def _use_loopback() -> None:
     for loopback in {name for _, name in socket.if_nameindex()} & {"lo", "lo0"}:
         os.environ["GLOO_SOCKET_IFNAME"] = os.environ["NCCL_SOCKET_IFNAME"] = loopback
 
@@ -72,7 +72,7 @@ def _rendezvous(workspace: Workspace, placement: Placement) -> dict[str, Any]:
         }
     # torch's TCP store listens on every interface, so on one machine files take its place.
     os.environ["TORCH_DISABLE_SHARE_RDZV_TCP_STORE"] = "1"
-    _keep_to_loopback()
+    _use_loopback()
     return {
         "rdzv_backend": "c10d",
         "rdzv_endpoint": str(workspace.launch / "agents"),
@@ -82,7 +82,7 @@ def _rendezvous(workspace: Workspace, placement: Placement) -> dict[str, Any]:
 
 
 def _take_own_devices(placement: Placement, threads: int) -> int:
-    """Keep this process and its children to their slot, and give the number of ranks."""
+    """Restrict this process and its children to their slot, and return the number of ranks."""
     import torch
 
     from runexp.training.devices import has_gpu
@@ -91,7 +91,7 @@ def _take_own_devices(placement: Placement, threads: int) -> int:
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
     nproc, environment = take_devices(placement, torch.cuda.device_count(), threads)
     os.environ.update(environment)
-    # Only now, since asking fixes which GPUs this process sees.
+    # This call must come after the update, since it fixes which GPUs the process sees.
     if not has_gpu():
         nproc, environment = take_devices(placement, 0, threads)
         os.environ.update(environment)
@@ -106,7 +106,7 @@ def _launch(workspace: Workspace, placement: Placement, nproc: int) -> int:
         from torch.distributed.launcher.api import LaunchConfig, elastic_launch
 
     if placement.node_rank > 0:
-        # It would wait for half an hour to meet a launcher that has failed.
+        # Otherwise it would wait out the rendezvous timeout for a launcher that has failed.
         end_with_peers(workspace, "raised-None.failure")
     config = LaunchConfig(
         min_nodes=placement.nnodes,
@@ -122,20 +122,20 @@ def _launch(workspace: Workspace, placement: Placement, nproc: int) -> int:
     try:
         elastic_launch(config, sys.executable)(*worker)
     except SignalException:
-        # It passed the signal on, and waited for the ranks' checkpoint.
+        # torch forwarded the signal, and waited for the ranks' checkpoint.
         workspace.stopped.touch()
     except ChildFailedError as failed:
-        # Ranks that lose a peer raise or leave, and the launcher ends the rest with SIGTERM.
-        consequences = (1, ABANDONED, -signal.SIGTERM)
+        # Find the root cause. These statuses may only mean that a rank lost its peer.
+        secondary = (1, ABANDONED, -signal.SIGTERM)
         statuses = {rank: failure.exitcode for rank, failure in failed.failures.items()}
-        rank = min(statuses, key=lambda r: (statuses[r] in consequences, statuses[r] != 1))
-        if statuses[rank] not in consequences or not any(workspace.launch.glob("*.failure")):
+        rank = min(statuses, key=lambda r: (statuses[r] in secondary, statuses[r] != 1))
+        if statuses[rank] not in secondary or not any(workspace.launch.glob("*.failure")):
             report_exit(workspace, rank, statuses[rank])
         return 1
     return 0
 
 
-def _be_the_rank(workspace: Workspace, placement: Placement, terminal: TextIO) -> None:
+def _run_in_process(workspace: Workspace, placement: Placement, terminal: TextIO) -> None:
     import torch
 
     torch.set_num_threads(int(os.environ["OMP_NUM_THREADS"]))
@@ -150,8 +150,8 @@ def _be_the_rank(workspace: Workspace, placement: Placement, terminal: TextIO) -
     gc.collect()
 
 
-def _can_stay(workspace: Workspace) -> bool:
-    """Not if it holds a GPU's memory, or if the job may have left something behind."""
+def _is_reusable(workspace: Workspace) -> bool:
+    """False if this process holds GPU memory, ran third-party plugins or has a stuck tracker."""
     import torch
 
     jobs = [json.loads(file.read_bytes()) for file in workspace.root.rglob(workspace.job.name)]
@@ -181,15 +181,15 @@ def main(given: list[str]) -> int:
         os.environ.update(environment)
         try:
             nproc = _take_own_devices(placement, threads)
-            # Counting GPUs may have started CUDA, after which only a child can keep to its own.
+            # Counting GPUs may have initialised CUDA. Only a new process can then be restricted.
             if nproc * placement.nnodes > 1 or (placement.jobs > 1 and torch.cuda.is_available()):
                 return _launch(workspace, placement, nproc)
-        except Exception as error:  # Reported to the pipeline, which words it for the user.
+        except Exception as error:  # The pipeline shows the report to the user.
             report_exception(workspace, None, error)
             traceback.print_exc()
             return 1
-        _be_the_rank(workspace, placement, terminal)
-        if given or not _can_stay(workspace):
+        _run_in_process(workspace, placement, terminal)
+        if given or not _is_reusable(workspace):
             break
         workspace.finished.touch()
     return 0

@@ -8,20 +8,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import psutil
-
 from runexp.execution.executor import Executor, chosen_executor, wait_for
 from runexp.execution.failures import PARENT, first_failure, report_exit
 from runexp.execution.interruption import Interruption
 from runexp.execution.job import Placement, Workspace
 
-LEAVING_SECONDS = 2
-# The user's own values take their place.
+EXIT_SECONDS = 2
+# Default environment variables for workers. The user's values take precedence.
 TUNING = {
-    # Without these, glibc hands each large tensor's pages back and faults them in again.
+    # Without these, glibc returns each large tensor's pages to the OS and faults them in again.
     "MALLOC_MMAP_MAX_": "0",
     "MALLOC_TRIM_THRESHOLD_": str(2**30),
-    # Small freed blocks must then merge at once, or they fence in large ones and the heap grows.
+    # Small freed blocks must then be merged at once, or the heap fragments and grows.
     "GLIBC_TUNABLES": "glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0",
     # By default an idle thread spins 300 times as long, which starves any run on the same cores.
     "GOMP_SPINCOUNT": "1000",
@@ -29,7 +27,7 @@ TUNING = {
 
 
 def launcher_command(store: Path) -> list[str]:
-    """`store` only tells the process from others in a listing."""
+    """The launcher's command line. `store` only identifies the process in `ps`."""
     # -P keeps the current folder off the path, where a user's random.py would shadow Python's.
     return [sys.executable, "-P", "-m", "runexp.execution.launcher", str(store.absolute())]
 
@@ -65,7 +63,7 @@ class LocalExecutor(Executor):
         process = self.launcher(placement.slot)
         assert process.stdin is not None
         try:
-            # If it has just ended, its status says so below.
+            # If the launcher has just exited, `poll` reports that below.
             with suppress(BrokenPipeError):
                 process.stdin.write(f"{job_line(workspace, placement)}\n".encode())
             status = wait_for(
@@ -78,6 +76,8 @@ class LocalExecutor(Executor):
         return status
 
     def _end(self, slot: int) -> None:
+        import psutil
+
         process = self._launchers.pop(slot)
         with suppress(psutil.NoSuchProcess):
             is_alive = process.poll() is None
@@ -91,14 +91,14 @@ class LocalExecutor(Executor):
 
     def close(self) -> None:
         for slot, process in list(self._launchers.items()):
-            # At the end of its input it leaves by itself, and so runs any exit handlers.
+            # The launcher exits at the end of its input, which lets its exit handlers run.
             with suppress(subprocess.TimeoutExpired):
-                process.communicate(timeout=LEAVING_SECONDS)
+                process.communicate(timeout=EXIT_SECONDS)
             self._end(slot)
 
 
 def note_ending(workspace: Workspace, status: int) -> None:
-    """Report a launcher that ended without a word, if it was also the one rank."""
+    """Write a failure report for a launcher that died while running a single-rank job itself."""
     is_rank = workspace.ranks.exists() and not any(workspace.launch.glob("elastic*"))
     if status and is_rank and first_failure(workspace) is None:
         report_exit(workspace, 0, status)
@@ -106,7 +106,7 @@ def note_ending(workspace: Workspace, status: int) -> None:
 
 @contextmanager
 def local_executor(store: Path, at_once: bool = False) -> Iterator[Executor]:
-    """The one given to `use_executor`, or else one whose processes end with the block."""
+    """The executor set by `use_executor`, or else a local one that closes with the block."""
     if chosen := chosen_executor():
         yield chosen
         return

@@ -19,18 +19,18 @@ from runexp.execution.local import TUNING, job_line, launcher_command
 
 log = logging.getLogger("runexp")
 
-# A job that is cut off so many times in a row, with no newer checkpoint, is given up.
-MOST_FRUITLESS = 3
+# Give up on a job that is killed this many times in a row without writing a newer checkpoint.
+MAX_STALLED_ATTEMPTS = 3
 
 
 class Submitting(Executor):
-    """Submits a job, and again whenever it is pre-empted, timed out or killed."""
+    """Submits a job, and resubmits it whenever it is pre-empted, timed out or killed."""
 
     def __init__(self, submitter: Submitter) -> None:
         self.submitter = submitter
 
     def launch(self, workspace: Workspace, placement: Placement, stop: Interruption) -> int:
-        job, fruitless = workspace.read_job(), 0
+        job, stalled = workspace.read_job(), 0
         tuning = [f"{name}={os.environ.get(name, value)}" for name, value in TUNING.items()]
         command = [*launcher_command(workspace.root.parent), job_line(workspace, placement)]
         folder, name = workspace.root.absolute() / "submitted", f"{job.experiment}.{job.step}"
@@ -53,17 +53,17 @@ class Submitting(Executor):
                     f"{sent.name} ended before runexp started in it. Check `executor`, and that "
                     f"its machine has this Python and {workspace.root.parent}.\n{logs}"
                 )
-            # Only what was raised has a time. After a kill, that is just the loss of a peer.
+            # Only a raised exception has a time, so this is a real error and not a kill.
             if failure and failure.time:
                 rank = failure.rank
-                own = workspace.launcher_log(0) if rank is None else workspace.log(rank)
-                raise RunError(f"{sent.name} failed: {failure.cause}\n{logs}\nThe trace: {own}")
+                trace = workspace.launcher_log(0) if rank is None else workspace.log(rank)
+                raise RunError(f"{sent.name} failed: {failure.cause}\n{logs}\nThe trace: {trace}")
             cause = failure.cause if failure else ending(status)
             cause = "it was pre-empted, or its time ran out." if is_stopped else cause
-            fruitless = 0 if workspace.saved_step > saved else fruitless + 1
-            if fruitless == MOST_FRUITLESS:
+            stalled = 0 if workspace.saved_step > saved else stalled + 1
+            if stalled == MAX_STALLED_ATTEMPTS:
                 raise RunError(
-                    f"{sent.name} failed: {cause} That makes {fruitless} times with no newer "
+                    f"{sent.name} failed: {cause} That makes {stalled} times with no newer "
                     f"checkpoint. Ask for more time or memory.\n{logs}"
                 )
             log.warning("%s: %s is requeued, since %s", job.step, sent.name, cause)
@@ -73,7 +73,7 @@ class Submitting(Executor):
 
 
 def _follow(sent: Submission, workspace: Workspace, notes: BinaryIO, stop: Interruption) -> int:
-    """Pass its notes on until it ends. Once it trains, it may write a checkpoint before it does."""
+    """Relay a job's output until it exits. If interrupted, a running job may checkpoint first."""
     deadline, status = None, None
     try:
         while True:

@@ -1,4 +1,4 @@
-"""Passing a step's figures to its trackers, in such a way that they cannot harm it."""
+"""Sending metrics to trackers on background threads, so that a tracker cannot break training."""
 
 import logging
 import threading
@@ -20,24 +20,24 @@ from runexp.training.progress import Stopped, Track
 
 log = logging.getLogger("runexp")
 
-# How long a step that has finished waits for its trackers. One that failed waits less.
+# How long a finished step waits for its trackers. A failed or stopped one waits less.
 CLOSING_SECONDS = 60
 
 Outcome = Literal["finished", "stopped", "failed"]
 
 
-class _Chosen(Options):
+class _Trackers(Options):
     trackers: tuple[TrackerChoice, ...]
 
 
-class _Feed(threading.Thread):
-    """One tracker, which may be slow or fail."""
+class _TrackerThread(threading.Thread):
+    """Runs one tracker, which may be slow or fail."""
 
     def __init__(self, tracker: Component, step: TrackedStep) -> None:
         super().__init__(name=tracker.name, daemon=True)
         self._tracker = tracker
         self._step = replace(step, folder=step.folder / digest(tracker.to_json()))
-        # Figures, and last of all how the step ended.
+        # (metrics, step) pairs, followed by the outcome.
         self.queue: SimpleQueue[tuple[Mapping[str, float], int] | Outcome] = SimpleQueue()
 
     def run(self) -> None:
@@ -50,7 +50,7 @@ class _Feed(threading.Thread):
                 tracker.fail()
             else:
                 tracker.close(item == "finished")
-        except Exception as error:  # Anyone's code, and perhaps a network.
+        except Exception as error:  # Third-party code can raise anything.
             cause = f"{type(error).__name__}: {error}"
             log.warning("the tracker %s failed, and training goes on: %s", self.name, cause)
 
@@ -58,20 +58,20 @@ class _Feed(threading.Thread):
 @contextmanager
 def tracking(worker: Worker, resumed_at: int) -> Iterator[Track]:
     job, root = worker.job, worker.workspace.root.absolute()
-    chosen = validate(_Chosen, {"trackers": job.trackers * worker.world.leads}, worker.registry)
+    chosen = validate(_Trackers, {"trackers": job.trackers * worker.world.leads}, worker.registry)
     step = TrackedStep(
-        *(job.experiment, job.step, root.stem, dict(_dotted(job.settings))),
+        *(job.experiment, job.step, root.stem, dict(_flatten(job.settings))),
         *(root.parent.parent, resumed_at, root / "trackers"),
     )
-    feeds = [_Feed(tracker, step) for tracker in chosen.trackers]
+    threads = [_TrackerThread(tracker, step) for tracker in chosen.trackers]
     outcome: Outcome = "failed"
 
-    def track(figures: Mapping[str, float], at: int) -> None:
-        for feed in filter(_Feed.is_alive, feeds):
-            feed.queue.put((figures, at))
+    def track(metrics: Mapping[str, float], at: int) -> None:
+        for thread in filter(_TrackerThread.is_alive, threads):
+            thread.queue.put((metrics, at))
 
-    for feed in feeds:
-        feed.start()
+    for thread in threads:
+        thread.start()
     try:
         yield track
         outcome = "finished"
@@ -80,32 +80,32 @@ def tracking(worker: Worker, resumed_at: int) -> Iterator[Track]:
         raise
     finally:
         deadline = monotonic() + CLOSING_SECONDS / (1 if outcome == "finished" else 6)
-        for feed in feeds:
-            feed.queue.put(outcome)
-        for feed in feeds:
-            feed.join(max(0, deadline - monotonic()))
-            if feed.is_alive():
+        for thread in threads:
+            thread.queue.put(outcome)
+        for thread in threads:
+            thread.join(max(0, deadline - monotonic()))
+            if thread.is_alive():
                 log.warning(
-                    "the tracker %s is not answering, so its record is not whole", feed.name
+                    "the tracker %s is not answering, so its record is not whole", thread.name
                 )
 
 
 def has_stuck_tracker() -> bool:
-    return any(isinstance(thread, _Feed) for thread in threading.enumerate())
+    return any(isinstance(thread, _TrackerThread) for thread in threading.enumerate())
 
 
 def final_scores(gold: Splits, predicted: Splits, metrics: Mapping[str, Any]) -> dict[str, float]:
-    figures = dict(metrics.get("pretraining", {}))
+    final = dict(metrics.get("pretraining", {}))
     for split, examples in predicted.items():
         if is_labelled(gold[split]):
             scores = score(gold[split], examples)
-            figures |= {f"{split}_{n}": getattr(scores, n) for n in ("precision", "recall", "f1")}
-    return {f"final/{name}": value for name, value in figures.items()}
+            final |= {f"{split}_{n}": getattr(scores, n) for n in ("precision", "recall", "f1")}
+    return {f"final/{name}": value for name, value in final.items()}
 
 
-def _dotted(value: Any, *path: str) -> Iterator[tuple[str, Any]]:
+def _flatten(value: Any, *path: str) -> Iterator[tuple[str, Any]]:
     if isinstance(value, dict | list):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _dotted(item, *path, str(key))
+            yield from _flatten(item, *path, str(key))
     elif value is not None:
         yield ".".join(path), value

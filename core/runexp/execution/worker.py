@@ -21,7 +21,7 @@ from runexp.errors import InputError, RunError
 from runexp.execution.failures import describe, end_with_parent, end_with_peers, report_exception
 from runexp.execution.job import Placement, Worker, Workspace
 from runexp.logs import NoteFormatter
-from runexp.training.progress import Meter
+from runexp.training.progress import Meter, Stopped
 
 if TYPE_CHECKING:
     from runexp.training.world import World
@@ -30,9 +30,7 @@ STOPPING = (signal.SIGTERM, signal.SIGINT)
 
 
 def run_job(workspace: Workspace, world: "World", meter: Meter) -> None:
-    """Do this rank's part of the job that is laid out."""
-    from runexp.training.world import Stopped
-
+    """Run this rank's part of the job in the workspace."""
     job = workspace.read_job()
     try:
         report = resolve(job.function)(Worker(workspace, job, world, meter))
@@ -44,9 +42,7 @@ def run_job(workspace: Workspace, world: "World", meter: Meter) -> None:
 
 
 def run_jobs(worker: Worker) -> dict[str, Any]:
-    """A job of small jobs, which share one start-up. Its settings name the place of each."""
-    from runexp.training.world import Stopped
-
+    """Run several small jobs in one process. The settings map each workspace to its name."""
     for root, place in worker.job.settings.items():
         part = Workspace(Path(root))
         try:
@@ -61,7 +57,7 @@ def run_jobs(worker: Worker) -> dict[str, Any]:
 
 @contextmanager
 def long_lived() -> Iterator[None]:
-    """For imports. Their objects are never garbage, so they are not searched, even at exit."""
+    """Exempt the objects created in the block, such as imports, from garbage collection."""
     gc.disable()
     try:
         yield
@@ -75,12 +71,12 @@ def main(workspace: Workspace, placement: Placement) -> None:
     end_with_parent()
     end_with_peers(workspace)
     run_rank(workspace, placement, os.fdopen(os.dup(1), "w", errors="backslashreplace"))
-    # The process is about to end, and need not search what plugins imported either.
+    # Skip the garbage collection at exit, which is slow after large imports.
     gc.freeze()
 
 
 def run_rank(workspace: Workspace, placement: Placement, terminal: TextIO) -> None:
-    """Be one rank of a job. A failure is reported in the workspace, and ends the process."""
+    """Run one rank of a job. On failure, write a report in the workspace and exit."""
     rank = int(os.environ["RANK"])
     for number in STOPPING:
         signal.signal(number, lambda *_: workspace.stop.touch())
@@ -100,10 +96,10 @@ def run_rank(workspace: Workspace, placement: Placement, terminal: TextIO) -> No
 
                 resolve(job.function)
             workspace.ranks.touch()
-            meeting = workspace.ranks if placement.nnodes == 1 else None
-            with join(meeting, workspace.stop.exists, placement.device) as world:
+            store_file = workspace.ranks if placement.nnodes == 1 else None
+            with join(store_file, workspace.stop.exists, placement.device) as world:
                 run_job(workspace, world, meter)
-    except Exception as error:  # Reported to the pipeline, which words it for the user.
+    except Exception as error:  # The pipeline shows the report to the user.
         # On a full disk, this makes room for the report.
         shutil.rmtree(workspace.output, ignore_errors=True)
         try:
@@ -116,7 +112,7 @@ def run_rank(workspace: Workspace, placement: Placement, terminal: TextIO) -> No
 
 
 def reopen_standard_streams() -> None:
-    """Make `sys.stdout` and `sys.stderr` plain UTF-8 files, before a library keeps hold of them.
+    """Reopen `sys.stdout` and `sys.stderr` as plain UTF-8 files, before a library caches them.
 
     On a Windows console they write with WriteConsoleW, which fails after `redirect`.
     """
@@ -139,7 +135,7 @@ def redirect(path: Path, *descriptors: int) -> None:
 
 
 def _route_notes(meter: Meter, shown: bool) -> None:
-    """All ranks make the same notes, so one shows them; but a note with a `rank` is its own."""
+    """Log to the file, and to the terminal if `shown` or if the record is specific to a rank."""
     log = logging.getLogger("runexp")
     log.setLevel(logging.INFO)
     to_terminal, to_file = logging.StreamHandler(meter), logging.StreamHandler(sys.stderr)

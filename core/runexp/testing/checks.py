@@ -1,4 +1,4 @@
-"""The checks. Each takes a `Subject`, and raises AssertionError with what it found."""
+"""The conformance checks. Each takes a `Subject`, and raises AssertionError on failure."""
 
 import math
 import tempfile
@@ -11,14 +11,15 @@ import torch
 from torch import Tensor
 
 from runexp.api.nn import NO_TAP, Batch, Embedded, Progress, Tap
-from runexp.models.folder import SingleModel, read_description
+from runexp.models.folder import read_description
 from runexp.models.network import Network, load_encoder
+from runexp.models.neural import SingleModel
 from runexp.records import Example
 from runexp.testing.devices import DEVICE, PretendDevice, moved_modules
 from runexp.testing.subject import Subject, Trial
 
 # In fp16, steps are skipped while the loss's scale halves its way down from 2**16.
-SETTLING_STEPS = 24
+LOSS_SCALING_STEPS = 24
 
 
 def _require(condition: object, message: str) -> None:
@@ -38,7 +39,7 @@ def _close(found: Tensor, expected: Tensor) -> bool:
 
 def gradients_reach_every_parameter(subject: Subject) -> None:
     with subject.trial() as trial:
-        # After a few steps, since a layer that starts at zero passes nothing down at first.
+        # Train first, since a zero-initialised layer passes no gradient to those below it.
         trial.train(3)
         idle = [
             name
@@ -80,8 +81,8 @@ def a_text_scores_the_same_alone_and_in_a_batch(subject: Subject) -> None:
         for row, example in enumerate(trial.examples):
             alone = trial.task.forward(_batch(trial, [example]), NO_TAP)
             if together.scores and alone.scores:
-                own = together.scores.logits[row][together.scores.mask[row]].float()
-                same = _close(own, alone.scores.cells())
+                batched = together.scores.logits[row][together.scores.mask[row]].float()
+                same = _close(batched, alone.scores.cells())
                 _require(same, f'the scores of "{example.text}" depend on its batch or padding')
             same = _close(together.losses[row], alone.losses[0])
             _require(same, f'the loss of "{example.text}" depends on its batch or padding')
@@ -120,7 +121,7 @@ def half_precision_stays_finite(subject: Subject) -> None:
             _require_finite(trial, trial.train(3), f"in {precision}")
             while not _has_finite_gradient(trial):
                 _require(
-                    trial.loop.state.step < SETTLING_STEPS,
+                    trial.loop.state.step < LOSS_SCALING_STEPS,
                     f"the gradient is never finite in {precision}, so nothing is learnt",
                 )
                 _require_finite(trial, trial.train(1), f"in {precision}")
@@ -140,7 +141,7 @@ def tensors_stay_on_the_models_device(subject: Subject) -> None:
     real = torch.cuda.is_available()
     with moved_modules() as moved, subject.trial(device=None if real else DEVICE) as trial:
         model, loop = trial.task.model, trial.loop
-        placed = [t for own in (model, *moved) for t in (*own.parameters(), *own.buffers())]
+        placed = [t for m in (model, *moved) for t in (*m.parameters(), *m.buffers())]
         with nullcontext() if real else PretendDevice(placed):
             model.train()
             progress = Progress(step=0, epoch=0, done=0.99)

@@ -1,4 +1,4 @@
-"""A pretend accelerator, to find misplaced tensors on a machine that has none.
+"""A simulated GPU, to find tensors on the wrong device on a machine without one.
 
 Its name is `cpu:0`, which torch accepts and treats as `cpu`. This mode remembers which tensors
 were put there, and raises where a GPU would.
@@ -33,7 +33,7 @@ def _tensors(value: Any) -> Iterator[Tensor]:
 
 @contextmanager
 def moved_modules() -> Iterator[list[nn.Module]]:
-    """Those that are moved to the pretend device meanwhile: the model, and any teacher."""
+    """Record the modules that are moved to the simulated device: the model, and any teacher."""
     modules, move = [], nn.Module.to
 
     def remember(module: nn.Module, *args: Any, **kwargs: Any) -> nn.Module:
@@ -57,36 +57,36 @@ class PretendDevice(TorchFunctionMode):
         if func == Tensor.device.__get__:
             return DEVICE if args[0] in self._placed else func(*args)
         inputs = list(_tensors((args, kwargs)))
-        there = [tensor in self._placed for tensor in inputs]
-        asked = kwargs.get("device")
+        on_device = [tensor in self._placed for tensor in inputs]
+        target = kwargs.get("device")
         if name == "to":
-            asked = asked or next((a for a in args if isinstance(a, torch.device | str)), None)
-        if name == "cpu" or asked is not None:
-            placed = name != "cpu" and torch.device(asked or "cpu") == DEVICE
+            target = target or next((a for a in args if isinstance(a, torch.device | str)), None)
+        if name == "cpu" or target is not None:
+            placed = name != "cpu" and torch.device(target or "cpu") == DEVICE
         elif name in ("to", "type_as"):
-            placed = there[-1]
+            placed = on_device[-1]
         else:
-            self._check(name, inputs, there)
-            placed = there[0] if name in _TAKE_HOST_ARGUMENTS else any(there)
+            self._check(name, inputs, on_device)
+            placed = on_device[0] if name in _TAKE_HOST_ARGUMENTS else any(on_device)
         result = func(*args, **kwargs)
-        if inputs and result is inputs[0] and placed != there[0] and not name.endswith("_"):
+        if inputs and result is inputs[0] and placed != on_device[0] and not name.endswith("_"):
             result = result.clone()
         for index, tensor in enumerate(_tensors(result)):
             if placed and index != _LENGTHS.get(name):
                 self._placed[tensor] = None
         return result
 
-    def _check(self, name: str, inputs: list[Tensor], there: list[bool]) -> None:
-        if name in ("numpy", "__array__") and there[0]:
+    def _check(self, name: str, inputs: list[Tensor], on_device: list[bool]) -> None:
+        if name in ("numpy", "__array__") and on_device[0]:
             raise AssertionError("on a GPU, .numpy() would fail here. Call .cpu() first.")
-        if name in _LENGTHS and there[_LENGTHS[name]]:
+        if name in _LENGTHS and on_device[_LENGTHS[name]]:
             raise AssertionError(f"on a GPU, {name} would fail: its lengths must be on the CPU.")
         if name in _LENGTHS or name in _RECURRENT:
-            inputs, there = [inputs[0], *inputs[2:]], [there[0], *there[2:]]
-        astray = [t for t, placed in zip(inputs, there, strict=True) if not placed and t.dim()]
-        allowed = name == "copy_" or (name in _TAKE_HOST_ARGUMENTS and there[0])
-        if any(there) and astray and not allowed:
+            inputs, on_device = [inputs[0], *inputs[2:]], [on_device[0], *on_device[2:]]
+        on_cpu = [t for t, placed in zip(inputs, on_device, strict=True) if not placed and t.dim()]
+        allowed = name == "copy_" or (name in _TAKE_HOST_ARGUMENTS and on_device[0])
+        if any(on_device) and on_cpu and not allowed:
             raise AssertionError(
-                f"on a GPU, {name} would be given a CPU tensor of shape {tuple(astray[0].shape)}. "
+                f"on a GPU, {name} would be given a CPU tensor of shape {tuple(on_cpu[0].shape)}. "
                 "Make it with device=, or register it as a buffer."
             )

@@ -25,7 +25,7 @@ from runexp.training.world import join
 # A plugin's name, or a table of `name` and its options, as in a manifest.
 Choice = str | Mapping[str, Any]
 
-_MARKED = (
+_ANNOTATED = (
     "[Ada Quill|PER] went to [Elmford|LOC] .",
     "[Bo|PER] left",
     "[Port Elm|LOC] is not in [North Rill|LOC] , wrote [Dee|PER]",
@@ -35,17 +35,17 @@ _MARKED = (
 )
 
 
-def _unmark(index: int, marked: str) -> Example:
+def _parse_annotated(index: int, annotated: str) -> Example:
     text, spans = "", []
-    for plain, mention, label in re.findall(r"([^\[]*)(?:\[(.+?)\|(.+?)\])?", marked):
+    for plain, mention, label in re.findall(r"([^\[]*)(?:\[(.+?)\|(.+?)\])?", annotated):
         text += plain + mention
         spans += [Span(len(text) - len(mention), len(text), label)] if label else []
     return Example(str(index), text, tuple(spans))
 
 
-EXAMPLES = tuple(_unmark(index, marked) for index, marked in enumerate(_MARKED))
-# The same texts for a head that gives classes.
-CLASSED = tuple(
+EXAMPLES = tuple(_parse_annotated(index, annotated) for index, annotated in enumerate(_ANNOTATED))
+# The same texts with whole-text classes, for classification heads.
+CLASS_EXAMPLES = tuple(
     replace(e, spans=(Span(0, len(e.text), e.spans[0].label if e.spans else "none"),))
     for e in EXAMPLES
 )
@@ -66,8 +66,8 @@ class Trial:
         self.task.model.train()
         losses = []
         for _ in range(steps):
-            own = [w for example in examples or () for w in self.task.windows(example)]
-            windows = own or self.loop.batches(self.loop.state.step)[0]
+            given = [w for example in examples or () for w in self.task.windows(example)]
+            windows = given or self.loop.batches(self.loop.state.step)[0]
             losses.append(self.loop.step(windows, 1))
         self.task.model.eval()
         return losses
@@ -84,10 +84,10 @@ class Subject:
     objective: Choice | None = None
     # Local .py files, for plugins that are not installed.
     plugins: Sequence[str | Path] = ()
-    # The most steps that overfitting may take, and other keys of the run.
+    # The step limit of the overfitting check, and any other settings of the run.
     steps: int = 300
     settings: Mapping[str, Any] = field(default_factory=dict)
-    # For each step that the plugin's options name, a subject whose trained model stands in.
+    # For each step that the plugin's options name, a subject to train in that step's place.
     upstream: Mapping[str, "Subject"] = field(default_factory=dict)
 
     def _table(self, registry: Registry) -> dict[str, Any]:
@@ -122,7 +122,7 @@ class Subject:
         for place, cause in kind.conflicts(table, settings):
             raise InputError(f"{place[0]} {cause}")
         classes = not self.objective and settings.head.spec.scores == "classes"
-        splits = dict.fromkeys(("train", "dev"), CLASSED if classes else EXAMPLES)
+        splits = dict.fromkeys(("train", "dev"), CLASS_EXAMPLES if classes else EXAMPLES)
         with tempfile.TemporaryDirectory() as folder:
             models = {name: s._train(Path(folder) / name) for name, s in self.upstream.items()}
             with join(Path(folder) / ".ranks") as world:

@@ -1,1 +1,1 @@
-"""From a text to the windows that a model reads, and from their scores back to spans. No torch."""
+"""Splitting text into windows, and decoding their scores into spans. It imports no torch."""

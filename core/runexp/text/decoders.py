@@ -1,4 +1,4 @@
-"""Decoders: how a head reads a text, what it is taught, and how its scores become spans."""
+"""Decoders: a head's queries, its training targets, and how its scores become spans."""
 
 from __future__ import annotations
 
@@ -10,9 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from runexp.errors import InputError
 from runexp.records import Example, Span, Task
-from runexp.text.merging import Guess, merge_guesses
-from runexp.text.schemas import Schema, labels_in
-from runexp.text.targets import (
+from runexp.text.alignment import (
     Answers,
     Causes,
     Placed,
@@ -20,6 +18,8 @@ from runexp.text.targets import (
     place_classes,
     place_spans,
 )
+from runexp.text.merging import Guess, merge_guesses
+from runexp.text.schemas import Schema, labels_in
 from runexp.text.windows import Query, Target, Window
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ class Decoder(ABC):
     task: ClassVar[Task] = "spans"
     reads_prompts: ClassVar[bool] = False
     gives_relations: ClassVar[bool] = False
-    # If it does, runexp sets this, from the training data or from the user.
+    # Set by runexp if `gives_relations`, from the training data or from the user.
     schema: Schema
 
     def __init__(self, options: Any, labels: Sequence[str], nested: bool) -> None:
@@ -46,18 +46,18 @@ class Decoder(ABC):
 
     @abstractmethod
     def reachable(self, targets: Sequence[Target]) -> list[Target]:
-        """Those of one window's gold spans that this head could give, all at once."""
+        """The subset of one window's gold spans that this head could predict together."""
 
     @abstractmethod
     def decode(self, logits: NDArray[Any], transitions: NDArray[Any] | None) -> list[Guess]:
         """The spans of one window. The first axis of `logits` is its positions, unpadded."""
 
     def explain_scores(self) -> str:
-        """For an export's card, in Markdown: the axes of `logits`, and the order along them."""
+        """Describe the axes of `logits` and their order, in Markdown, for the model card."""
         return "The head's plugin says how `logits` is laid out."
 
     def queries(self, text: str, subject: Span | None = None) -> list[Query]:
-        """The first queries of a text, or those that follow from a span that was found in it."""
+        """A text's top-level queries or, given a `subject` span, the queries for its relations."""
         return [] if subject else [Query(tuple(self.labels))]
 
     def label_prompts(self, subject: str | None = None) -> list[str]:
@@ -72,33 +72,33 @@ class Decoder(ABC):
         )
 
     def training_queries(self, example: Example, draw: str | None) -> list[tuple[Query, Answers]]:
-        """The queries to train a record on, with their gold. `draw` seeds any sampling."""
+        """The queries to train a record on, with their gold spans. `draw` seeds any sampling."""
         return answer_queries(example, self.queries)
 
     def place_targets(
         self, example: Example, windows: Sequence[Window], answers: Answers, causes: Causes
     ) -> list[Placed]:
-        """Each window's targets. `causes` gets the reason why an answer would be in none."""
+        """Each window's targets. `causes` is updated with why each answer might be dropped."""
         return place_spans(windows, answers, causes)
 
     def window_weight(self, window: Window) -> int:
-        """How much a window adds to the number that a step's loss is divided by."""
+        """The window's contribution to the denominator of the step's loss."""
         return len(window.pieces)
 
     def read_window(self, logits: NDArray[Any], transitions: NDArray[Any] | None) -> Any:
-        """What `merge_windows` needs of one window's scores."""
+        """Reduce one window's scores to the input of `merge_windows`."""
         return self.decode(logits, transitions)
 
     def merge_windows(
         self, text: str, windows: Sequence[Window], readings: Sequence[Any]
     ) -> Iterable[Guess]:
-        """The text's guesses, in characters, from what `read_window` gave for each window."""
+        """Combine the results of `read_window` into spans with character offsets."""
         return merge_guesses(windows, readings)
 
     def find_spans(
         self, text: str, query: Query, windows: Sequence[Window], readings: Sequence[Any]
     ) -> Iterable[tuple[Span, bool]]:
-        """The spans that answer a query, each with whether it is chosen or only a near-miss."""
+        """Yield (span, chosen) for a query. A span that is not chosen is a near-miss."""
         for start, end, label, score, chosen in self.merge_windows(text, windows, readings):
             yield Span(start, end, query.labels[label], score, query.subject), chosen
 
@@ -115,11 +115,11 @@ class PromptDecoder(Decoder):
 
     @abstractmethod
     def prompt(self, label: str, subject: str | None) -> str:
-        """The words that ask for a label, or for that relation of a subject's mention."""
+        """The prompt for a label, or for a relation if `subject` gives the subject's text."""
 
     @abstractmethod
     def negatives(self, positives: int) -> int:
-        """The most prompts without an answer to train a text on in one epoch."""
+        """The maximum number of prompts without an answer to sample per text and epoch."""
 
     def queries(self, text: str, subject: Span | None = None) -> list[Query]:
         schema, mention = self.schema, None
@@ -151,7 +151,7 @@ class PromptDecoder(Decoder):
 
 
 class ClassDecoder(Decoder):
-    """For a head whose spans are classes of the whole text. Each window is taught all of them.
+    """For text classification, where a span covers the whole text. Each window gets all classes.
 
     `decode` gets the pooled logits, and the start and end of its guesses are not read. The head
     gives exactly one class unless `nested`, which its constructor may set.

@@ -1,4 +1,4 @@
-"""Merging spans: those of one text's windows, and those that conflict."""
+"""Merging the spans of overlapping windows, and resolving conflicts between spans."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -7,7 +7,7 @@ from typing import NamedTuple
 from runexp.records import Span, SpanKey
 from runexp.text.windows import Window
 
-# A span that was not chosen is kept for votes from this probability up.
+# A span that was not chosen is kept for voting if its probability is at least this.
 NEAR_MISS = 0.05
 
 
@@ -22,7 +22,7 @@ class Guess(NamedTuple):
 
 
 def merge_guesses(windows: Sequence[Window], guesses: Sequence[Sequence[Guess]]) -> Iterator[Guess]:
-    """The guesses in characters, each from the window where it has most context."""
+    """Convert spans to character offsets, taking each from the window with most context for it."""
     for index, window in enumerate(windows):
         for guess in guesses[index]:
             start, end = window.offsets[guess.start][0], window.offsets[guess.end - 1][1]
@@ -34,7 +34,7 @@ def _best_window(windows: Sequence[Window], index: int, start: int, end: int) ->
     def margin(other: int) -> float:
         offsets = windows[other].offsets
         before, after = start - offsets[0][0], offsets[-1][1] - end
-        # The text's own ends cut nothing off.
+        # No context is lost at the start or end of the text, so that side does not count.
         if other == 0 and before >= 0:
             before = after
         elif other == len(windows) - 1 and after >= 0:
@@ -49,35 +49,35 @@ def in_reading_order(spans: Iterable[Span]) -> tuple[Span, ...]:
 
 
 def resolve_conflicts(ranked: Sequence[Span], nested: bool) -> tuple[list[Span], list[Span]]:
-    """The winners and the losers among spans that come strongest first, in about linear time.
+    """Split spans, sorted best first, into the accepted and the rejected, greedily.
 
-    A span loses if it overlaps a winner of its layer, or where spans may nest, if it crosses one.
-    A relation also loses with its subject.
+    A span is rejected if it overlaps an accepted span of its layer (if `nested`, only if it crosses
+    one), or if its subject was rejected. Checking a span scans only the span boundaries inside it.
     """
     edges: dict[SpanKey, set[int]] = defaultdict(set)
     for span in ranked:
         edges[span.layer].update((span.start, span.end))
-    places = {layer: {x: at for at, x in enumerate(sorted(xs))} for layer, xs in edges.items()}
-    claims = {layer: (_Nested if nested else _Flat)(len(xs)) for layer, xs in edges.items()}
-    winners, losers = [], []
-    lost: set[SpanKey] = set()
+    indices = {layer: {x: at for at, x in enumerate(sorted(xs))} for layer, xs in edges.items()}
+    layers = {layer: (_Nested if nested else _Flat)(len(xs)) for layer, xs in edges.items()}
+    accepted, rejected = [], []
+    rejected_keys: set[SpanKey] = set()
     for span in ranked:
-        orphan, place = span.subject and span.subject.key in lost, places[span.layer]
-        if not orphan and claims[span.layer].claim(place[span.start], place[span.end]):
-            winners.append(span)
+        orphan, index = span.subject and span.subject.key in rejected_keys, indices[span.layer]
+        if not orphan and layers[span.layer].try_add(index[span.start], index[span.end]):
+            accepted.append(span)
         else:
-            losers.append(span)
-            lost.add(span.key)
-    return winners, losers
+            rejected.append(span)
+            rejected_keys.add(span.key)
+    return accepted, rejected
 
 
 class _Flat:
-    """The stretches that winners hold, none of which may overlap."""
+    """Accepted intervals, which may not overlap."""
 
     def __init__(self, size: int) -> None:
         self._taken = bytearray(size)
 
-    def claim(self, start: int, end: int) -> bool:
+    def try_add(self, start: int, end: int) -> bool:
         free = self._taken.find(1, start, end) < 0
         if free:
             self._taken[start:end] = b"\1" * (end - start)
@@ -85,42 +85,18 @@ class _Flat:
 
 
 class _Nested:
-    """The stretches that winners hold, none of which may cross."""
+    """Accepted intervals, which may nest but not cross."""
 
     def __init__(self, size: int) -> None:
-        # At each edge: the end of the longest winner that starts there, and likewise backwards.
-        self._size, self._ends, self._starts = size, _RangeMaxima(size), _RangeMaxima(size)
+        import numpy as np
 
-    def claim(self, start: int, end: int) -> bool:
-        inside, back = (start + 1, end), self._size - start
-        free = self._ends.over(*inside) <= end and self._starts.over(*inside) <= back
-        if free:
-            self._ends.put(start, end)
-            self._starts.put(end, back)
-        return free
+        # For each boundary: the furthest end of an interval that starts there, and the reverse.
+        self._ends, self._starts = np.full(size, 0, np.int32), np.full(size, size, np.int32)
 
-
-class _RangeMaxima:
-    """The greatest value in any range. Each level holds the maxima of blocks of the one below."""
-
-    BLOCK = 32
-
-    def __init__(self, size: int) -> None:
-        self._levels = [[0] * size]
-        while len(self._levels[-1]) > 2 * self.BLOCK:
-            self._levels.append([0] * (len(self._levels[-1]) // self.BLOCK + 1))
-
-    def put(self, at: int, value: int) -> None:
-        for level in self._levels:
-            level[at] = max(level[at], value)
-            at //= self.BLOCK
-
-    def over(self, low: int, high: int) -> int:
-        ragged, block = [0], self.BLOCK
-        for level in self._levels:
-            if high - low <= 2 * block:
-                break
-            first, last = -(-low // block), high // block
-            ragged += level[low : first * block] + level[last * block : high]
-            low, high = first, last
-        return max(ragged + level[low:high])
+    def try_add(self, start: int, end: int) -> bool:
+        ends, starts = self._ends[start + 1 : end], self._starts[start + 1 : end]
+        if len(ends) and (ends.max() > end or starts.min() < start):
+            return False
+        self._ends[start] = max(self._ends[start], end)
+        self._starts[end] = min(self._starts[end], start)
+        return True

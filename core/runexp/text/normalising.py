@@ -1,4 +1,4 @@
-"""Masking digits and letters, so that a model sees their shape and not their value."""
+"""Text normalisation: masking digits and letters, so that a model sees only their shape."""
 
 import string
 from collections.abc import Sequence
@@ -13,12 +13,12 @@ _FULL_WIDTH = 0xFEE0
 
 
 def normalise(text: str, rules: Sequence[Normalisation]) -> str:
-    """Digits become 0 and Latin letters A, one for one, so that offsets hold."""
+    """Replace digits by 0 and Latin letters by A. The length, and so the offsets, stay the same."""
     return text.translate(_table(tuple(rules))) if rules else text
 
 
 def identity(text: str, rules: Sequence[Normalisation]) -> str:
-    """Equal for texts that are the same to a model. Token files put spaces where text has none."""
+    """A key for finding duplicate texts. It ignores whitespace, which token files add."""
     return "".join(normalise(text, rules).split())
 
 

@@ -1,4 +1,4 @@
-"""Positions: the units that a model labels. They come from the text alone, never a tokenizer."""
+"""Positions: the words or characters that a model labels. They do not depend on a tokenizer."""
 
 from collections.abc import Iterable, Sequence
 from typing import Literal
@@ -9,12 +9,12 @@ from runexp.records import Example
 
 PositionRule = Literal["characters", "words"]
 
-# Characters make a text several times as long, and suit a pretrained encoder less than words do.
-# They are worth that once this share of the gold spans cannot be reached otherwise.
+# Character positions are slower, and suit a pretrained encoder less than words do. They are used
+# if at least this share of the gold spans start or end inside a word.
 INSIDE_WORDS = 0.1
 
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー"
-# Every script that puts no spaces between words. Those beyond Chinese and Japanese are alphabets.
+# All scripts that are written without spaces between words.
 UNSPACED_SCRIPTS = _UNSPACED + r"\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
 _UNSPACED_RUN = regex.compile(f"[{_UNSPACED}]+")
 _UNSPACED_LETTER = regex.compile(f"[{UNSPACED_SCRIPTS}]")
@@ -40,7 +40,7 @@ def rule_of_script(texts: Iterable[str]) -> PositionRule:
 
 
 def why_characters(examples: Sequence[Example]) -> str | None:
-    """Why words will not do as these examples' positions, if they will not."""
+    """The reason why these examples need character positions, or None if words will do."""
     letters = sum(len(_UNSPACED_LETTER.findall(example.text)) for example in examples)
     if letters and letters > sum(len(_OTHER_WORD.findall(example.text)) for example in examples):
         return "the script puts no spaces between words"

@@ -1,4 +1,4 @@
-"""Schemas: the labels and relations that a head that reads prompts is to ask for."""
+"""Schemas: the labels and relations that a prompt-based head is asked to extract."""
 
 import json
 import re
@@ -8,14 +8,14 @@ from typing import Any
 from runexp.errors import InputError
 from runexp.records import Example
 
-# The labels to ask a text for, each with the relations to ask of the spans that are found.
+# Maps each label to the schema of the relations that its spans can be the subject of.
 Schema = Mapping[str, "Schema"]
 
 _SHAPES = 'Give names with commas between them, or JSON such as {"person": ["birthplace"]}.'
 
 
 def schema_of(examples: Iterable[Example]) -> dict[str, Any]:
-    """Every label, with each relation that some span of that label is the subject of."""
+    """The schema of all labels and relations that occur in the examples."""
     schema: dict[str, Any] = {}
     for path in sorted({span.path for example in examples for span in example.spans or ()}):
         branch = schema
@@ -29,7 +29,7 @@ def labels_in(schema: Schema) -> set[str]:
 
 
 def parse_schema(given: Any) -> Schema:
-    """From names with commas between them, or names, lists and tables as UIE nests them."""
+    """Parse comma-separated names, or UIE's nested lists and dicts, which may be a JSON string."""
     if isinstance(given, str) and given.lstrip().startswith(("[", "{")):
         try:
             given = json.loads(given)
@@ -46,7 +46,7 @@ def parse_schema(given: Any) -> Schema:
 
 
 def _listed(part: Any) -> Any:
-    """Commas part the names in a string that stands for a list. A list's own items stay whole."""
+    """Split a string at commas. Anything else, such as a list, is returned unchanged."""
     return re.split("[,，、]", part) if isinstance(part, str) else part
 
 

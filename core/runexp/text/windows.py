@@ -21,18 +21,18 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("runexp")
 
-# Neighbouring windows share this much, so a span up to that long lies whole in one of them.
+# Neighbouring windows overlap by this share, so a span up to that long fits whole in one of them.
 OVERLAP = 0.25
 # For a model that has no `max_length`. Attention's memory grows with the square of this.
 DEFAULT_WINDOW = 512
-# The most of a window that a prompt may take.
+# The largest share of a window that a prompt may take.
 PROMPT_SHARE = 0.75
-# An ordinary piece, so that any tokenizer can part a prompt from its text.
+# Separates a prompt from the text. It is ordinary punctuation, so it suits any tokenizer.
 PROMPT_END = ":"
 # The input that marks the prompts' positions, in a batch that has prompts.
 PROMPT = "prompt_mask"
 
-# The text of each position. One that opens a word has a space before it, as BPE expects.
+# The text of each position. One that starts a word has a leading space, as BPE expects.
 Pieces = Sequence[str]
 
 
@@ -46,11 +46,11 @@ class Target(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Window:
-    """As much of one record as an encoder can read at once."""
+    """A slice of one record that fits the encoder's length limit."""
 
     record: str
     pieces: Pieces
-    # The (start, end) of each position after the prompt, in the text. Training does without.
+    # The character (start, end) of each position after the prompt. Empty in training.
     offsets: Sequence[tuple[int, int]]
     # None for unlabelled text.
     targets: Sequence[Target] | None = None
@@ -65,22 +65,22 @@ class Tokenizer(Protocol):
 
     @property
     def limit(self) -> int:
-        """The greatest total `cost` of one window."""
+        """The maximum total `cost` of one window."""
 
     def cost(self, piece: str) -> int:
         """How many tokens a position takes, from 1 to a quarter of `limit`."""
 
     def knows(self, piece: str) -> bool:
-        """Whether the vocabulary can tell this position from others."""
+        """Whether the piece is in the vocabulary, and not mapped to an unknown token."""
 
     def encode(self, texts: Sequence[Pieces]) -> dict[str, NDArray[Any]]:
         """The encoder's inputs, each shaped (batch, some length) and padded."""
 
 
 class Query(NamedTuple):
-    """One reading of a text."""
+    """One pass over a text: the labels to find, with an optional prompt and relation subject."""
 
-    # What the decoder's label numbers stand for.
+    # The decoder's label indices refer to these.
     labels: tuple[str, ...]
     prompt: str = ""
     subject: Span | None = None
@@ -88,7 +88,7 @@ class Query(NamedTuple):
 
 @dataclass(frozen=True)
 class TextRule:
-    """How a model sees a text. It is the same in training and in prediction."""
+    """How a text is split and normalised. It is the same in training and in prediction."""
 
     positions: PositionRule
     normalise: Sequence[Normalisation] = ()
@@ -96,11 +96,11 @@ class TextRule:
     def split(self, text: str) -> tuple[Pieces, list[tuple[int, int]]]:
         """The pieces of `text`, and their offsets."""
         offsets = find_positions(text, self.positions)
-        seen = normalise(text, self.normalise)
+        norm = normalise(text, self.normalise)
         if self.positions == "characters":
-            return seen, offsets
+            return norm, offsets
         pieces = [
-            f" {seen[start:end]}" if start == 0 or text[start - 1].isspace() else seen[start:end]
+            f" {norm[start:end]}" if start == 0 or text[start - 1].isspace() else norm[start:end]
             for start, end in offsets
         ]
         return list(map(sys.intern, pieces)), offsets
@@ -121,30 +121,30 @@ class Windower:
         """
         pieces, offsets = self.rule.split(example.text)
         limit = min(self.tokenizer.limit, self.max_length or DEFAULT_WINDOW)
-        lead = prompt_pieces(query.prompt) if query and query.prompt else ()
-        taken = sum(map(self.tokenizer.cost, lead))
-        if query and taken > PROMPT_SHARE * limit:
-            cause = f'the prompt "{query.prompt}" takes {taken} of a window\'s {limit} tokens'
+        prompt = prompt_pieces(query.prompt) if query and query.prompt else ()
+        prompt_cost = sum(map(self.tokenizer.cost, prompt))
+        if query and prompt_cost > PROMPT_SHARE * limit:
+            cause = f'the prompt "{query.prompt}" takes {prompt_cost} of a window\'s {limit} tokens'
             if query.labels and query.subject is None:
                 raise InputError(f"{cause}. Shorten it, or train with a greater `max_length`.")
             log.warning("record %s: %s, so it is not asked", example.id, cause)
             return []
-        limit -= taken
-        spent = [0, *accumulate(map(self.tokenizer.cost, pieces))]
+        limit -= prompt_cost
+        cumulative = [0, *accumulate(map(self.tokenizer.cost, pieces))]
         windows, start = [], 0
         while start < len(pieces):
-            end = max(start + 1, bisect_right(spent, spent[start] + limit) - 1)
-            part = [*lead, *pieces[start:end]] if lead else pieces[start:end]
+            end = max(start + 1, bisect_right(cumulative, cumulative[start] + limit) - 1)
+            part = [*prompt, *pieces[start:end]] if prompt else pieces[start:end]
             places = offsets[start:end]
-            windows.append(Window(example.id, part, places, None, len(lead), example.tokens))
+            windows.append(Window(example.id, part, places, None, len(prompt), example.tokens))
             if end == len(pieces):
                 break
-            start = max(start + 1, bisect_left(spent, spent[end] - limit * OVERLAP))
+            start = max(start + 1, bisect_left(cumulative, cumulative[end] - limit * OVERLAP))
         return windows
 
     def check_prompts(self, prompts: Iterable[str]) -> list[str]:
-        """Warn of words that the vocabulary lacks, and name the prompts that it reads alike."""
-        readings: dict[bytes, str] = {}
+        """Warn of unknown words, and return a message for each two prompts that encode alike."""
+        by_encoding: dict[bytes, str] = {}
         clashes = []
         for prompt in dict.fromkeys(prompts):
             pieces = prompt_pieces(prompt)
@@ -154,17 +154,17 @@ class Windower:
                 log.warning(
                     'the vocabulary lacks %s of the prompt "%s"', ", ".join(unknown), prompt
                 )
-            reading = b"".join(
+            encoding = b"".join(
                 array.tobytes() for array in self.tokenizer.encode([pieces]).values()
             )
-            if (other := readings.setdefault(reading, prompt)) != prompt:
+            if (other := by_encoding.setdefault(encoding, prompt)) != prompt:
                 clashes.append(f'the encoder reads the prompts "{other}" and "{prompt}" alike')
         return clashes
 
 
 @lru_cache(4096)
 def prompt_pieces(prompt: str) -> Pieces:
-    """In words and never normalised, whatever the text's rule: PER and LOC must not both be AAA."""
+    """Split a prompt into words, never normalised: PER and LOC must not both become AAA."""
     return (*TextRule("words").split(prompt)[0], PROMPT_END)
 
 
@@ -172,7 +172,7 @@ def encode(
     windows: Sequence[Window], tokenizer: Tokenizer
 ) -> tuple[dict[str, NDArray[Any]], NDArray[Any]]:
     """A network's inputs by name, and the mask (batch, position) of the real positions."""
-    # Imported here, since listing plugins and scoring files should not wait for it.
+    # A lazy import keeps listing plugins and scoring files fast.
     import numpy as np
 
     inputs = tokenizer.encode([window.pieces for window in windows])

@@ -1,1 +1,1 @@
-"""The one training loop, its settings and its tasks. It starts no process."""
+"""The training loop, its settings and its tasks. Processes are started by `execution`."""

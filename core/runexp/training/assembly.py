@@ -1,4 +1,4 @@
-"""From settings and data to a task with its strategies."""
+"""Building a task and its strategies from settings and data."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -33,7 +33,7 @@ def assemble(
             f'the encoder "{settings.encoder.name}" cannot do `gradient_checkpointing`. '
             "Remove the key; `micro_batch_size` also saves memory."
         )
-    unlabelled = raw_text(splits)
-    earlier = Teachers(dict(upstream), registry, task, device)
-    training = Training(task.model, task.encoder, settings.seed, task.examples, unlabelled, earlier)
+    texts = raw_text(splits)
+    teachers = Teachers(dict(upstream), registry, task, device)
+    training = Training(task.model, task.encoder, settings.seed, task.examples, texts, teachers)
     return task, [choice.factory(choice.options, training) for choice in settings.strategies]

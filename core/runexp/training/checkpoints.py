@@ -27,7 +27,7 @@ class Checkpoints:
     """The folder in which one step saves its state."""
 
     folder: Path
-    # The last one that is known to be whole.
+    # The latest checkpoint that is known to be intact.
     _latest: Path | None = None
 
     def save(self, step: int, state: Mapping[str, Any]) -> None:
@@ -40,7 +40,7 @@ class Checkpoints:
         self._latest = saved
 
     def load(self) -> dict[str, Any] | None:
-        """The newest that is whole."""
+        """Load the newest checkpoint whose hash matches its content."""
         for path in sorted(self.folder.glob("step-*.pt"), reverse=True):
             if not path.stem.endswith(_digest(path)):
                 log.warning("the checkpoint %s is damaged, so an earlier state is used", path)

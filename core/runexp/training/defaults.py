@@ -1,4 +1,4 @@
-"""Choosing the keys that a manifest leaves out, and telling when a run needed other values."""
+"""Data-dependent defaults for training settings, and a diagnosis of underfitting."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,17 +12,19 @@ from runexp.errors import count
 from runexp.records import Example, is_single_label
 from runexp.training.settings import ExtractionSettings, TrainingSettings
 
-# The batch size for up to so many windows. Smaller batches give a small corpus more steps.
+# Maps a maximum number of windows to a batch size. Small batches give a small corpus more steps.
 BATCH_SIZES = {1000: 8, 4000: 16}
-MOST_EPOCHS = 30
-# About how many positions fill a window, and how many characters a word takes with its space.
+MAX_EPOCHS = 30
+# Rough averages: positions per full window, and characters per word with its space.
 WINDOW_POSITIONS, WORD_CHARACTERS = 400, 5
-# Of dev F1: a score that is next to none; a last gain that is fast, and its rate for a whole run.
-NOTHING_LEARNT, FAST_GAIN, FAST_SLOPE = 0.05, 0.03, 0.15
+# A dev F1 up to this counts as having learnt nothing.
+NOTHING_LEARNT = 0.05
+# Dev F1 is still rising fast if its last gain exceeds both FAST_GAIN and FAST_SLOPE per whole run.
+FAST_GAIN, FAST_SLOPE = 0.03, 0.15
 
 
 class Choice(NamedTuple):
-    """A key's value, and the words that follow "because"."""
+    """A chosen default. `reason` is shown to the user after the word "because"."""
 
     key: str
     value: Any
@@ -45,7 +47,7 @@ def choose_for_any(settings: TrainingSettings, corpus: Corpus) -> Iterator[Choic
         yield Choice(
             "encoder", hinted, f"{hints.encoder} does better with {', '.join(hints.options)}"
         )
-    # The two rates are chosen as a pair: beside a rate that was tuned, the head keeps its default.
+    # The hinted rates are a pair: if the user set `learning_rate`, the head keeps its default.
     if "learning_rate" not in given:
         for key in sorted({"learning_rate", "head_learning_rate"} - given, reverse=True):
             yield Choice(key, getattr(hints, key), f"that suits {hints.encoder}")
@@ -65,7 +67,7 @@ def choose_for_run(
         yield Choice("batch_size", batch_size, f"train has {count(train.records, 'record')}")
     if "epochs" not in given:
         hints, steps = settings.encoder.hints, ceil(windows / batch_size)
-        epochs = max(hints.epochs, min(ceil(hints.steps / steps), MOST_EPOCHS))
+        epochs = max(hints.epochs, min(ceil(hints.steps / steps), MAX_EPOCHS))
         wants = f"{hints.encoder} wants {hints.epochs} epochs and {hints.steps} steps or more"
         yield Choice("epochs", epochs, f"one has about {count(steps, 'step')}, and {wants}")
     if dev.characters > train.characters and not (settings.evaluate_every or settings.patience):
@@ -75,7 +77,7 @@ def choose_for_run(
 
 
 def count_windows(corpus: Corpus, size: Size) -> int:
-    """About how many windows an epoch has. Only a tokenizer could tell exactly."""
+    """Estimate the number of windows in an epoch, without loading a tokenizer."""
     characters = WINDOW_POSITIONS * (1 if corpus.has_character_positions else WORD_CHARACTERS)
     return max(size.records, size.characters // characters, 1)
 
@@ -99,14 +101,14 @@ def _choose_head(settings: ExtractionSettings, corpus: Corpus) -> Iterator[Choic
 def diagnose_underfitting(
     history: Sequence[Mapping[str, Any]], dev: Sequence[Example]
 ) -> str | None:
-    """What a learning curve shows to be wrong with the settings, if anything."""
+    """Advice for the user if the dev F1 curve shows underfitting, or else None."""
     curve = [(epoch["step"], epoch["dev_f1"]) for epoch in history if "dev_f1" in epoch]
     labels = Counter(span.label for example in dev for span in example.spans or ())
     if not curve or not labels:
         return None
     (steps, last), best = curve[-1], max(f1 for _, f1 in curve)
-    guessing = max(labels.values()) / len(dev) if is_single_label(dev) and len(labels) > 1 else 0
-    if best <= max(guessing + 1e-9, NOTHING_LEARNT):
+    majority_f1 = max(labels.values()) / len(dev) if is_single_label(dev) and len(labels) > 1 else 0
+    if best <= max(majority_f1 + 1e-9, NOTHING_LEARNT):
         return (
             f"it learnt nothing: dev F1 is {100 * best:.1f} after {count(steps, 'step')}, "
             "before any calibration. Raise "

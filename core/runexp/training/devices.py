@@ -11,7 +11,7 @@ from torch import nn
 from runexp.errors import InputError
 from runexp.training.settings import Precision
 
-# The weights in a linear layer from which bf16's faster products repay its conversions on a CPU.
+# On a CPU, bf16 is faster only if some linear layer has at least this many weights.
 WIDE_LAYER = 2**19
 _INDEX = "https://download.pytorch.org/whl"
 
@@ -64,7 +64,7 @@ def _cuda_failure() -> str:
 def choose_device(wanted: str | None, local_rank: int) -> torch.device:
     if wanted in (None, "cuda") and has_gpu():
         torch.cuda.set_device(local_rank)
-        # It would build a plan for each new shape, and our batches have many.
+        # cuDNN attention builds a plan for each new shape, and batch shapes vary a lot.
         torch.backends.cuda.enable_cudnn_sdp(False)
         _require_kernels(device := torch.device("cuda", local_rank))
         return device
@@ -76,7 +76,7 @@ def choose_device(wanted: str | None, local_rank: int) -> torch.device:
 
 
 def choose_dtype(precision: Precision, device: torch.device, model: nn.Module) -> torch.dtype:
-    """`mixed` is half wherever hardware has it. So is `auto`, but for a small model on a CPU."""
+    """Half precision if the hardware has it. `auto` keeps a small model on a CPU in fp32."""
     if precision not in ("auto", "mixed"):
         return {"bf16": torch.bfloat16, "fp16": torch.float16}.get(precision, torch.float32)
     if device.type == "cuda":
@@ -90,7 +90,7 @@ def choose_dtype(precision: Precision, device: torch.device, model: nn.Module) -
 
 
 def common_dtype(choices: Sequence[torch.dtype]) -> torch.dtype:
-    """One that every rank has. A rank that scaled its loss alone would outweigh the others."""
+    """A dtype that all ranks support. They must agree, since only fp16 scales the loss."""
     return next(t for t in (torch.float32, torch.float16, torch.bfloat16) if t in choices)
 
 

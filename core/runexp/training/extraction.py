@@ -1,4 +1,4 @@
-"""The task of a run: learn to give the gold spans."""
+"""The supervised task: training a model to predict gold spans."""
 
 import logging
 from collections import Counter
@@ -15,8 +15,8 @@ from runexp.data.corpus import raw_text
 from runexp.errors import InputError, count
 from runexp.evaluation.scoring import score
 from runexp.models.calibration import calibrate
-from runexp.models.folder import SingleModel
 from runexp.models.network import Network
+from runexp.models.neural import SingleModel
 from runexp.records import Example, Splits, is_nested, labels_of
 from runexp.text.decoders import Decoder
 from runexp.text.schemas import schema_of
@@ -29,7 +29,7 @@ from runexp.training.world import World
 
 log = logging.getLogger("runexp")
 
-# A new vocabulary sees a prompt this many times, which is enough for any `min_count`.
+# Prompts are repeated in the text that builds a new vocabulary, so that they pass `min_count`.
 PROMPT_REPEATS = 100
 SHORTEST_WINDOW = 64
 
@@ -41,12 +41,12 @@ def _describe(settings: ExtractionSettings, train: Sequence[Example]) -> SingleM
     )
     decoder = description.decoder()
     asks = schema_of(train) if decoder.gives_relations else {}
-    settled = {"task": decoder.task, "nested": decoder.nested, "asks": asks}
-    return description.model_copy(update=settled)
+    resolved = {"task": decoder.task, "nested": decoder.nested, "asks": asks}
+    return description.model_copy(update=resolved)
 
 
 def _prompts(decoder: Decoder) -> list[Pieces]:
-    """Each label's prompt, alone and as a relation's."""
+    """Each label's prompt, in its entity form and its relation form."""
     pairs = zip(decoder.label_prompts(), decoder.label_prompts(subject=""), strict=True)
     return [prompt_pieces(prompt) for pair in pairs for prompt in pair]
 
@@ -61,15 +61,15 @@ class Extraction(Task):
     ) -> None:
         self.examples = [*splits["train"], *splits.get("pseudo", ())]
         self._splits = {n: s for n, s in splits.items() if n != "pseudo"} | {"train": self.examples}
-        # All folds of a run have the labels, and the nesting, of the whole train split.
+        # Cross-validation folds take their labels and nesting from the whole train split.
         self.description = _describe(settings, [*splits["train"], *splits.get("oof", ())])
         self._decoder, self._seed = self.description.decoder(), settings.seed
-        wider = any(choice.spec.uses_unlabelled(choice.options) for choice in settings.strategies)
-        texts = [*self.examples, *(raw_text(splits) if wider else ())]
+        raw = any(choice.spec.uses_unlabelled(choice.options) for choice in settings.strategies)
+        texts = [*self.examples, *(raw_text(splits) if raw else ())]
         prompts = _prompts(self._decoder) * PROMPT_REPEATS
         self.encoder = start_encoder(self.description, texts, init, registry, prompts)
         if settings.max_length is None:
-            window = self._window([*texts, *splits.get("oof", ()), *splits.get("dev", ())])
+            window = self._fit_length([*texts, *splits.get("oof", ()), *splits.get("dev", ())])
             self.description = self.description.model_copy(update={"max_length": window})
         self._calibrates = settings.calibrate is not False and "dev" in splits
         self.model = Network(self.description, self.encoder)
@@ -82,11 +82,11 @@ class Extraction(Task):
             raise InputError(f"{clash}. Reword one, in words that its vocabulary has.")
         self._windows: dict[Example, Sequence[Window]] = {}
         self._unreachable = {
-            name: self._survey(name) for name in ("train", "oof", "dev", "test") if name in splits
+            name: self._align(name) for name in ("train", "oof", "dev", "test") if name in splits
         }
 
-    def _window(self, examples: Sequence[Example]) -> int:
-        """One that cuts none of them. Far longer windows would be new to the model, and slow."""
+    def _fit_length(self, examples: Sequence[Example]) -> int:
+        """Just enough for the longest example. Longer windows would be slow, and never trained."""
         tokenizer, split = self.encoder.tokenizer, self.description.rule.split
         cost = cache(tokenizer.cost)
         longest = max(sum(map(cost, split(example.text)[0])) for example in examples)
@@ -94,8 +94,8 @@ class Extraction(Task):
         # A prompt may quote a mention as long as the text.
         return min(tokenizer.limit, 2 * window if self._decoder.reads_prompts else window)
 
-    def _survey(self, split: str) -> dict[str, int]:
-        """Report the gold spans that this model cannot give, and keep the training windows."""
+    def _align(self, split: str) -> dict[str, int]:
+        """Report the gold spans that this model cannot predict, and cache the training windows."""
         lost: Counter[str] = Counter()
         blank = classless = 0
         for example in self._splits[split]:
@@ -107,10 +107,10 @@ class Extraction(Task):
                 classless += 1
             if split == "train" and not self._decoder.reads_prompts:
                 self._windows[example] = windows
-        fate = "not learnt" if split == "train" else "scored as misses"
+        effect = "not learnt" if split == "train" else "scored as misses"
         for cause, number in lost.items():
             remedy = f". {REMEDIES[cause]}" if cause in REMEDIES else ""
-            log.warning("%s: gold spans that %s are %s: %d%s", split, cause, fate, number, remedy)
+            log.warning("%s: gold spans that %s are %s: %d%s", split, cause, effect, number, remedy)
         if blank and split == "train":
             log.info("train: there is nothing to learn from %s", count(blank, "blank text"))
         if classless and split == "train":
@@ -118,8 +118,8 @@ class Extraction(Task):
         return dict(lost)
 
     def windows(self, example: Example, epoch: int = 0) -> Sequence[Window]:
-        if kept := self._windows.get(example):
-            return kept
+        if cached := self._windows.get(example):
+            return cached
         draw = f"{self._seed} {epoch} {example.id}"
         return label_windows(self._windower, example, self._decoder, draw)[0]
 
@@ -150,7 +150,7 @@ class Extraction(Task):
         return Evaluation({"dev_f1": f1}, f1, {"dev": predicted})
 
     def _calibrated(self, dev: Sequence[Example]) -> Sequence[Example]:
-        """Calibrate the model on these predictions, and give them as it now would."""
+        """Fit the calibration on these dev predictions, and return them calibrated."""
         nested, single_label = self.description.nested, self.description.single_label
         calibration = calibrate(self._splits["dev"], dev, nested, single_label)
         self.description = self.description.model_copy(update={"calibration": calibration})
@@ -158,11 +158,11 @@ class Extraction(Task):
         return [calibration.apply(example, nested) for example in dev] if calibration else dev
 
     def finish(self, world: World, output: Path, known: Evaluation | None = None) -> Trained:
-        made = dict(known.predictions if known else {})
+        cached = dict(known.predictions if known else {})
         if self._calibrates:
-            made["dev"] = self._calibrated(made.get("dev") or self._predict("dev", world))
+            cached["dev"] = self._calibrated(cached.get("dev") or self._predict("dev", world))
         if world.leads:
             self.model.save(output / "model")
         held_out = (split for split in self._splits if split != "train")
-        predictions = {split: made.get(split) or self._predict(split, world) for split in held_out}
+        predictions = {name: cached.get(name) or self._predict(name, world) for name in held_out}
         return Trained(predictions, {"unreachable": self._unreachable})

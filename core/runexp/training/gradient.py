@@ -1,4 +1,4 @@
-"""The gradient of one optimiser step: every backward pass is here."""
+"""Computing the gradient of one optimiser step. All backward passes happen here."""
 
 import logging
 from collections.abc import Callable, Sequence
@@ -22,12 +22,12 @@ from runexp.training.world import World
 
 log = logging.getLogger("runexp")
 
-# Attention and span heads pad, and a CPU gains nothing from larger parts than these.
+# A CPU gains nothing from larger micro-batches, and attention and span heads pay for padding.
 CPU_LIMITS = {"positions": 2048, "most_padding": 1024}
 
 
 class _Pass:
-    """One evaluation of the objective on a batch, which remembers the embeddings it tapped."""
+    """One forward pass on a batch. It applies the strategies' hooks and records the embeddings."""
 
     def __init__(self, strategies: Sequence[Strategy], batch: Batch, shift: Perturbation) -> None:
         self._strategies, self._batch, self._shift = strategies, batch, shift
@@ -44,7 +44,7 @@ class _Pass:
         if self._shift:
             vectors = vectors + self._shift[len(self.embedded)]
         if not vectors.requires_grad:
-            # The table is frozen, but an adversary still needs the gradient here.
+            # The embeddings are frozen, but adversarial training still needs their gradient.
             vectors = vectors.detach().requires_grad_()
         self.embedded.append(Embedded(vectors, embedded.ids, embedded.rows))
         return vectors
@@ -55,7 +55,7 @@ class _Pass:
 
 
 class Gradient:
-    """Leaves in `.grad` the gradient of a whole step, however the step is split up."""
+    """Accumulates a whole step's gradient in `.grad`, across micro-batches and ranks."""
 
     def __init__(
         self, task: Task, strategies: Sequence[Strategy], settings: TrainingSettings, world: World
@@ -63,10 +63,10 @@ class Gradient:
         self._task, self._strategies, self._world = task, strategies, world
         limits: dict[str, Any] = CPU_LIMITS if world.device.type == "cpu" else {}
         self._seed, self._splitter = settings.seed, Splitter(settings.micro_batch_size, **limits)
-        own = choose_dtype(settings.precision, world.device, task.model)
-        self.dtype = common_dtype(world.collect([own]))
+        local_dtype = choose_dtype(settings.precision, world.device, task.model)
+        self.dtype = common_dtype(world.collect([local_dtype]))
         self.scaler = torch.amp.GradScaler(world.device.type, enabled=self.dtype == torch.float16)
-        # A scaler starts when it first scales, and a rank may have no window in the first step.
+        # GradScaler initialises on first use, and a rank may have no window in the first step.
         self.scaler.scale(torch.zeros((), device=world.device))
         self.replica = Replica(task.model, world.size)
 
@@ -94,12 +94,12 @@ class Gradient:
         weight: float,
         adversaries: Sequence[Strategy],
     ) -> float:
-        """Go through this rank's windows, then reduce. Return the loss summed over all ranks."""
-        places = list(self._world.share(range(len(windows))))
+        """Accumulate this rank's gradients and all-reduce. Return the loss summed over ranks."""
+        indices = list(self._world.share(range(len(windows))))
         loss = None
-        # No collective is in here, so a rank can start over alone while the others wait below.
+        # This loop has no collective, so one rank can retry while the others wait below.
         while loss is None:
-            loss = self._try_sweep(windows, places, progress.step, weight, adversaries)
+            loss = self._try_sweep(windows, indices, progress.step, weight, adversaries)
         [loss] = self._world.add([loss])
         self.replica.reduce()
         return loss
@@ -107,40 +107,40 @@ class Gradient:
     def _try_sweep(
         self,
         windows: Sequence[Window],
-        places: Sequence[int],
+        indices: Sequence[int],
         step: int,
         weight: float,
         adversaries: Sequence[Strategy],
     ) -> float | None:
-        """None when memory ran out, and a smaller size has been set."""
-        # Dropout depends on nothing earlier, so a resumed run needs no random state.
+        """Return this rank's loss, or None after running out of memory and lowering the limit."""
+        # Reseeding at each step means that a checkpoint needs no random state.
         entropy = np.random.SeedSequence([self._seed, step, self._world.rank])
-        # torch's own also seeds each kind of GPU, which is slow where none is in use.
+        # torch.manual_seed also seeds every GPU backend, which is slow if none is in use.
         generators = torch.default_generator if self._world.device.type == "cpu" else torch
         generators.manual_seed(int(entropy.generate_state(1)[0]))
         self.replica.clear()
         parts: list[tuple[list[Window], Tensor]] = []
-        for part in self._splitter.split(windows, places):
-            own, keys = [windows[i] for i in part], [(self._seed, step, i) for i in part]
+        for part in self._splitter.split(windows, indices):
+            chunk, keys = [windows[i] for i in part], [(self._seed, step, i) for i in part]
             try:
-                batch = Batch.of(own, keys, self._task.encoder.tokenizer, self._world.device)
+                batch = Batch.of(chunk, keys, self._task.encoder.tokenizer, self._world.device)
                 with self.replica.local():
-                    parts.append((own, self._accumulate(batch, weight, adversaries)))
+                    parts.append((chunk, self._accumulate(batch, weight, adversaries)))
             except (RuntimeError, MemoryError) as error:
                 if not is_out_of_memory(error):
                     raise
-                self._splitter.shrink(own)
+                self._splitter.shrink(chunk)
                 log.warning(
                     "rank %d ran out of memory on %d windows at step %d, and retries in smaller "
                     "parts. The gradient stays the same.",
-                    *(self._world.rank, len(own), step + 1),
+                    *(self._world.rank, len(chunk), step + 1),
                     extra={"rank": self._world.rank},
                 )
                 return None
         return _read_loss(parts)
 
     def _accumulate(self, batch: Batch, weight: float, adversaries: Sequence[Strategy]) -> Tensor:
-        """Add the batch's gradient, and give the loss of each window."""
+        """Add the batch's gradient, and return the loss of each window."""
         clean, losses = self._forward(batch, ())
         if adversaries and not clean.vectors:
             raise RunError(
@@ -177,9 +177,9 @@ class Gradient:
 
 
 def _read_loss(parts: Sequence[tuple[Sequence[Window], Tensor]]) -> float:
-    """Their sum. This is the one wait for the device, after all the passes have been queued."""
-    losses = torch.cat([own for _, own in parts]).tolist() if parts else []
-    pairs = zip((window for own, _ in parts for window in own), losses, strict=True)
+    """Sum the losses. This is the only device sync, after all passes have been queued."""
+    losses = torch.cat([values for _, values in parts]).tolist() if parts else []
+    pairs = zip((window for chunk, _ in parts for window in chunk), losses, strict=True)
     if bad := dict.fromkeys(window.record for window, loss in pairs if not isfinite(loss)):
         raise RunError(
             f"the loss is not finite for the records with ids {', '.join(bad)}. "

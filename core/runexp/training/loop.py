@@ -19,21 +19,21 @@ from runexp.training.checkpoints import Checkpoints
 from runexp.training.devices import autocast
 from runexp.training.gradient import Gradient
 from runexp.training.optimiser import gradient_norm, make_optimiser, set_rates
-from runexp.training.progress import Meter, Track
+from runexp.training.progress import Meter, Stopped, Track
 from runexp.training.settings import TrainingSettings
 from runexp.training.task import Evaluation, Task
-from runexp.training.world import Stopped, World
+from runexp.training.world import World
 
 log = logging.getLogger("runexp")
 
-MOST_SKIPPED = 10
+MAX_SKIPPED = 10
 # In fp16, steps are also skipped while the loss's scale comes down from 2**16.
 SCALE_HALVINGS = 16
 
 
 @dataclass
 class State:
-    """Where the loop is. Data order and randomness follow from this and the seed."""
+    """The loop's progress. With the seed, it determines data order and randomness."""
 
     step: int = 0
     epoch: int = 0
@@ -43,7 +43,7 @@ class State:
     history: list[dict[str, Any]] = field(default_factory=list)
     # The best selection metric so far. Checkpoints hold it under this name.
     best_merit: float | None = None
-    # From 1, as `history` counts.
+    # Counted from 1, as in `history`.
     best_epoch: int = 0
     best_weights: dict[str, Tensor] | None = None
     # Steps whose gradient was not finite, and which changed no weight.
@@ -71,14 +71,14 @@ class Loop:
         self._last_step = min(
             inf if settings.steps is None else settings.steps, settings.stop_after or inf
         )
-        # That of the weights to keep, if this process made it, and in fp32.
+        # The cached fp32 evaluation of the best weights. It is not saved in checkpoints.
         self.best_evaluation: Evaluation | None = None
         self._checkpoints = checkpoints
         self.earlier_seconds = 0.0
         self._began = self._saved_at = monotonic()
 
     def checkpoint(self) -> None:
-        """All ranks hold the same state, so the first writes it, and any number can resume."""
+        """Rank 0 saves the state. All ranks share it, so any number of them can resume."""
         self._saved_at = monotonic()
         if self._checkpoints and self.world.leads:
             state = {
@@ -111,9 +111,9 @@ class Loop:
             self.checkpoint()
 
     def run(self, until: float | None = None, track: Track = lambda figures, at: None) -> None:
-        """Train, and leave the weights to keep in the model.
+        """Train, and leave the best (or else the final) weights in the model.
 
-        If steps remain at the time `until`, it stops as if it had been asked to.
+        If steps remain at the Unix time `until`, raise `Stopped`.
         """
         state = self.state
         while not self._finished():
@@ -127,8 +127,8 @@ class Loop:
                 if until and state.step < self._last_step and self.world.add([time() > until])[0]:
                     raise Stopped
                 self._checkpoint_if_due()
-            figures = self._close_epoch()
-            track({f"epoch/{name}": value for name, value in figures.items()}, state.step)
+            metrics = self._close_epoch()
+            track({f"epoch/{name}": value for name, value in metrics.items()}, state.step)
         if state.skipped:
             level = logging.INFO if self.gradient.scaler.is_enabled() else logging.WARNING
             log.log(
@@ -139,7 +139,7 @@ class Loop:
             log.info("keeping the weights of epoch %d", state.best_epoch)
             self._task.model.load_state_dict(state.best_weights)
         else:
-            self._task.model.load_state_dict(self._supplied_weights(), strict=False)
+            self._task.model.load_state_dict(self._strategy_weights(), strict=False)
 
     def _finished(self) -> bool:
         state, settings = self.state, self._settings
@@ -183,7 +183,7 @@ class Loop:
         return loss
 
     def _update_weights(self) -> None:
-        """All ranks have the same gradient, and so all skip a step or none does."""
+        """Clip and step, unless the gradient is not finite. All ranks make the same decision."""
         state, scaler, limit = self.state, self.gradient.scaler, self._settings.clip
         scaler.unscale_(self.optimiser)
         gradients = self.gradient.replica.gradients
@@ -195,7 +195,7 @@ class Loop:
         else:
             state.skipped, state.skipped_in_a_row = state.skipped + 1, state.skipped_in_a_row + 1
         scaler.update()
-        if state.skipped_in_a_row >= MOST_SKIPPED + SCALE_HALVINGS * scaler.is_enabled():
+        if state.skipped_in_a_row >= MAX_SKIPPED + SCALE_HALVINGS * scaler.is_enabled():
             raise RunError(
                 f"the gradient was not finite in {state.skipped_in_a_row} steps in a row, up to "
                 f"step {state.step + 1}. The weights are unharmed. Lower the learning rates, set "
@@ -203,10 +203,10 @@ class Loop:
             )
 
     def evaluate(self, is_last: bool = False) -> Evaluation:
-        """Evaluate the weights that would be kept now, and remember them if they are the best."""
+        """Evaluate the current (or averaged) weights, and remember them if they are the best."""
         state, model = self.state, self._task.model
         model.eval()
-        # The last weights are usually kept, and predictions in fp32 need not be made again.
+        # The last weights are usually the best, and fp32 predictions can be reused as the result.
         dtype = torch.float32 if is_last else self.gradient.dtype
         with self._weights_to_evaluate():
             with autocast(self.world.device, dtype):
@@ -223,21 +223,19 @@ class Loop:
         is_last = self._ends_with(state.epoch + 1)
         is_due = is_last or (state.epoch + 1) % every == 0
         evaluation = self.evaluate(is_last) if is_due else Evaluation({})
-        figures = {"loss": state.loss / state.taken, **evaluation.figures}
+        metrics = {"loss": state.loss / state.taken, **evaluation.figures}
         state.epoch, state.taken, state.loss = state.epoch + 1, 0, 0.0
-        state.history.append({"epoch": state.epoch, "step": state.step, **figures})
-        shown = ", ".join(
-            f"{name.replace('_', ' ')} {value:.4f}" for name, value in figures.items()
-        )
+        state.history.append({"epoch": state.epoch, "step": state.step, **metrics})
+        shown = ", ".join(f"{key.replace('_', ' ')} {value:.4f}" for key, value in metrics.items())
         log.log(logging.INFO if is_due else logging.DEBUG, "epoch %d: %s", state.epoch, shown)
-        return figures
+        return metrics
 
-    def _supplied_weights(self) -> Mapping[str, Tensor]:
+    def _strategy_weights(self) -> Mapping[str, Tensor]:
         return {name: w for s in self.strategies for name, w in (s.weights() or {}).items()}
 
     @contextmanager
     def _weights_to_evaluate(self) -> Iterator[None]:
-        model, supplied = self._task.model, self._supplied_weights()
+        model, supplied = self._task.model, self._strategy_weights()
         current = _copy({name: model.get_parameter(name) for name in supplied})
         model.load_state_dict(supplied, strict=False)
         try:

@@ -1,4 +1,4 @@
-"""AdamW, with a rate for each kind of parameter, warm-up and linear decay."""
+"""AdamW with parameter groups, linear warm-up and linear decay."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -37,11 +37,11 @@ def gradient_norm(gradients: Sequence[Tensor]) -> float:
         return float(nn.utils.get_total_norm(gradients))
     # Dot products are faster on a CPU than torch's norms.
     flat = [gradient.reshape(-1) for gradient in gradients]
-    return float(torch.stack([own @ own for own in flat]).sum().sqrt())
+    return float(torch.stack([vector @ vector for vector in flat]).sum().sqrt())
 
 
 def set_rates(optimiser: torch.optim.Optimizer, done: float, warmup: float) -> None:
-    """`done` is the share of training that is behind the middle of the coming step."""
+    """Set the learning rates. `done` is the share of training at the middle of the next step."""
     factor = done / warmup if done < warmup else (1 - done) / (1 - warmup)
     for group in optimiser.param_groups:
         group["lr"] = group["peak_lr"] * factor

@@ -1,4 +1,4 @@
-"""The task of a pretraining step: an objective on text alone."""
+"""The pretraining task: a self-supervised objective on unlabelled text."""
 
 import logging
 from collections import Counter
@@ -25,7 +25,7 @@ log = logging.getLogger("runexp")
 
 # Without a dev split, one text in this many is held out.
 HOLD_OUT_EVERY = 20
-MOST_HELD_OUT = 1000
+MAX_HELD_OUT = 1000
 
 
 class Pretraining(Task):
@@ -43,10 +43,10 @@ class Pretraining(Task):
         texts = [*splits.get("train", ()), *splits.get("unlabelled", ())]
         held_out = splits.get("dev")
         if held_out is None:
-            places = set(range(HOLD_OUT_EVERY - 1, len(texts), HOLD_OUT_EVERY)[:MOST_HELD_OUT])
-            held_out = [texts[place] for place in sorted(places)]
-            texts = [text for place, text in enumerate(texts) if place not in places]
-            log.info("there is no dev split, so %d texts are held out to measure on", len(places))
+            indices = set(range(HOLD_OUT_EVERY - 1, len(texts), HOLD_OUT_EVERY)[:MAX_HELD_OUT])
+            held_out = [texts[index] for index in sorted(indices)]
+            texts = [text for index, text in enumerate(texts) if index not in indices]
+            log.info("there is no dev split, so %d texts are held out to measure on", len(indices))
         self.examples = texts
         self._settings = settings
         self._splitter = Splitter(min(settings.batch_size, settings.micro_batch_size or maxsize))
@@ -55,7 +55,7 @@ class Pretraining(Task):
         self._windower = Windower(
             self.description.rule, self.encoder.tokenizer, settings.max_length
         )
-        self._held_out = [w for text in held_out[:MOST_HELD_OUT] for w in self.windows(text)]
+        self._held_out = [w for text in held_out[:MAX_HELD_OUT] for w in self.windows(text)]
         pieces = [self.description.rule.split(example.text)[0] for example in texts]
         self.model = settings.objective.factory(settings.objective.options, self.encoder, pieces)
         accelerate(self.model)
@@ -70,12 +70,12 @@ class Pretraining(Task):
         return self.model.new_parameters()
 
     def evaluate(self, world: World) -> Evaluation:
-        places, seed = world.share(range(len(self._held_out))), self._settings.seed
-        windows = [self._held_out[place] for place in places]
+        indices, seed = world.share(range(len(self._held_out))), self._settings.seed
+        windows = [self._held_out[index] for index in indices]
 
         def tally(part: list[int]) -> list[dict[str, float]]:
-            """The batch's sums, which stand with its first window."""
-            keys = [(seed, places[at]) for at in part]
+            """One dict per window: the batch's sums for the first, and empty ones for the rest."""
+            keys = [(seed, indices[at]) for at in part]
             batch = Batch.of(
                 [windows[at] for at in part], keys, self.encoder.tokenizer, world.device
             )

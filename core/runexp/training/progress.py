@@ -1,15 +1,15 @@
-"""Showing how training goes: a bar on a terminal, and plain lines elsewhere."""
+"""Training progress: a bar on a terminal, and plain lines elsewhere."""
 
 from collections.abc import Callable, Mapping
 from datetime import timedelta
 from time import monotonic
-from typing import TextIO
+from typing import TYPE_CHECKING, TextIO
 
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+if TYPE_CHECKING:
+    import rich.progress
 
 LINE_SECONDS = 20.0
-# Takes points of curves, and the number of steps that they follow.
+# A callback that logs metrics by name at an optimiser step.
 Track = Callable[[Mapping[str, float], int], None]
 
 
@@ -18,12 +18,15 @@ class Stopped(Exception):
 
 
 class Meter:
-    """A context manager. With no stream it shows nothing, and in the style "none" only notes."""
+    """A progress display, used as a context manager. The style "none" shows only log lines."""
 
     def __init__(self, name: str, stream: TextIO | None, style: str = "bar") -> None:
         self._name, self._stream, self._style = name, stream, style
-        self._bar: Progress | None = None
+        self._bar: rich.progress.Progress | None = None
         if style == "bar" and stream and stream.isatty():
+            from rich.console import Console
+            from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+
             self._bar = Progress(
                 TextColumn("{task.description}", markup=False),
                 BarColumn(),
@@ -64,7 +67,7 @@ class Meter:
             self.write(f"{done:.0%}, {status}\n")
 
     def write(self, line: str) -> None:
-        """Print one line, above the bar. With this, a meter can be a logging stream."""
+        """Print one line above the bar. This lets a meter serve as a logging stream."""
         text = f"{self._name}: {line.rstrip()}"
         if self._bar:
             self._bar.console.print(text, markup=False, highlight=False, soft_wrap=True)

@@ -1,4 +1,4 @@
-"""The model under DistributedDataParallel, with reduction as a step of its own.
+"""A DistributedDataParallel wrapper that all-reduces gradients in a separate step.
 
 A rank that fails inside a synchronised backward pass hangs its peers. So every real pass runs
 under `no_sync`, and gradients are reduced afterwards by a pass that cannot run out of memory.
@@ -29,7 +29,7 @@ class _Touch(torch.autograd.Function):
         return (None,) * context.count
 
 
-class _Owner(nn.Module):
+class _Wrapper(nn.Module):
     def __init__(self, model: nn.Module) -> None:
         super().__init__()
         self.model = model
@@ -38,33 +38,33 @@ class _Owner(nn.Module):
         return compute()
 
 
-def _add_up(_: object, bucket: dist.GradBucket) -> torch.futures.Future[Tensor]:
+def _sum_hook(_: object, bucket: dist.GradBucket) -> torch.futures.Future[Tensor]:
     # DDP would average, but each rank's loss is already its share of the whole step's.
     work = dist.all_reduce(bucket.buffer(), async_op=True)
     return work.get_future().then(lambda done: done.value()[0])
 
 
 class Replica:
-    """This rank's copy of the model. A world of one has nothing to reduce."""
+    """This rank's copy of the model. With one process, DDP is not used."""
 
     def __init__(self, model: nn.Module, ranks: int) -> None:
         self.parameters = [p for p in model.parameters() if p.requires_grad]
         self._ddp: DistributedDataParallel | None = None
-        # The gradients that are zeroed in place. Backward hands any other its own result.
-        self._kept = {m.weight for m in model.modules() if isinstance(m, nn.Embedding)}
+        # These gradients are zeroed in place. The others are set to None, which saves an addition.
+        self._zeroed = {m.weight for m in model.modules() if isinstance(m, nn.Embedding)}
         if ranks > 1:
-            self._kept = set(self.parameters)
+            self._zeroed = set(self.parameters)
             self._ddp = DistributedDataParallel(
-                _Owner(model), forward_sync_buffers=False, gradient_as_bucket_view=True
+                _Wrapper(model), forward_sync_buffers=False, gradient_as_bucket_view=True
             )
-            self._ddp.register_comm_hook(None, _add_up)
-        # DDP settles its buckets with a collective in its second forward pass. That must not
-        # fall in a real step, where a rank with no windows makes no pass.
+            self._ddp.register_comm_hook(None, _sum_hook)
+        # DDP rebuilds its buckets with a collective in its second forward pass. Trigger that
+        # now, because in a real step a rank with no windows makes no pass.
         self.reduce()
         self.reduce()
 
     def local(self) -> AbstractContextManager[None]:
-        """Encloses forward and backward passes, whose gradients then add up on this rank."""
+        """A context in which gradients accumulate on this rank, without being reduced."""
         return self._ddp.no_sync() if self._ddp else nullcontext()
 
     def forward(self, compute: Callable[[], Outcome]) -> Outcome:
@@ -73,8 +73,10 @@ class Replica:
     def reduce(self) -> None:
         """Replace each gradient by its sum over all ranks. Every parameter then has one."""
         for parameter in self.parameters:
-            if parameter.grad is None or parameter.grad.is_sparse:
-                parameter.grad = torch.zeros_like(parameter).add_(_or_zero(parameter.grad))
+            if parameter.grad is None:
+                parameter.grad = torch.zeros_like(parameter)
+            elif parameter.grad.is_sparse:
+                parameter.grad = torch.zeros_like(parameter).add_(parameter.grad)
         if self._ddp:
             self._ddp(lambda: _Touch.apply(*self.parameters)).backward()
 
@@ -84,10 +86,6 @@ class Replica:
 
     def clear(self) -> None:
         for parameter in self.parameters:
-            parameter.grad = parameter.grad if parameter in self._kept else None
+            parameter.grad = parameter.grad if parameter in self._zeroed else None
         if kept := self.gradients:
             torch._foreach_zero_(kept)
-
-
-def _or_zero(gradient: Tensor | None) -> Tensor | int:
-    return 0 if gradient is None else gradient

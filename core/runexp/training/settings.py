@@ -27,74 +27,73 @@ Count = Annotated[StrictInt, Field(ge=1)]
 Seed = Annotated[StrictInt, Field(ge=0, lt=2**32)]
 Amount = Annotated[StrictFloat, Field(ge=0)]
 Precision = Literal["auto", "mixed", "fp32", "bf16", "fp16"]
-# A combination that cannot work: a key, and words that read on from it.
+# Incompatible settings: the key's path, and the rest of a sentence that starts with the key.
 Conflict = tuple[KeyPath, str]
 
 
 class TrainingSettings(Options):
-    """What the loop needs, whatever it trains."""
+    """The settings that supervised training and pretraining share."""
 
-    # The `Task` class, which is imported only where torch is.
+    # The import path of the `Task` class, so that settings can be read without torch.
     task: ClassVar[str]
-    # With no `calibrate`, a model that release 1 stored uncalibrated is as good as a new one.
 
     encoder: EncoderChoice
-    """Name an encoder, or a step to start from as `init`."""
+    """The encoder plugin. It is required unless `init` names a step to start from."""
     init: StepName | None = None
-    """Start from that step's encoder; from a run, its head as well."""
+    """Start from that step's encoder and, if the step is a run, from its head."""
     strategies: tuple[StrategyChoice, ...] = ()
     """Plugins that change how it trains, such as "fgm" and "swa"."""
     seed: Seed = 13
-    """Decides new weights, the order of the data and dropout. By default, the manifest's."""
+    """Seeds initialisation, data order and dropout. By default, the manifest's seed."""
     epochs: Count = 3
-    """Passes over train. A run keeps the weights that were best on dev. By default, chosen."""
+    """Passes over train. A run keeps the epoch that was best on dev. By default, automatic."""
     steps: Annotated[StrictInt, Field(ge=0)] | None = None
-    """Train for this many optimiser steps, whatever `epochs` says."""
+    """Train for this many optimiser steps. It overrides `epochs`."""
     stop_after: Count | None = None
-    """End after this many steps, though the rates fall as if training went on."""
+    """Stop after this many steps, without shortening the learning-rate schedule."""
     evaluate_every: Count | None = None
-    """Evaluate after every so many epochs, and after the last. By default, chosen."""
+    """Evaluate every this many epochs, and after the last. By default, automatic."""
     batch_size: Count = 32
-    """Windows in each optimiser step, however many processes share it. By default, chosen."""
+    """Windows per optimiser step, in total over all processes. By default, automatic."""
     learning_rate: Amount = 5e-5
-    """AdamW's peak rate for the encoder. By default, chosen."""
+    """AdamW's peak learning rate for the encoder. By default, automatic."""
     head_learning_rate: Amount = 1e-3
-    """The same for the head, and for other new layers. By default, chosen."""
+    """The peak learning rate for the head and other new layers. By default, automatic."""
     weight_decay: Amount = 0.01
-    """It is not applied to biases and norms."""
+    """AdamW's weight decay. It is not applied to biases and norms."""
     warmup: Annotated[StrictFloat, Field(ge=0, lt=1)] = 0.06
-    """The share of training over which the rates rise. They then fall linearly to zero."""
+    """The share of training for learning-rate warm-up. The rates then fall linearly to zero."""
     clip: Amount = 1.0
-    """The greatest gradient norm, or 0 for no clipping."""
+    """The maximum gradient norm, or 0 for no clipping."""
     precision: Precision = "auto"
     """auto, mixed, fp32, bf16 or fp16. Stored predictions are always made in fp32."""
     positions: PositionRule | None = None
-    """What spans are made of: "words" or "characters". By default, chosen."""
+    """The unit that the model labels: "words" or "characters". By default, automatic."""
     normalise: tuple[Normalisation, ...] = ()
-    """By default, that of the step's data."""
+    """Mask "digits" or "letters" in the text. By default, as in the step's data."""
     max_length: Annotated[StrictInt, Field(ge=4)] | None = None
-    """The most tokens in a window. By default, for a run, a little over its longest text."""
+    """The maximum tokens per window. A run's default is a little over its longest text."""
     micro_batch_size: Count | None = None
-    """The most windows that a process reads at once. By default, chosen to suit the device."""
+    """The maximum windows per forward pass. By default, it depends on the device."""
     gradient_checkpointing: StrictBool = False
     """Recompute a transformer's activations, which saves memory and costs time."""
     checkpoint_minutes: Annotated[StrictFloat, Field(gt=0)] = 5.0
-    """The time between checkpoints."""
+    """Minutes between checkpoints."""
     checkpoint_steps: Count | None = None
-    """Also write a checkpoint after every so many steps."""
+    """Also write a checkpoint every this many steps."""
 
     def facts(self) -> StepFacts:
         epochs = self.epochs if self.steps is None else None
         return StepFacts(encoder=self.encoder.name, epochs=epochs)
 
     def conflicts(self) -> Iterator[Conflict]:
-        holders: dict[str, str] = {}
+        by_role: dict[str, str] = {}
         for strategy in self.strategies:
             slot, role = strategy.spec.role or strategy.name, strategy.spec.role or "the same thing"
-            if slot in holders:
-                both = f'"{holders[slot]}" and "{strategy.name}"'
+            if slot in by_role:
+                both = f'"{by_role[slot]}" and "{strategy.name}"'
                 yield ("strategies",), f"has {both}, which both do {role}. Keep one."
-            holders[slot] = strategy.name
+            by_role[slot] = strategy.name
         for place, part in walk(self):
             check = part.spec.check if isinstance(part, Component) else None
             if check and (cause := check(part.options, self.facts())):
@@ -123,15 +122,15 @@ class ExtractionSettings(TrainingSettings):
     task: ClassVar[str] = "runexp.training.extraction:Extraction"
 
     head: HeadChoice | None = None
-    """By default, one that suits the labels. `runexp plugins` lists them."""
+    """The head plugin. By default, one that suits the labels. `runexp plugins` lists them."""
     loss: LossChoice | None = Field(None, validate_default=True)
-    """Each head has a default."""
+    """The loss plugin. Each head has a default."""
     nested: StrictBool | None = None
     """Whether spans may lie inside each other. By default, true if over 1% of them overlap."""
     patience: Count | None = None
     """Stop after this many epochs without a better dev F1."""
     calibrate: StrictBool | None = None
-    """Fit the scores, and which spans are kept, on dev. It is done unless this is false."""
+    """Calibrate the scores and the threshold for keeping spans on dev, unless this is false."""
 
     @field_validator("loss")
     @classmethod
@@ -159,7 +158,7 @@ class ExtractionSettings(TrainingSettings):
         yield from super().conflicts()
 
     def head_for(self, train: Sequence[Example]) -> Component:
-        """The head, with the options that it takes from the training data."""
+        """The head, with its data-dependent options filled in from train."""
         head = self.head
         assert head is not None
         if head.spec.settle is None:

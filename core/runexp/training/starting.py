@@ -1,4 +1,4 @@
-"""Where a step's model starts: from its settings, or from the step that is its `init`."""
+"""Initialising a model: from its settings, or from the step that `init` names."""
 
 import logging
 from collections import Counter
@@ -9,8 +9,9 @@ import torch
 
 from runexp.api.nn import Encoder, Head
 from runexp.api.registry import Registry
-from runexp.models.folder import SingleModel, read_description
+from runexp.models.folder import read_description
 from runexp.models.network import Network, load_encoder
+from runexp.models.neural import SingleModel
 from runexp.records import Example
 from runexp.text.positions import rule_of_script
 from runexp.text.windows import Pieces, Tokenizer
@@ -18,8 +19,9 @@ from runexp.training.settings import TrainingSettings
 
 log = logging.getLogger("runexp")
 
+# Warn above this share of unknown words.
 UNKNOWN_SHARE = 0.2
-# A vocabulary for another language can still spell words out, with a cut every few letters.
+# Warn above this many extra subword tokens per letter, which suggests another language's model.
 FRAGMENT_SHARE = 0.15
 
 
@@ -65,28 +67,28 @@ def _check_vocabulary(tokenizer: Tokenizer, texts: Sequence[Pieces]) -> None:
     counts = Counter(piece for text in texts for piece in text if piece.strip().isalpha())
     letters = sum(len(piece.strip()) * count for piece, count in counts.items())
     unknown = sum(count for piece, count in counts.items() if not tokenizer.knows(piece))
-    further = sum((tokenizer.cost(piece) - 1) * count for piece, count in counts.items())
-    if unknown > UNKNOWN_SHARE * counts.total() or further > FRAGMENT_SHARE * letters:
+    extra_tokens = sum((tokenizer.cost(piece) - 1) * count for piece, count in counts.items())
+    if unknown > UNKNOWN_SHARE * counts.total() or extra_tokens > FRAGMENT_SHARE * letters:
         log.warning(
             "the encoder's vocabulary does not fit this text: %.0f%% of the words are unknown to "
             "it, and a word takes %.1f tokens. Choose a model for the text's language. "
             "If its vocabulary is built from this corpus, more text would help.",
             100 * unknown / counts.total(),
-            1 + further / counts.total(),
+            1 + extra_tokens / counts.total(),
         )
 
 
 def inherit_head(network: Network, init: Path, registry: Registry) -> None:
-    """Take over the head of the run in `init`, class by class where the labels differ."""
+    """Copy the head's weights from the run in `init`, matching classes by name."""
     source = read_description(init, registry)
     assert isinstance(source, SingleModel) and network.description.head is not None
     if source.head is None:
         return
-    # A published model's scores of tags serve any head that has them.
+    # A published model's tag classifier can initialise any tagging head.
     if source.head.name != network.description.head.name and not source.published:
         log.info("the head starts anew, because `init` has a %s head", source.head.name)
         return
-    # A dropped label takes a name that no label can have.
+    # A dropped label is renamed to "", which matches no real label.
     labels = (
         "" if label in source.drop else source.rename.get(label, label) for label in source.labels
     )
@@ -96,10 +98,10 @@ def inherit_head(network: Network, init: Path, registry: Registry) -> None:
         log.warning(note, ", ".join(merged))
     old = Network.load(source, init).head
     weights, new = old.state_dict(), network.head.state_dict()
-    left = [name for name in new if not _copy(name, weights.get(name), old, network.head)]
-    if left:
+    fresh = [name for name in new if not _copy(name, weights.get(name), old, network.head)]
+    if fresh:
         log.info(
-            "these head weights differ from those of `init` and start anew: %s", ", ".join(left)
+            "these head weights differ from those of `init` and start anew: %s", ", ".join(fresh)
         )
     added = sorted(set(network.description.labels) - set(source.labels))
     if added and network.head.classes:
@@ -111,13 +113,13 @@ def _copy(name: str, weights: torch.Tensor | None, old: Head, new: Head) -> bool
     if weights is None or weights.dim() != target.dim():
         return False
     shared = [label for label in new.classes if label in old.classes]
-    places = [torch.arange(size) for size in target.shape]
+    indices = [torch.arange(size) for size in target.shape]
     for axis in new.class_axes.get(name, ()):
         weights = weights.index_select(axis, _indices(old.classes, shared))
-        places[axis] = _indices(new.classes, shared)
-    if list(weights.shape) != [len(place) for place in places]:
+        indices[axis] = _indices(new.classes, shared)
+    if list(weights.shape) != [len(index) for index in indices]:
         return False
-    target[torch.meshgrid(*places, indexing="ij") if places else ()] = weights
+    target[torch.meshgrid(*indices, indexing="ij") if indices else ()] = weights
     return True
 
 

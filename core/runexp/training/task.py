@@ -1,4 +1,4 @@
-"""What the loop trains. Extraction and pretraining differ in this alone."""
+"""The interface between the loop and what it trains: extraction or pretraining."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from torch import nn
 
 from runexp.api.nn import Batch, Encoder, Outcome, Tap
-from runexp.models.folder import SingleModel
+from runexp.models.neural import SingleModel
 from runexp.records import Example
 from runexp.text.windows import Window
 from runexp.training.world import World
@@ -17,20 +17,20 @@ from runexp.training.world import World
 
 @dataclass(frozen=True)
 class Evaluation:
-    """How a model does on held-out data at one point of training."""
+    """Metrics on held-out data at one point of training."""
 
     figures: dict[str, float]
-    # Higher is better. None when the figures cannot choose between epochs.
+    # Higher is better. None if no metric is fit to select the best epoch.
     selection_metric: float | None = None
-    # By split, the predictions behind the figures.
+    # The predictions that were scored, by split.
     predictions: Mapping[str, Sequence[Example]] = field(default_factory=dict)
 
 
 class Trained(NamedTuple):
-    """What a finished task gives besides its model."""
+    """The results of a finished task, apart from its model."""
 
     predictions: Mapping[str, Sequence[Example]]
-    # What metrics.json gets besides the scores.
+    # Extra entries for metrics.json.
     metrics: dict[str, Any]
 
 
@@ -46,7 +46,7 @@ class Task(ABC):
     def windows(self, example: Example, epoch: int = 0) -> Sequence[Window]: ...
 
     def size(self, window: Window) -> int:
-        """How much a window adds to the number that a step's loss is divided by."""
+        """The window's contribution to the denominator of the step's loss."""
         return len(window.pieces)
 
     @abstractmethod
@@ -54,7 +54,7 @@ class Task(ABC):
 
     @abstractmethod
     def new_parameters(self) -> Iterable[nn.Parameter]:
-        """Those that learn at the head's rate."""
+        """The parameters that use `head_learning_rate`."""
 
     @abstractmethod
     def evaluate(self, world: World) -> Evaluation:
@@ -64,5 +64,5 @@ class Task(ABC):
     def finish(self, world: World, output: Path, known: Evaluation | None = None) -> Trained:
         """Write the model into `output`, and predict with it. Every rank calls this.
 
-        `known` is an evaluation of the present weights in fp32, which need not be made again.
+        `known` is a cached fp32 evaluation of the current weights, which is reused.
         """

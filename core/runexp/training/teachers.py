@@ -1,4 +1,4 @@
-"""Earlier steps' models, as a strategy may learn from them."""
+"""Teacher models: earlier steps' models, for strategies such as distillation."""
 
 import logging
 from collections.abc import Callable, Sequence
@@ -9,9 +9,10 @@ import torch
 
 from runexp.api.nn import Batch, Scores
 from runexp.api.registry import Registry
-from runexp.models.folder import SingleModel, read_description
+from runexp.models.folder import read_description
 from runexp.models.loading import open_model
 from runexp.models.network import Network
+from runexp.models.neural import SingleModel
 from runexp.records import Example
 from runexp.text.windows import Window
 from runexp.training.task import Task
@@ -52,14 +53,14 @@ class Teachers:
         teacher.to(self.device)
 
         def score(batch: Batch) -> Scores:
-            own = Batch.of(batch.windows, (), teacher.encoder.tokenizer, self.device)
+            encoded = Batch.of(batch.windows, (), teacher.encoder.tokenizer, self.device)
             with torch.no_grad():
-                return teacher(own.inputs, own.mask)
+                return teacher(encoded.inputs, encoded.mask)
 
         return score
 
     def _mismatch(self, teacher: Network, examples: Sequence[Example]) -> str | None:
-        """Why the teacher's scores cannot be laid over the student's, cell by cell."""
+        """Why the teacher's logits do not line up with the student's, or None if they do."""
         student = self.student.model
         assert isinstance(student, Network)
         theirs, ours = teacher.description, student.description

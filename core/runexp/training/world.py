@@ -1,4 +1,4 @@
-"""The processes that train one step together. One process is a world of one."""
+"""The process group that trains one step. It may be a single process."""
 
 import os
 import platform
@@ -19,7 +19,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class World:
-    """This process's place among the ranks, and their collectives."""
+    """This process's rank and device, and collective operations over all ranks."""
 
     rank: int
     size: int
@@ -48,11 +48,11 @@ class World:
         return self.rank == 0
 
     def share(self, items: Sequence[T]) -> Sequence[T]:
-        """This rank's part. Parts are not padded, so no item counts twice and one may be empty."""
+        """This rank's shard. Shards are not padded, so no item repeats and a shard may be empty."""
         return items[self.rank :: self.size]
 
     def collect(self, part: Sequence[T]) -> list[T]:
-        """Undo `share`: the results of all ranks, in the order of the items."""
+        """All-gather the results of `share`, in the original order of the items."""
         if self.size == 1:
             return list(part)
         parts: list[Any] = [None] * self.size
@@ -60,7 +60,7 @@ class World:
         return [parts[i % self.size][i // self.size] for i in range(sum(map(len, parts)))]
 
     def add(self, values: Sequence[float]) -> list[float]:
-        """The sum of each value over all ranks. On one machine, it leaves the devices alone."""
+        """All-reduce by sum. On one machine it runs on the CPU, and so does not sync the GPU."""
         if self.size == 1:
             return list(values)
         device = self.device if dist.get_backend() == "nccl" else None
@@ -71,21 +71,21 @@ class World:
 
 @contextmanager
 def join(
-    meeting_file: Path | None, asked_to_stop: Callable[[], bool] = bool, device: str | None = None
+    store_file: Path | None, asked_to_stop: Callable[[], bool] = bool, device: str | None = None
 ) -> Iterator[World]:
-    """Join the world that the launcher describes. On one machine, ranks meet through a file."""
+    """Join the process group given by torchrun's variables. One machine uses a file store."""
     rank, size = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
     chosen = choose_device(device, int(os.environ.get("LOCAL_RANK", 0)))
     world = World(rank, size, chosen, asked_to_stop)
     if size == 1:
-        # It needs no process group, and gloo fails to start on some Windows machines.
+        # One process needs no group, and gloo fails to start on some Windows machines.
         yield world
         return
     # Between machines, gloo may not find the network that NCCL does.
-    on_gpus = "nccl" if meeting_file is None else "cpu:gloo,cuda:nccl"
+    on_gpus = "nccl" if store_file is None else "cpu:gloo,cuda:nccl"
     dist.init_process_group(
         on_gpus if chosen.type == "cuda" and dist.is_nccl_available() else "gloo",
-        store=None if meeting_file is None else dist.FileStore(str(meeting_file), size),
+        store=None if store_file is None else dist.FileStore(str(store_file), size),
         rank=rank,
         world_size=size,
     )

@@ -1,4 +1,4 @@
-"""The encoder's tokenizer. It stands apart because an exported model runs it without torch."""
+"""The encoder's tokenizer. It is a separate module, since an export runs it without torch."""
 
 import zlib
 from collections.abc import Sequence

@@ -19,7 +19,7 @@ class IoTags(Head):
 
     def targets(self, spans: Sequence[Sequence[Target]], scores: Scores) -> Tensor:
         gold = torch.zeros_like(scores.mask, dtype=torch.long)
-        for row, own in enumerate(spans):
-            for start, end, label in own:
+        for row, targets in enumerate(spans):
+            for start, end, label in targets:
                 gold[row, start:end] = 1 + label
         return gold

@@ -7,5 +7,5 @@ from runexp.api.nn import Batch, Loss, Scores
 
 class Poly(Loss):
     def __call__(self, scores: Scores, gold: Tensor, batch: Batch) -> Tensor:
-        surprise = nn.functional.cross_entropy(scores.cells(), gold[scores.mask], reduction="none")
-        return scores.total(surprise + self.options.epsilon * (1 - (-surprise).exp()))
+        nll = nn.functional.cross_entropy(scores.cells(), gold[scores.mask], reduction="none")
+        return scores.total(nll + self.options.epsilon * (1 - (-nll).exp()))

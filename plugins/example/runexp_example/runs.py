@@ -1,4 +1,4 @@
-"""The head's decoder. It stands apart because an exported model runs it without torch."""
+"""The head's decoder. It is a separate module, since an export runs it without torch."""
 
 from collections.abc import Sequence
 from itertools import groupby
@@ -20,11 +20,11 @@ class RunDecoder(Decoder):
         return kept
 
     def decode(self, logits: NDArray[Any], transitions: NDArray[Any] | None) -> list[Guess]:
-        sureness = 1 / np.exp(logits - logits.max(1, keepdims=True)).sum(1)
+        confidence = 1 / np.exp(logits - logits.max(1, keepdims=True)).sum(1)
         guesses, start = [], 0
         for tag, run in groupby(logits.argmax(1).tolist()):
             end = start + len(list(run))
             if tag:
-                guesses.append(Guess(start, end, tag - 1, float(sureness[start:end].min())))
+                guesses.append(Guess(start, end, tag - 1, float(confidence[start:end].min())))
             start = end
         return guesses

@@ -15,17 +15,17 @@ class TransformerOptions(Options):
     layers: int | None = Field(None, ge=1)
     """Keep only this many of its first layers. A new model has 4 by default."""
     dropout: float | None = Field(None, ge=0, lt=1)
-    """In place of every dropout rate in the model's own configuration."""
+    """Overrides every dropout rate in the model's configuration."""
     freeze_words: bool = False
-    """Leave the table of token embeddings as it is, which saves time where that is large."""
+    """Freeze the token embeddings, which saves time with a large vocabulary."""
     own_pieces: bool = False
-    """Tokenize a window whole, and not each position alone. It is the default for XLM-R's kin."""
+    """Tokenize whole windows, not each position alone. The default for SentencePiece models."""
     tagger: bool = False
     """The model is a token classifier: keep any layers that it has below its classifier."""
     size: int | None = Field(None, ge=HEAD_SIZE, multiple_of=HEAD_SIZE)
-    """In place of `model`: start a BERT of this width from nothing, with the corpus's words."""
+    """Instead of `model`: train a new BERT of this hidden size, with the corpus's vocabulary."""
     vocabulary_size: int = Field(30_000, ge=10)
-    """The most entries in a new model's vocabulary. The rarer words are unknown to it."""
+    """The maximum size of a new model's vocabulary. Rarer words become unknown."""
 
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:
@@ -45,21 +45,21 @@ class BilstmOptions(Options):
     size: int = Field(128, ge=1)
     """The hidden size in each direction."""
     layers: int = Field(1, ge=1)
-    """Layers of LSTM."""
+    """The number of LSTM layers."""
     dropout: float = Field(0.2, ge=0, lt=1)
-    """Applied to the input of each layer."""
+    """The dropout rate for the input of each layer."""
     embedding_size: int = Field(128, ge=1)
-    """The size of its own embeddings, unless `vectors` sets it."""
+    """The size of the word embeddings, unless `vectors` sets it."""
     min_count: int = Field(2, ge=1)
-    """Rarer words, unless they have a vector, are unknown. That is how "unknown" is learnt."""
+    """Rarer words without a pretrained vector share the embedding for unknown words."""
     lowercase: bool = True
     """Look words up in lower case."""
     spelling: bool = False
-    """Also embed each word's shape, prefix and suffixes, which say much of an unknown word."""
+    """Also embed each word's shape, prefix and suffixes, which helps with unknown words."""
     vectors: InputPath | None = None
     """Word vectors to start from, as word2vec or GloVe text. All their words are kept."""
     below: EncoderChoice | None = None
-    """Read this encoder's output, in place of embeddings of its own."""
+    """Stack the LSTM on this encoder, instead of on word embeddings."""
 
     @model_validator(mode="after")
     def _has_one_input(self) -> Self:

@@ -26,7 +26,7 @@ ROW_MULTIPLE = 16
 @dataclass(frozen=True)
 class _Packing:
     real: Tensor  # (batch, token)
-    # The packed index of each padded place. Padding points at a real token, and is masked.
+    # For each padded slot, its index in the packed row. Padding points at a real token, masked.
     spread: Tensor  # (batch * token,)
     gather: Tensor  # (packed,)
 
@@ -47,7 +47,7 @@ def _attend(
     scaling: float | None = None,
     **others: Any,
 ) -> tuple[Tensor, None]:
-    # A short probe could not show that a sliding window is being ignored.
+    # The short test batch in `Backbone` would not reveal that a sliding window is ignored.
     if attention_mask is not None or others.get("sliding_window"):
         raise NotImplementedError("its attention has a pattern of its own")
     query, key, value = (packing.pad(part[0].transpose(0, 1)) for part in (query, key, value))
@@ -69,12 +69,12 @@ AttentionInterface.register(UNPADDED, _attend)
 
 
 class Backbone(nn.Module):
-    """A Hugging Face model, run packed wherever that gives its padded output."""
+    """A Hugging Face model, run without padding if a test batch shows that the output is equal."""
 
     def __init__(self, model: Any) -> None:
         super().__init__()
         self.model = model
-        # RoBERTa and its kin number their positions from just after the padding index.
+        # RoBERTa-style models number their positions from just after the padding index.
         padding = getattr(getattr(model, "embeddings", None), "padding_idx", None)
         self.first_position = 0 if padding is None else padding + 1
         self._padded_attention = model.config._attn_implementation
@@ -82,7 +82,7 @@ class Backbone(nn.Module):
         ids = torch.arange(21).view(3, 7) % self.table.num_embeddings
         self.model.eval()
         self._has_embedding_layer = self._finds_embedding_layer(ids, real)
-        self.unpadded = self._agrees_unpadded(ids, real)
+        self.unpadded = self._matches_unpadded(ids, real)
 
     @property
     def reads_both_ways(self) -> bool:
@@ -93,7 +93,7 @@ class Backbone(nn.Module):
         return not torch.allclose(one, other, atol=1e-6)
 
     def _finds_embedding_layer(self, ids: Tensor, real: Tensor) -> bool:
-        """Whether `embeddings` is a module that turns the table's rows into one vector a token."""
+        """Whether `model.embeddings` is a module that is called once, with one output per token."""
         layer, outputs = getattr(self.model, "embeddings", None), []
         if not isinstance(layer, nn.Module):
             return False
@@ -101,7 +101,7 @@ class Backbone(nn.Module):
             self.model(inputs_embeds=self.table(ids), attention_mask=real.long())
         return [getattr(output, "shape", ())[:2] for output in outputs] == [ids.shape]
 
-    def _agrees_unpadded(self, ids: Tensor, real: Tensor) -> bool:
+    def _matches_unpadded(self, ids: Tensor, real: Tensor) -> bool:
         with torch.no_grad():
             expected = self._padded(ids, real, NO_TAP)[real]
             try:
@@ -157,7 +157,7 @@ class Backbone(nn.Module):
     def _run(
         self, vectors: Tensor, change: Callable[[Tensor], Tensor] | None, **inputs: Any
     ) -> Tensor:
-        """The model's output, with `change` applied to that of its embedding layer."""
+        """Run the model, applying `change` to the output of its embedding layer."""
         if change is None:
             # Prediction sets no hook, which would act on other threads' batches too.
             return self.model(inputs_embeds=vectors, **inputs)[0]

@@ -24,7 +24,7 @@ WEIGHTS = "bilstm.safetensors"
 
 
 class WordEmbeddings(Encoder):
-    """The input of a BiLSTM that has no other encoder below it."""
+    """Word embeddings: the input of a BiLSTM that is not stacked on another encoder."""
 
     tokenizer: Words
 
@@ -66,7 +66,7 @@ class WordEmbeddings(Encoder):
     def forward(self, inputs: Mapping[str, Tensor], mask: Tensor, tap: Tap = NO_TAP) -> Tensor:
         vectors = self.table(inputs["words"])
         for name in self.tokenizer.features:
-            # Their rows follow those of the words.
+            # In the table, the feature embeddings come after the word embeddings.
             vectors = vectors + self.table(inputs[name] + len(self.tokenizer))
         return tap(vectors, inputs["words"], mask)
 
@@ -104,9 +104,9 @@ class Bilstm(Encoder):
         return encoder
 
     def save(self, folder: Path) -> None:
-        home = folder / BELOW if self._stacked else folder
-        home.mkdir(exist_ok=True)
-        self.below.save(home)
+        subfolder = folder / BELOW if self._stacked else folder
+        subfolder.mkdir(exist_ok=True)
+        self.below.save(subfolder)
         # Cloned, because on a GPU they are views of one buffer.
         save_file({k: w.clone() for k, w in self.lstms.state_dict().items()}, folder / WEIGHTS)
 

@@ -1,4 +1,4 @@
-"""What a checkpoint's configuration says, before torch is imported."""
+"""Reading and checking a checkpoint's config.json, without importing torch."""
 
 import json
 from pathlib import Path
@@ -7,7 +7,7 @@ from typing import Any
 from runexp.api import InputError, checkpoint
 from runexp_plugins.encoders import TransformerOptions
 
-# The encoder-decoders whose encoder transformers can load by itself.
+# The encoder-decoder models whose encoder transformers can load alone.
 ENCODER_HALVES = ("t5", "mt5", "umt5")
 
 
@@ -24,7 +24,7 @@ def depth_of(config: dict[str, Any]) -> int | None:
 
 
 def refuse_own_code(model: str | Path, config: dict[str, Any]) -> None:
-    """Without that code, transformers would quietly build the architecture that it is based on."""
+    """Refuse remote code. Without it, transformers would silently build the base architecture."""
     if any(key.startswith(("AutoModel", "AutoConfig")) for key in config.get("auto_map") or ()):
         raise InputError(
             f"the model {model} needs code of its own (its config has `auto_map`), which runexp "

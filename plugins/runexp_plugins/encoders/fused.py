@@ -42,18 +42,18 @@ class Fused(Encoder):
         outputs = []
         for name, part in self._parts.items():
             prefix = f"{name}_"
-            own = {k.removeprefix(prefix): v for k, v in inputs.items() if k.startswith(prefix)}
-            outputs.append(part(own, mask, tap))
+            subset = {k.removeprefix(prefix): v for k, v in inputs.items() if k.startswith(prefix)}
+            outputs.append(part(subset, mask, tap))
         return torch.cat(outputs, -1)
 
     def new_parameters(self) -> Iterable[nn.Parameter]:
         for part in self._parts.values():
-            behind = self.pretrained and not part.pretrained
-            yield from part.parameters() if behind else part.new_parameters()
+            is_new = self.pretrained and not part.pretrained
+            yield from part.parameters() if is_new else part.new_parameters()
 
     def depths(self) -> Mapping[nn.Parameter, int]:
         return {p: depth for part in self._parts.values() for p, depth in part.depths().items()}
 
     def checkpoint_activations(self) -> bool:
-        able = [part.checkpoint_activations() for part in self._parts.values()]
-        return any(able)
+        supported = [part.checkpoint_activations() for part in self._parts.values()]
+        return any(supported)

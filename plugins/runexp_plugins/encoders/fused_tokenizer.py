@@ -1,4 +1,4 @@
-"""Several tokenizers as one."""
+"""The tokenizer of the `fused` encoder, which combines those of its parts."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,7 +11,7 @@ from runexp_plugins.encoders import FusedOptions
 
 
 def part_name(index: int) -> str:
-    """Names a part's folder, and prefixes its inputs."""
+    """The name of a part's folder, which is also the prefix of its inputs."""
     return f"part{index}"
 
 
@@ -28,7 +28,7 @@ class FusedTokenizer:
         }
 
     def cost(self, piece: str) -> int:
-        """The greatest share of any part's limit, so that a window fits them all."""
+        """The largest cost relative to a part's limit, so that a window fits every part."""
         return max(-(-part.cost(piece) * self.limit // part.limit) for part in self._parts)
 
     def knows(self, piece: str) -> bool:

@@ -1,4 +1,4 @@
-"""How each encoder is best trained: its rates, its length, and its options for going on."""
+"""Each encoder's default learning rates and epochs, and its options for continued training."""
 
 from dataclasses import replace
 from functools import cache
@@ -11,7 +11,7 @@ from runexp_plugins.encoders.configs import ENCODER_HALVES, depth_of, read_confi
 from runexp_plugins.encoders.fused_tokenizer import part_name
 from runexp_plugins.encoders.words import BELOW
 
-# BERT-base's layers and width, and its rate. A shallower or narrower model bears a higher one.
+# BERT-base's layers, width and learning rate. A smaller model tolerates a higher rate.
 LAYERS, WIDTH, RATE = 12, 768, 8e-5
 LARGE_RATE = 2e-5
 # The architectures with a SentencePiece tokenizer, which does better on whole windows.
@@ -32,14 +32,14 @@ def for_transformer(options: TransformerOptions) -> Hints:
     config = _config(options.model)
     widths = map(config.get, ("hidden_size", "dim", "d_model", "n_embd"))
     layers, width = options.layers or depth_of(config) or LAYERS, next(filter(None, widths), WIDTH)
-    is_open = "own_pieces" not in options.model_fields_set
+    is_unset = "own_pieces" not in options.model_fields_set
     rate = LARGE_RATE if layers > LAYERS else RATE * (LAYERS / layers) ** 0.5 * WIDTH / width
     return Hints(
         encoder=f"a pretrained transformer of depth {layers} and width {width}",
         learning_rate=_rounded(rate),
         head_learning_rate=_rounded(max(3e-3, 2 * rate)),
         options={"own_pieces": True}
-        if is_open and config.get("model_type") in SENTENCEPIECE
+        if is_unset and config.get("model_type") in SENTENCEPIECE
         else {},
     )
 
@@ -56,7 +56,7 @@ def for_bilstm(options: BilstmOptions) -> Hints:
 
 
 def for_fused(options: FusedOptions) -> Hints:
-    """Those of the part with the lowest rate. Beside it, new parts learn at the head's."""
+    """The hints of the part with the lowest learning rate. New parts use the head's rate."""
     lowest = min((part.hints for part in options.encoders), key=lambda hints: hints.learning_rate)
     parts = tuple(map(_hinted, options.encoders))
     return replace(lowest, options={} if parts == options.encoders else {"encoders": parts})
@@ -89,5 +89,5 @@ def _config(model: str | Path) -> dict[str, Any]:
     try:
         return read_config(checkpoint(model, "config"))
     except (InputError, RunError):
-        # A plan goes on without the model. Preparing it reports the fault before anything trains.
+        # Planning works without the model. `prepare_encoder` reports the error before training.
         return {}

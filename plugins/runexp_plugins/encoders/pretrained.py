@@ -1,4 +1,4 @@
-"""Loading a checkpoint through transformers, as the architecture that it was trained as."""
+"""Loading Hugging Face checkpoints, and refusing those that would load incorrectly."""
 
 from dataclasses import fields
 from pathlib import Path
@@ -14,7 +14,7 @@ from runexp_plugins.encoders.configs import ENCODER_HALVES, read_config
 
 
 def _config(folder: Path) -> Any:
-    # The load report would list each layer that `layers` leaves out. What matters is returned.
+    # Hide the load report, which lists every layer that `layers` drops. Missing keys are returned.
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     kind = read_config(folder).get("model_type")
@@ -27,7 +27,7 @@ def _config(folder: Path) -> Any:
 
 
 def refuse_other_positions(model: str | Path, folder: Path) -> None:
-    """transformers keeps a key that an architecture does not know, and never reads it."""
+    """Refuse a position embedding type that transformers would silently ignore."""
     config, key = _config(folder), "position_embedding_type"
     kind = getattr(config, key, None)
     if kind not in (None, "absolute") and key not in {field.name for field in fields(config)}:
@@ -40,7 +40,7 @@ def refuse_other_positions(model: str | Path, folder: Path) -> None:
 def read_model(
     kind: Any, folder: Path, layers: int | None, dropout: float | None
 ) -> tuple[Any, list[str]]:
-    """The model of that Auto class, and the names of the weights that the checkpoint lacks."""
+    """Load with the Auto class `kind`. Return the model and the names of any missing weights."""
     config = _config(folder)
     if kind is transformers.AutoModel and config.model_type in ENCODER_HALVES:
         kind = transformers.AutoModelForTextEncoding
@@ -70,16 +70,17 @@ def read_tokenizer(folder: Path) -> Any:
     try:
         return transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
     except (ValueError, ImportError) as error:
-        own = "trust_remote_code" in str(error)
-        cause = "it needs code of its own, which runexp never runs" if own else str(error).strip()
+        cause = str(error).strip()
+        if "trust_remote_code" in cause:
+            cause = "it needs code of its own, which runexp never runs"
         raise InputError(
             f"the tokenizer in {folder} cannot be loaded: {cause.rstrip('.')}. Choose a model "
             "that has a tokenizer.json."
         ) from error
 
 
-def take_apart(tagger: Any, folder: Path) -> tuple[Any, nn.Sequential, nn.Linear]:
-    """A token classifier's encoder, its classifier, and any layers between the two."""
+def split_tagger(tagger: Any, folder: Path) -> tuple[Any, nn.Sequential, nn.Linear]:
+    """Split a token classifier into its encoder, any intermediate layers and its classifier."""
     base, tags = tagger.base_model, tagger.config.num_labels
     *between, last = (m for m in tagger.children() if m is not base and [*m.parameters()])
     top, ids = nn.Sequential(*between), torch.arange(5)[None]

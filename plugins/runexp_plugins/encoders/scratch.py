@@ -1,4 +1,4 @@
-"""A new BERT, with a vocabulary of the corpus's own positions."""
+"""A randomly initialised BERT, with a word-level vocabulary built from the corpus."""
 
 import logging
 from collections import Counter
@@ -16,7 +16,7 @@ SPECIAL = ("[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]")
 LAYERS = 4
 
 
-def from_nothing(options: TransformerOptions, texts: Sequence[Pieces]) -> tuple[Any, Any]:
+def new_bert(options: TransformerOptions, texts: Sequence[Pieces]) -> tuple[Any, Any]:
     """The model and its tokenizer."""
     assert options.size is not None
     # Whole positions and no subwords: the digits of an anonymised token id mean nothing.

@@ -1,4 +1,4 @@
-"""From positions to a Hugging Face vocabulary's tokens.
+"""Subword tokenization: from positions to the tokens of a Hugging Face vocabulary.
 
 By default each position is tokenized alone. So no token straddles two positions, and no offset can
 drift through unknown tokens, dropped characters or case folding.
@@ -22,7 +22,7 @@ from runexp_plugins.encoders import TransformerOptions
 
 LAYOUT_FILE = "subwords.json"
 CACHED_PIECES = 2**17
-# A position has its token alone, or is the last, the first or a middle one of several.
+# A position is alone in its token, or is the last, the first or a middle one of several.
 PLACES_IN_TOKEN = 4
 
 Splitter = Callable[[str], Sequence[int]]
@@ -30,7 +30,7 @@ Splitter = Callable[[str], Sequence[int]]
 
 @dataclass(frozen=True)
 class Layout:
-    """The special tokens around a window, and how many others fit between them."""
+    """The special tokens around a window, and the maximum number of tokens between them."""
 
     before: Sequence[int]
     after: Sequence[int]
@@ -43,7 +43,7 @@ class Subwords:
     """The tokenizer of a transformer."""
 
     shares_tokens = False
-    # For an export's card.
+    # Descriptions of the inputs, for the model card.
     meanings: ClassVar = {
         "ids": f"The ids of the tokens, between the special ones that `{LAYOUT_FILE}` lists",
         "real": "Which tokens are not padding",
@@ -78,7 +78,7 @@ class Subwords:
         return self.layout.unknown not in self.ids(piece)
 
     def _tokens(self, pieces: Pieces) -> tuple[Sequence[int], Sequence[int]]:
-        """A window's tokens, and the index of each position's first."""
+        """A window's token ids, and the index of each position's first token."""
         parts = list(map(self.ids, pieces))
         return [*chain(*parts)], [0, *accumulate(map(len, parts))][:-1]
 
@@ -98,7 +98,7 @@ class Subwords:
 
 
 class OwnPieces(Subwords):
-    """Tokenizes a window as the encoder's pretraining did. A position reads the token it is in."""
+    """Tokenizes a whole window, as in pretraining. Several positions may share a token."""
 
     shares_tokens = True
 
@@ -112,10 +112,10 @@ class OwnPieces(Subwords):
 
     def _tokens(self, pieces: Pieces) -> tuple[Sequence[int], Sequence[int]]:
         spelled = list(map(self._spelled, pieces))
-        # Whether a text opens with a space is the tokenizer's own choice.
+        # Leave it to the tokenizer whether to add a prefix space.
         spelled[0] = spelled[0].lstrip(" ")
         found = self._whole("".join(spelled))
-        # A window is cut by what its positions cost alone, which on rare texts is less.
+        # Windows are sized by tokenizing each position alone, which can underestimate the length.
         if not 0 < len(found.ids) <= self.limit:
             return super()._tokens(pieces)
         ends = list(accumulate((end for _, end in found.offsets), max))
@@ -139,36 +139,36 @@ def pad(rows: Sequence[Sequence[int]], value: int) -> NDArray[np.int64]:
 
 def fast_subwords(definition: str, layout: Layout, own_pieces: bool) -> Subwords:
     """Split with the `tokenizers` library, given the content of a tokenizer.json."""
-    fast = _Fast(definition)
+    fast = _FastTokenizer(definition)
     return OwnPieces(fast.split, layout, fast.whole) if own_pieces else Subwords(fast.split, layout)
 
 
-class _Fast:
+class _FastTokenizer:
     def __init__(self, definition: str) -> None:
         from tokenizers import Tokenizer
 
         plain = json.loads(definition) | {"truncation": None, "padding": None}
-        opening = Tokenizer.from_str(json.dumps(plain))
+        word_start = Tokenizer.from_str(json.dumps(plain))
         unmarked = {key: _without_word_mark(plain[key]) for key in ("normalizer", "pre_tokenizer")}
         same = all(plain[key] == value for key, value in unmarked.items())
-        attached = opening if same else Tokenizer.from_str(json.dumps(plain | unmarked))
-        opening.encode_special_tokens = attached.encode_special_tokens = True
-        self._opening, self._attached = opening, attached
+        mid_word = word_start if same else Tokenizer.from_str(json.dumps(plain | unmarked))
+        word_start.encode_special_tokens = mid_word.encode_special_tokens = True
+        self._word_start, self._mid_word = word_start, mid_word
 
     def __reduce__(self) -> tuple[Any, ...]:
         # The library's own pickle forgets `encode_special_tokens`.
-        return _Fast, (self._opening.to_str(),)
+        return _FastTokenizer, (self._word_start.to_str(),)
 
     def split(self, piece: str) -> Sequence[int]:
-        tokenizer = self._opening if piece.startswith(" ") else self._attached
+        tokenizer = self._word_start if piece.startswith(" ") else self._mid_word
         return tokenizer.encode(piece, add_special_tokens=False).ids
 
     def whole(self, text: str) -> Any:
-        return self._opening.encode(text, add_special_tokens=False)
+        return self._word_start.encode(text, add_special_tokens=False)
 
 
 def _without_word_mark(part: Any) -> Any:
-    """Stop BPE and SentencePiece from taking each position for the start of a word."""
+    """Edit a tokenizer.json part, so that BPE and SentencePiece add no word-start marker."""
     if isinstance(part, list):
         return [_without_word_mark(item) for item in part]
     if not isinstance(part, dict):
@@ -178,7 +178,7 @@ def _without_word_mark(part: Any) -> Any:
 
 
 def slow_subwords(tokenizer: Any, layout: Layout) -> Subwords:
-    """Split with one of the few tokenizers that run in Python. They give no offsets."""
+    """Split with a slow (pure Python) tokenizer, which gives no offsets."""
     return Subwords(partial(tokenizer.encode, add_special_tokens=False), layout)
 
 

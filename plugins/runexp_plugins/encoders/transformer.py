@@ -17,9 +17,9 @@ from runexp_plugins.encoders.pretrained import (
     read_model,
     read_tokenizer,
     refuse_other_positions,
-    take_apart,
+    split_tagger,
 )
-from runexp_plugins.encoders.scratch import from_nothing
+from runexp_plugins.encoders.scratch import new_bert
 from runexp_plugins.encoders.subwords import (
     LAYOUT_FILE,
     PLACES_IN_TOKEN,
@@ -31,7 +31,7 @@ from runexp_plugins.encoders.subwords import (
 
 log = logging.getLogger("runexp")
 
-# For an architecture with no limit of its own.
+# The token limit for an architecture that has none.
 DEFAULT_LIMIT = 512
 TOP_WEIGHTS = "top.safetensors"
 
@@ -45,13 +45,13 @@ class Transformer(Encoder):
         self, model: Any, vocabulary: Any, source: Path | None, options: TransformerOptions
     ) -> None:
         super().__init__()
-        # What lies above the Hugging Face encoder. It is saved in a file of its own.
+        # Layers on top of the Hugging Face encoder, which are saved in a separate file.
         self.top = nn.ModuleDict()
         if options.tagger and source:
-            model, self.top["layers"], classifier = take_apart(model, source)
-            # Not parameters: a head takes these over.
+            model, self.top["layers"], classifier = split_tagger(model, source)
+            # Kept as plain tensors, for `Head.adopt` to copy.
             self.classifier = classifier.state_dict()
-        # The checkpoint that it was read from, which may hold a language-model head too.
+        # The source checkpoint, which may also hold a masked-LM head.
         self.source = source
         self.pretrained = source is not None
         self.backbone = Backbone(model)
@@ -82,7 +82,7 @@ class Transformer(Encoder):
     @classmethod
     def create(cls, options: TransformerOptions, texts: Sequence[Pieces]) -> Self:
         if options.model is None:
-            return cls(*from_nothing(options, texts), None, options)
+            return cls(*new_bert(options, texts), None, options)
         folder = checkpoint(options.model)
         encoder = cls._read(folder, options, options.layers, options.dropout)
         if not encoder.backbone.unpadded:
@@ -103,12 +103,12 @@ class Transformer(Encoder):
     def _read(
         cls, folder: Path, options: TransformerOptions, layers: int | None, dropout: float | None
     ) -> Self:
-        is_ours = (folder / LAYOUT_FILE).is_file()
-        if not is_ours:
+        saved_by_runexp = (folder / LAYOUT_FILE).is_file()
+        if not saved_by_runexp:
             refuse_other_positions(options.model or folder, folder)
         kind = "AutoModelForTokenClassification" if options.tagger else "AutoModel"
         model, missing = read_model(getattr(transformers, kind), folder, layers, dropout)
-        if options.tagger and missing and not is_ours:
+        if options.tagger and missing and not saved_by_runexp:
             raise InputError(
                 f"the model {options.model} lacks the weights {', '.join(missing[:4])}, so it is "
                 "no trained token classifier. Give a complete one."
@@ -142,7 +142,7 @@ class Transformer(Encoder):
         stacks = (m for m in self.modules() if isinstance(m, nn.ModuleList) and len(m) == count)
         stack = next(stacks, nn.ModuleList())
         inside = {p: count - 1 - i for i, layer in enumerate(stack) for p in layer.parameters()}
-        # What is registered before the stack is the embeddings; what comes after is on top.
+        # Parameters registered before the layers are embeddings. Those after them are on top.
         depths, depth = {}, len(stack)
         for parameter in self.backbone.parameters():
             depth = depths[parameter] = inside.get(parameter, depth)

@@ -11,18 +11,18 @@ from runexp_plugins.encoders import BilstmOptions
 
 
 def read_vectors(path: Path) -> Iterator[tuple[str, NDArray[np.float32]]]:
-    promised, size, found = None, 0, 0
+    declared, size, found = None, 0, 0
     with path.open("rb") as file:
         for number, raw in enumerate(file, 1):
             fields = _fields(raw, path, number)
             if number == 1 and len(fields) == 2 and all(map(str.isdecimal, fields)):
-                promised, size = map(int, fields)
+                declared, size = map(int, fields)
             elif fields != [""]:
                 size, found = size or len(fields) - 1, found + 1
                 # Some files have words with a space in them, so the numbers count from the right.
                 yield " ".join(fields[:-size]) or " ", _numbers(fields, size, f"{path}:{number}")
-    if not found or promised not in (None, found):
-        expected = f", but its first line promises {promised}" if promised else ""
+    if not found or declared not in (None, found):
+        expected = f", but its first line promises {declared}" if declared else ""
         raise InputError(f"{path} has {found} vectors{expected}. Give a complete file.")
 
 

@@ -1,4 +1,4 @@
-"""A vocabulary with one entry for each position."""
+"""A word-level (or character-level) vocabulary, with optional spelling features."""
 
 import json
 import re
@@ -17,7 +17,7 @@ from runexp_plugins.encoders.subwords import pad
 PADDING, UNKNOWN = 0, 1
 WORDS_FILE = "words.json"
 BELOW = "below"
-# The inputs that `spelling` adds, and the number of rows that all their values are hashed to.
+# The inputs that the `spelling` option adds, and the number of hash buckets that they share.
 FEATURES = ("shapes", "prefixes", "suffixes", "endings")
 FEATURE_ROWS = 8192
 
@@ -33,7 +33,7 @@ def feature_rows(piece: str) -> tuple[int, ...]:
     shape = "".join(
         "0" if c.isdigit() else "A" if c.isupper() else "a" if c.isalpha() else c for c in word
     )
-    # Whether a space came before it tells the parts of "IL-2" from words.
+    # The leading space distinguishes separate words from the parts of "IL-2".
     shape = " " * piece.startswith(" ") + re.sub(r"(.)\1{4,}", r"\1" * 4, shape)
     values = (shape, word[:3].lower(), word[-3:].lower(), word[-2:].lower())
     keys = (f"{name} {value}" for name, value in zip(FEATURES, values, strict=True))
@@ -41,10 +41,10 @@ def feature_rows(piece: str) -> tuple[int, ...]:
 
 
 class Words:
-    """The tokenizer of a BiLSTM: a table from spellings to rows."""
+    """The tokenizer of a BiLSTM: a table from words to ids."""
 
     limit = 512
-    # For an export's card.
+    # Descriptions of the inputs, for the model card.
     meanings: ClassVar = {
         "words": f"{PADDING} is padding, {UNKNOWN} unknown, and the rest follow `{WORDS_FILE}`",
         **dict.fromkeys(FEATURES, "A hash of that part of the position's spelling"),

@@ -7,19 +7,19 @@ from runexp.api import ExecutorSpec, Options, Spec, hookimpl
 
 class SlurmOptions(Options):
     partition: str | None = None
-    """By default, the cluster's own choice."""
+    """The Slurm partition. By default, the cluster's default."""
     account: str | None = None
     """The account to charge."""
     gpus: int = Field(0, ge=0)
-    """For each job, on one machine. A step trains on all of them."""
+    """GPUs per job, on one machine. A step trains on all of them."""
     cpus: int = Field(4, ge=1)
-    """Cores for each job."""
+    """CPU cores per job."""
     memory_gb: int | None = Field(None, ge=1)
-    """For each job. By default, the cluster's own choice."""
+    """Memory per job, in GB. By default, the cluster's default."""
     minutes: int = Field(240, ge=1)
-    """A job's time limit. A step that needs longer goes on in another job."""
+    """A job's time limit. A step that needs longer resumes in another job."""
     jobs: int = Field(16, ge=1)
-    """The most that are queued or running at once."""
+    """The maximum number of jobs that are queued or running at once."""
     setup: tuple[str, ...] = ()
     """Shell lines to run first, such as "module load cuda"."""
     sbatch: dict[str, str | int | bool] = Field(default_factory=dict)

@@ -17,9 +17,9 @@ from submitit.core.utils import FailedJobError, UncompletedJobError
 from runexp.api import InputError, RunError, Submission, Submitter
 from runexp_plugins.executors import SlurmOptions
 
-# Slurm's controller serves everyone, so it is asked seldom.
+# The interval between squeue calls. It is long, to spare the cluster's shared controller.
 QUEUE_SECONDS = 15
-# How long the result of a job that has left the queue may take to be seen here.
+# How long to wait for a finished job's result file to appear on a network file system.
 RESULT_SECONDS = 20
 # The time that a job has to write a checkpoint, before its limit.
 WARNING_SECONDS = 120
@@ -31,8 +31,8 @@ KEPT_VARIABLES = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_CLUSTERS", "SLURM_JW
 
 
 def run(command: Sequence[str]) -> int:
-    """In the job. Slurm's warning of the time limit reaches the command as SIGTERM."""
-    # Slurm may send it to every process, and the command inherits this.
+    """Run the command inside the job, forwarding Slurm's time-limit warning as SIGTERM."""
+    # Slurm may send the warning to every process, so the command must inherit this setting.
     signal.signal(signal.SIGUSR2, signal.SIG_IGN)
     with subprocess.Popen(command) as process:
         for number in (signal.SIGUSR2, signal.SIGTERM, signal.SIGINT):
@@ -41,7 +41,7 @@ def run(command: Sequence[str]) -> int:
 
 
 def _with_clean_environment(command: Sequence[str]) -> list[str]:
-    """submitit's `clean_env` edits this process's environment, which other threads share."""
+    """Wrap a command in `env -u`. submitit's `clean_env` would not be thread-safe."""
     hidden = (n for n in os.environ if n.startswith(HIDDEN_PREFIXES) and n not in KEPT_VARIABLES)
     return ["env", *(word for name in hidden for word in ("-u", name)), *command]
 
@@ -62,34 +62,34 @@ class _Sbatch(submitit.SlurmExecutor):
 
 class _Job(Submission):
     def __init__(self, job: Any, is_local: bool, cluster: str | None = None) -> None:
-        self._job, self._is_local, self._asked = job, is_local, monotonic()
+        self._job, self._is_local, self._polled_at = job, is_local, monotonic()
         # Each cluster numbers its own jobs.
         self._cluster = [f"--clusters={cluster}"] if cluster else []
-        self._left: float | None = None
+        self._left_at: float | None = None
         self.name, self.log = f"job {job.job_id}", job.paths.stdout
 
     def poll(self) -> int | None:
         result = self._job.paths.result_pickle
         if not result.exists():
-            self._left = self._left or (monotonic() if self._has_left() else None)
-            if self._left is None:
+            self._left_at = self._left_at or (monotonic() if self._has_left_queue() else None)
+            if self._left_at is None:
                 return None
-            # NFS remembers that a file is missing until its folder changes.
+            # NFS caches a missing file until its folder changes.
             result.parent.touch()
-            if not self._is_local and monotonic() < self._left + RESULT_SECONDS:
+            if not self._is_local and monotonic() < self._left_at + RESULT_SECONDS:
                 return None
         try:
             return self._job.result() if result.exists() else -signal.SIGKILL
         except (FailedJobError, UncompletedJobError) as error:
             raise RunError(f"{self.name} failed: {error}\nIts log: {self.log}") from error
 
-    def _has_left(self) -> bool:
-        """submitit would ask `sacct`, which knows nothing on a cluster with no accounting."""
+    def _has_left_queue(self) -> bool:
+        """Ask squeue. submitit would use `sacct`, which fails on a cluster with no accounting."""
         if self._is_local:
             return self._job.done()
-        if monotonic() < self._asked + QUEUE_SECONDS:
+        if monotonic() < self._polled_at + QUEUE_SECONDS:
             return False
-        self._asked = monotonic()
+        self._polled_at = monotonic()
         queue = self._call("squeue", "--noheader", "--format=%i", f"--jobs={self._job.job_id}")
         if queue.returncode:
             # Any other failure is the controller's, and says nothing of the job.

@@ -9,24 +9,24 @@ from runexp.api import HeadSpec, Options, Spec, hookimpl
 
 class HeadOptions(Options):
     dropout: float = Field(0.1, ge=0, lt=1)
-    """Applied to the encoder's output."""
+    """The dropout rate for the encoder's output."""
 
 
 class SoftmaxOptions(HeadOptions):
     tags: tuple[Annotated[str, Field(pattern="^([OX]|[BIES]-.+)$")], ...] = ()
-    """Those of a published model, in its order, with X for padding. It is decoded leniently."""
+    """A published model's tags, in its order, with X for padding. They are decoded leniently."""
 
 
 class SpanOptions(HeadOptions):
     max_width: int = Field(64, ge=1)
-    """The most positions in a span."""
+    """The maximum number of positions in a span."""
 
 
 class BiaffineOptions(SpanOptions):
     size: int = Field(64, ge=1)
     """The size of the start and end projections."""
     lstm: int = Field(0, ge=0)
-    """Put a BiLSTM of this size in each direction before them. It helps a shallow encoder."""
+    """Add a BiLSTM of this hidden size before the projections. It helps a shallow encoder."""
 
 
 class GlobalPointerOptions(SpanOptions):
@@ -35,25 +35,25 @@ class GlobalPointerOptions(SpanOptions):
     efficient: bool = False
     """One query and key for all labels, with a start and an end score for each label."""
     rotary: bool = True
-    """Rotary positions, through which a score can depend on the span's width."""
+    """Use rotary position embeddings, which let a score depend on the span's width."""
 
 
 class LinkerOptions(HeadOptions):
     max_width: int = Field(128, ge=1)
-    """The most positions in a span, and from a subject's start or end to its object's."""
+    """The maximum span width, and distance from a subject's start or end to its object's."""
     size: int = Field(64, ge=2, multiple_of=2)
     """The size of the queries and keys."""
     relations: tuple[int, ...] = ()
-    """Which of the model's labels are relations. The training data always decides this."""
+    """The indices of the labels that are relations. It is always set from the training data."""
 
 
 class PromptedOptions(SpanOptions):
     size: int = Field(64, ge=1)
     """The size of the projections in which a position is compared with the prompt."""
     prompts: dict[str, str] = Field(default_factory=dict)
-    """The words that ask for a label, as in { LOC = "place" }. By default, the label's name."""
+    """Each label's prompt, as in { LOC = "place" }. By default, the label's name."""
     negative_ratio: float = Field(5, ge=0)
-    """The most prompts without an answer that a text gets in an epoch, for each that has one."""
+    """The maximum negative prompts per positive one, sampled for each text and epoch."""
 
     @field_validator("prompts")
     @classmethod

@@ -1,4 +1,4 @@
-"""Scores for the spans up to some width, and gold to match them."""
+"""Span scores in a banded layout, (start, width - 1), which covers spans up to a maximum width."""
 
 from collections.abc import Sequence
 
@@ -12,7 +12,7 @@ from runexp.api.nn import derive
 
 
 def _last_positions(values: Tensor, max_width: int) -> Tensor:
-    """(start, width - 1). Some lie past the end."""
+    """(start, width - 1): each span's last position. Some lie past the end of the text."""
     steps = torch.arange(values.shape[1], device=values.device)
     return steps[:, None] + steps[:max_width]
 
@@ -24,16 +24,16 @@ def following(values: Tensor, max_width: int) -> Tensor:
 
 
 def band(starts: Tensor, ends: Tensor, mask: Tensor, max_width: int) -> tuple[Tensor, Tensor]:
-    """The product of each start's vectors with those of the ends that follow it, and its mask.
+    """The dot product of each span's start and end vectors, and the mask of the valid spans.
 
     starts  (batch, position, class, channel)
     ends    (batch, position, channel), or with a class axis like `starts`
     result  (batch, start, width - 1, class)
     """
-    real = derive(lambda own: _last_positions(own, max_width) < own.sum(1)[:, None, None], mask)
+    real = derive(lambda m: _last_positions(m, max_width) < m.sum(1)[:, None, None], mask)
     if ends.dim() == 3:
         return following(ends, max_width) @ starts.transpose(2, 3), real
-    # With a vector for each class, copying the ends for each start would cost more than all pairs.
+    # With per-class end vectors, scoring all pairs is cheaper than copying the ends for each start.
     pairs = starts.transpose(1, 2) @ ends.permute(0, 2, 3, 1)  # (batch, class, start, end)
     last = _last_positions(mask, max_width).clamp(max=mask.shape[1] - 1)
     wanted = last.expand(*pairs.shape[:2], -1, -1)
@@ -41,10 +41,10 @@ def band(starts: Tensor, ends: Tensor, mask: Tensor, max_width: int) -> tuple[Te
 
 
 def coordinates(spans: Sequence[Sequence[Target]]) -> NDArray[np.int64]:
-    """Four rows that list the spans: window, start, width - 1 and label."""
+    """(4, span): the window index, start, width - 1 and label of every span."""
     rows = [
         (window, span.start, span.end - span.start - 1, span.label)
-        for window, own in enumerate(spans)
-        for span in own
+        for window, targets in enumerate(spans)
+        for span in targets
     ]
     return np.array(rows, np.int64).reshape(-1, 4).T

@@ -13,7 +13,7 @@ from runexp_plugins.heads import BiaffineOptions
 from runexp_plugins.heads.band import band, coordinates
 from runexp_plugins.lstm import run_lstm
 
-# Nearly every span is no entity. Starting there saves the steps that learning it would take.
+# The initial bias. Nearly every span is no entity, so starting there saves training steps.
 NO_ENTITY_LOGIT = 6.0
 
 
@@ -31,7 +31,7 @@ class Biaffine(Head):
         if options.lstm:
             self.lstm = nn.LSTM(size, options.lstm, batch_first=True, bidirectional=True)
         self.project = nn.Linear(2 * options.lstm or size, 2 * options.size)
-        # The extra row and column meet a constant 1, and give the linear terms.
+        # The extra row and column multiply a constant 1, which gives the linear terms.
         shape = (len(self.classes), options.size + 1, options.size + 1)
         self.bilinear = nn.Parameter(torch.randn(shape) * 0.1 / options.size)
         bias = torch.zeros(options.max_width, len(self.classes))

@@ -1,4 +1,4 @@
-"""BIOES tags as numbers: 0 is O, and each label has four in a row."""
+"""BIOES tag ids: 0 is O, and each label has four consecutive ids."""
 
 from collections.abc import Sequence
 
@@ -20,8 +20,8 @@ def names(labels: Sequence[str]) -> list[str]:
     return ["O", *(f"{part}-{label}" for label in labels for part in "BIES")]
 
 
-def stand_ins(name: str) -> list[str]:
-    """The tags that can do this one's job in a scheme with fewer, from the best."""
+def fallbacks(name: str) -> list[str]:
+    """The tags that can replace this one in a smaller scheme, such as BIO, best first."""
     parts = {"O": "O", "B": "BISE", "I": "IEBS", "E": "EISB", "S": "SBIE"}[name[0]]
     return [part + name[1:] for part in parts]
 
@@ -49,7 +49,7 @@ def to_spans(tags: Sequence[int]) -> list[Target]:
 
 
 def legal(labels: int) -> NDArray[np.bool_]:
-    """(tag + 1, tag + 1): whether the column may follow the row. The last is the text's edge."""
+    """(tag + 1, tag + 1): whether the column may follow the row. The last is start and end."""
     label, part = np.divmod(np.arange(4 * labels + 2) - 1, 4)
     part[[0, -1]] = SINGLE
     is_open, continues = np.isin(part, (BEGIN, INSIDE)), np.isin(part, (INSIDE, END))

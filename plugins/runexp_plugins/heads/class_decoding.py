@@ -14,7 +14,7 @@ log = logging.getLogger("runexp")
 
 
 class ClassifyDecoder(ClassDecoder):
-    """Gives the likeliest class, or with `multi_label` each one above a half."""
+    """Predicts the likeliest class, or with `multi_label` each one with probability above 0.5."""
 
     def __init__(self, options: ClassifyOptions, labels: Sequence[str], nested: bool) -> None:
         super().__init__(options, labels, nested=bool(options.multi_label))
@@ -27,7 +27,7 @@ class ClassifyDecoder(ClassDecoder):
         return list(targets if self.nested else targets[:1])
 
     def pool(self, logits: Sequence[NDArray[Any]], lengths: Sequence[int]) -> NDArray[Any]:
-        """One window is enough to show one of several classes. A sole class weighs them all."""
+        """Pool the windows: by maximum if multi-label, and else by length-weighted mean."""
         return np.max(logits, 0) if self.nested else np.average(logits, 0, lengths)
 
     def decode(self, logits: NDArray[Any], transitions: NDArray[Any] | None) -> list[Guess]:
@@ -49,18 +49,18 @@ def settle(options: ClassifyOptions, train: Sequence[Example]) -> ClassifyOption
                 "has spans inside its text. Choose another head, or name the field that holds the "
                 "classes as data.class_field."
             )
-    odd = next((e for e in train if e.text.strip() and len(e.spans or ()) != 1), None)
-    if odd and options.multi_label is False:
+    irregular = next((e for e in train if e.text.strip() and len(e.spans or ()) != 1), None)
+    if irregular and options.multi_label is False:
         raise InputError(
-            f"head.multi_label is false, but the train record with id {odd.id} has "
-            f"{len(odd.spans or ())} classes. Mend the record, or remove the key."
+            f"head.multi_label is false, but the train record with id {irregular.id} has "
+            f"{len(irregular.spans or ())} classes. Mend the record, or remove the key."
         )
-    if odd and options.multi_label is None:
+    if irregular and options.multi_label is None:
         log.info(
             "the head is multi-label, since the train record with id %s has %d classes",
-            *(odd.id, len(odd.spans or ())),
+            *(irregular.id, len(irregular.spans or ())),
         )
-    multi_label = bool(odd or options.multi_label)
+    multi_label = bool(irregular or options.multi_label)
     labels = {span.label for example in train for span in example.spans or ()}
     if len(labels) == 1 and not multi_label:
         raise InputError(

@@ -1,4 +1,4 @@
-"""A text's classes, from the mean and the maximum of its vectors."""
+"""Text classification from mean-pooled and max-pooled vectors."""
 
 from collections.abc import Mapping, Sequence
 from typing import ClassVar
@@ -29,7 +29,7 @@ class Classify(Head):
         mean = vectors.masked_fill(padding, 0).sum(1) / mask.sum(1, keepdim=True)
         peak = vectors.masked_fill(padding, -torch.inf).amax(1)
         logits = self.emit(self.dropout(torch.cat([mean, peak], -1)))[:, None]
-        first = derive(lambda own: own[:, :1], mask)
+        first = derive(lambda valid: valid[:, :1], mask)
         return Scores("classes", logits, first, multi_label=self._multi_label)
 
     def targets(self, spans: Sequence[Sequence[Target]], scores: Scores) -> Tensor:

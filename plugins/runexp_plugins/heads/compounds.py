@@ -1,8 +1,8 @@
-"""Finding the words that a published tagger reads as one, though they hold punctuation.
+"""Grouping positions into words that contain punctuation, for published taggers.
 
-Such a tagger was usually taught only the first piece of each token of its corpus, such as `U.N.` or
-`trans-Atlantic`, and its tags for the other pieces are noise. A file of tokens says where those
-lie. In raw text, the spelling and the tags decide together.
+Such a tagger was usually trained on only the first subword of each corpus token, such as `U.N.` or
+`trans-Atlantic`, so its tags for the other subwords are noise. A token file gives the token
+boundaries. In raw text, they are inferred from the spelling and the predicted tags.
 """
 
 from bisect import bisect_left
@@ -31,7 +31,7 @@ _LINK = regex.compile(r"(?<=[\p{LC}\p{N}]\p{M}*\.?)(?:(?<hyphen>[-‐‑])|[&'�
 
 
 def inside_tokens(offsets: Offsets, tokens: Offsets) -> set[int]:
-    """The positions that share a file's token with the one before, and so take its tag."""
+    """The positions that are in the same token of a token file as the previous position."""
     later = set()
     for at, ((_, previous_end), (start, _)) in enumerate(pairwise(offsets), 1):
         # The last token that starts before the previous position ends.
@@ -42,10 +42,10 @@ def inside_tokens(offsets: Offsets, tokens: Offsets) -> set[int]:
 
 
 def later_parts(text: str, offsets: Offsets, tags: Sequence[str], is_conll: bool) -> set[int]:
-    """The positions of raw text that belong to the word before them, and so take its tag.
+    """The positions of raw text that continue the previous word, and so take its tag.
 
     `tags` has each position's likeliest tag. `is_conll` says that the tagger has CoNLL's labels.
-    Only entities grow, so `Texas` is still found in `then-Texas`.
+    Only words in entities are extended, so `Texas` is still found in `then-Texas`.
     """
     later: set[int] = set()
     label = ""

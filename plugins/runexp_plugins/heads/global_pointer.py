@@ -13,15 +13,15 @@ from runexp.api.nn import Head, Scores, linear, upload
 from runexp_plugins.heads import GlobalPointerOptions
 from runexp_plugins.heads.band import band, coordinates, following
 
-# Nearly every span is no entity. Starting there saves the steps that learning it would take.
+# The initial bias. Nearly every span is no entity, so starting there saves training steps.
 START_LOGIT = -4.0
 
 
 def rotate(vectors: Tensor) -> Tensor:
-    """Turn pairs of channels of (batch, position, any, channel) by their position's angles."""
+    """Apply rotary position embeddings to (batch, position, any, channel)."""
     length, half = vectors.shape[1], vectors.shape[-1] // 2
-    speeds = 10_000 ** -(torch.arange(half, device=vectors.device) / half)
-    angles = torch.arange(length, device=vectors.device)[:, None, None] * speeds
+    frequencies = 10_000 ** -(torch.arange(half, device=vectors.device) / half)
+    angles = torch.arange(length, device=vectors.device)[:, None, None] * frequencies
     cos, sin = angles.cos().to(vectors.dtype), angles.sin().to(vectors.dtype)
     first, second = vectors[..., :half], vectors[..., half:]
     return torch.cat([first * cos - second * sin, first * sin + second * cos], -1)

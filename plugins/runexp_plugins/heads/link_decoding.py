@@ -1,7 +1,7 @@
-"""Relations as links between positions, which have a span's layout and so a span head's scores.
+"""Decoding for the `linker` head. A link between two positions is scored like a span.
 
 A relation has two links: one between the first positions of its subject and object, and one
-between their last. A link's class tells its relation, its edge and which end comes first.
+between their last. A link's class encodes the relation, the boundary and the direction.
 """
 
 from collections import defaultdict
@@ -18,34 +18,34 @@ from runexp_plugins.heads.span_decoding import MultilabelSpanDecoder
 
 LINKS = ("starts", "starts, object first", "ends", "ends, object first")
 
-# A start and an end, which is exclusive.
-Stretch = tuple[int, int]
+# (start, end), with the end exclusive.
+Bounds = tuple[int, int]
 Key = tuple[Any, ...]
 
 
 class Link(NamedTuple):
-    """How likely it is that two stretches stand in a relation, if both are right."""
+    """The probability that two spans are in a relation, given that both spans are right."""
 
     relation: str
-    subject: Stretch
-    object: Stretch
+    subject: Bounds
+    object: Bounds
     probability: float
 
 
 def classes_of(labels: Sequence[str], relations: Sequence[int]) -> tuple[str, ...]:
-    """The labels, then an object that is no entity, then each relation's links."""
+    """The head's classes: the labels, one for objects that are no entity, and the links."""
     return (*labels, "(object)", *(f"{labels[at]} ({link})" for at in relations for link in LINKS))
 
 
 def settle(options: LinkerOptions, train: Sequence[Example]) -> LinkerOptions:
-    """Relations are stored by number, so that their links follow a label that is renamed."""
+    """Store the relations as label indices, which stay valid when a label is renamed."""
     spans = [span for example in train for span in example.spans or ()]
     labels, names = sorted({s.label for s in spans}), {s.label for s in spans if s.subject}
     return options.model_copy(update={"relations": tuple(sorted(map(labels.index, names)))})
 
 
 class LinkDecoder(MultilabelSpanDecoder):
-    """Finds the entities, and then relates those pairs whose edges are linked."""
+    """Finds the entities, and then relates the pairs whose starts and ends are linked."""
 
     gives_relations: ClassVar[bool] = True
 
@@ -116,7 +116,7 @@ class LinkDecoder(MultilabelSpanDecoder):
                 )
                 narrow, wide = sorted(links, key=lambda link: link.end - link.start)
                 linked.setdefault(narrow, [])
-                # The relation is within the head's reach only if this one is.
+                # Attach the relation to the wider link, which decides whether it fits `max_width`.
                 linked[wide].append(key)
         return linked
 
@@ -139,11 +139,11 @@ class LinkDecoder(MultilabelSpanDecoder):
         return guesses, list(self._links(logits, guesses))
 
     def _links(self, logits: NDArray[Any], guesses: Sequence[Guess]) -> Iterator[Link]:
-        stretches = sorted({(g.start, g.end) for g in guesses})
+        candidates = sorted({(g.start, g.end) for g in guesses})
         chosen = {(g.start, g.end) for g in guesses if g.chosen}
-        edges = np.array(stretches, int).reshape(-1, 2)
+        edges = np.array(candidates, int).reshape(-1, 2)
         starts, ends = edges.T
-        # A link is true of all spans that share its edge, so there both links must hold.
+        # A link is ambiguous between spans that share a boundary, so those need both links.
         same = edges[:, None] == np.array(list(chosen), int).reshape(-1, 2)
         shares = (same.sum(2) == 1).any(1)
         needs_both = shares[:, None] | shares  # (subject, object)
@@ -152,31 +152,31 @@ class LinkDecoder(MultilabelSpanDecoder):
             log_odds = np.where(needs_both, np.minimum(one, other), (one + other) / 2)
             probabilities = (1 + np.tanh(log_odds.astype(np.float64) / 2)) / 2
             for row, column in np.argwhere(probabilities >= NEAR_MISS).tolist():
-                yield Link(name, stretches[row], stretches[column], probabilities[row, column])
+                yield Link(name, candidates[row], candidates[column], probabilities[row, column])
 
     def find_spans(
         self, text: str, query: Query, windows: Sequence[Window], readings: Sequence[Any]
     ) -> Iterable[tuple[Span, bool]]:
         guesses = list(self.merge_windows(text, windows, [reading[0] for reading in readings]))
         objects = {g[:2]: g for g in sorted(guesses, key=lambda g: (g.chosen, g.score))}
-        links: dict[tuple[str, Stretch], dict[Stretch, float]] = defaultdict(dict)
+        links: dict[tuple[str, Bounds], dict[Bounds, float]] = defaultdict(dict)
         for window, (_, in_window) in zip(windows, readings, strict=True):
             for link in in_window:
-                subject, stretch = (_in_text(window, s) for s in (link.subject, link.object))
+                subject, bounds = (_in_text(window, s) for s in (link.subject, link.object))
                 best = links[link.relation, subject]
-                best[stretch] = max(best.get(stretch, 0), float(link.probability))
+                best[bounds] = max(best.get(bounds, 0), float(link.probability))
         found = [
             (Span(g.start, g.end, self.labels[g.label], g.score), g.chosen)
             for g in guesses
             if g.label != self._object
         ]
-        # The list grows as it is read, since a relation may be the subject of another.
+        # The list grows during the loop, since a relation may be the subject of another.
         for span, chosen in found:
             for name in self._relations_of(span):
-                for stretch, probability in links[name, (span.start, span.end)].items():
-                    if end := objects.get(stretch):
+                for bounds, probability in links[name, (span.start, span.end)].items():
+                    if end := objects.get(bounds):
                         score = probability * min(span.score or 0, end.score)
-                        relation = Span(*stretch, name, score, replace(span, score=None))
+                        relation = Span(*bounds, name, score, replace(span, score=None))
                         is_chosen = chosen and end.chosen and probability > 0.5
                         if is_chosen or score >= NEAR_MISS:
                             found.append((relation, is_chosen))
@@ -188,12 +188,12 @@ def _link(subject: int, to: int, label: int) -> Target:
 
 
 def _pairs(logits: NDArray[Any], places: NDArray[Any], label: int) -> NDArray[Any]:
-    """(subject, object): the log odds of the link between each two of those positions."""
+    """(subject, object): the log odds of a link between each pair of these positions."""
     subject, to, widths = places[:, None], places[None], logits.shape[1]
     width = abs(to - subject)
     found = logits[np.minimum(subject, to), np.minimum(width, widths - 1), label + (to < subject)]
     return np.where(width < widths, found, -np.inf)
 
 
-def _in_text(window: Window, stretch: Stretch) -> Stretch:
-    return window.offsets[stretch[0]][0], window.offsets[stretch[1] - 1][1]
+def _in_text(window: Window, bounds: Bounds) -> Bounds:
+    return window.offsets[bounds[0]][0], window.offsets[bounds[1] - 1][1]

@@ -8,7 +8,7 @@ from runexp_plugins.heads.link_decoding import classes_of
 
 
 class Linker(GlobalPointer):
-    """A GlobalPointer with further classes, which link a subject's edges to its object's."""
+    """A GlobalPointer with extra classes that link a subject's boundaries to its object's."""
 
     def __init__(self, options: LinkerOptions, size: int, labels: Sequence[str]) -> None:
         pointer = GlobalPointerOptions(**options.model_dump(exclude={"relations"}))

@@ -12,7 +12,7 @@ from runexp.api.nn import Head, Scores, derive, upload
 from runexp_plugins.heads import SpanOptions
 from runexp_plugins.heads.band import coordinates
 
-# Few positions start or end an entity of any one label.
+# The initial bias. Few positions start or end an entity of any one label.
 START_LOGIT = -4.0
 
 

@@ -1,4 +1,4 @@
-"""Pairing starts with ends."""
+"""Decoding start and end pointers into spans."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from runexp.api import NEAR_MISS, Decoder, Guess, Target
-from runexp_plugins.heads.selection import most_of
+from runexp_plugins.heads.selection import largest_compatible
 from runexp_plugins.heads.span_decoding import choose
 
 
@@ -23,25 +23,25 @@ class PointerDecoder(Decoder):
 
     def reachable(self, targets: Sequence[Target]) -> list[Target]:
         narrow = [t for t in targets if t.end - t.start <= self.options.max_width]
-        apart = [
+        disjoint = [
             target
             for label in sorted({t.label for t in narrow})
-            for target in most_of([t for t in narrow if t.label == label], nested=False)
+            for target in largest_compatible([t for t in narrow if t.label == label], nested=False)
         ]
-        return most_of(apart, self.nested)
+        return largest_compatible(disjoint, self.nested)
 
     def decode(self, logits: NDArray[Any], transitions: NDArray[Any] | None) -> list[Guess]:
         off = -np.logaddexp(0, logits.astype(np.float64))  # log(1 - p)
         on = off + logits
         # Running sums of "no start after the span's start" and "no end before its end".
-        quiet = off[:, 0].cumsum(0) + off[:, 1].cumsum(0) - off[:, 1]
+        no_pointer = off[:, 0].cumsum(0) + off[:, 1].cumsum(0) - off[:, 1]
         floor = np.log(NEAR_MISS)
         starts, labels = np.nonzero(on[:, 0] >= 2 * floor)
         reach = starts[:, None] + np.arange(min(self.options.max_width, len(logits)))
         pair, width = np.nonzero(reach < len(logits))
         start, last, label = starts[pair], starts[pair] + width, labels[pair]
         log_p = (on[start, 0, label] + on[last, 1, label]) / 2
-        log_p += quiet[last, label] - quiet[start, label]
+        log_p += no_pointer[last, label] - no_pointer[start, label]
         near = log_p >= floor
         log_p = np.minimum(log_p[near], -1e-12)
         found = np.stack([start, last + 1, label], -1)[near]

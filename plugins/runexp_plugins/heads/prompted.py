@@ -27,8 +27,8 @@ class Prompted(Head):
     def forward(self, vectors: Tensor, mask: Tensor, prompt: Tensor | None = None) -> Scores:
         assert prompt is not None
         vectors = self.dropout(vectors)
-        asked = (vectors * prompt[..., None]).sum(1) / prompt.sum(1, keepdim=True)
-        queries = self.queries(asked).unflatten(-1, (2, -1))  # (batch, start or end, channel)
+        prompt_mean = (vectors * prompt[..., None]).sum(1) / prompt.sum(1, keepdim=True)
+        queries = self.queries(prompt_mean).unflatten(-1, (2, -1))  # (batch, start or end, channel)
         keys = self.keys(vectors).unflatten(-1, (2, -1))  # (batch, position, start or end, channel)
         match = (keys * (queries[:, None] * keys.shape[-1] ** -0.5)).sum(-1)
         logits = (self.pointers(vectors) + match)[..., None]

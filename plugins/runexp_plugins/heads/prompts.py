@@ -13,7 +13,7 @@ log = logging.getLogger("runexp")
 
 
 class PromptedDecoder(PointerDecoder, PromptDecoder):
-    """Words the prompts, and pairs the pointers that answer them."""
+    """Builds the prompts, and decodes the pointers that answer them."""
 
     def explain_scores(self) -> str:
         return (
@@ -22,31 +22,31 @@ class PromptedDecoder(PointerDecoder, PromptDecoder):
         )
 
     def prompt(self, label: str, subject: str | None) -> str:
-        """A relation is worded as in UIE's Chinese and English files."""
+        """Relation prompts follow the wording of UIE's Chinese and English data."""
         words: str = self.options.prompts.get(label, label)
         if subject is None:
             return words
         return f"{subject}的{words}" if is_unspaced([words]) else f"{words} of {subject}"
 
     def negatives(self, positives: int) -> int:
-        # A text with no entities counts as one with a single label, or it would teach nothing.
+        # A text with no entities counts as having one positive, so that it still gets negatives.
         return math.ceil(self.options.negative_ratio * max(1, positives))
 
 
 def check_prompts(options: PromptedOptions, train: Sequence[Example]) -> PromptedOptions:
     labels = {span.label for example in train for span in example.spans or ()}
-    askers: dict[str, str] = {}
+    by_prompt: dict[str, str] = {}
     for label in sorted(labels):
         words = options.prompts.get(label, label)
-        if (other := askers.setdefault(words, label)) != label:
+        if (other := by_prompt.setdefault(words, label)) != label:
             raise InputError(
                 f'the labels "{other}" and "{label}" both have the prompt "{words}", so the model '
                 "could not tell them apart. Reword one in head.prompts, or merge them with "
                 "data.rename."
             )
-    if odd := sorted(options.prompts.keys() - labels):
+    if unknown := sorted(options.prompts.keys() - labels):
         log.warning(
             "head.prompts describes what is no label of train, and so is not learnt: %s. %s",
-            *(", ".join(odd), suggest(odd[0], labels)),
+            *(", ".join(unknown), suggest(unknown[0], labels)),
         )
     return options

@@ -1,4 +1,4 @@
-"""Reading the configuration of a Hugging Face token classifier as a model of runexp."""
+"""Describing a Hugging Face token classifier as a runexp model, from its configuration."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -41,7 +41,7 @@ def describe(model: str | Path) -> dict[str, Any] | None:
 
 
 def _as_bioes(name: str) -> str:
-    """A bare label has no edges, so its neighbours join, as they do under `I-`."""
+    """Convert a tag to BIOES. A label without a prefix becomes `I-`, so that neighbours merge."""
     if _OUTSIDE.fullmatch(name):
         return "O"
     if _FILLER.fullmatch(name):
@@ -57,5 +57,5 @@ def labels_in(tags: Iterable[str]) -> list[str]:
 
 
 def continued(options: SoftmaxOptions, folder: Path) -> SoftmaxOptions:
-    """Training teaches all of BIOES."""
+    """Drop the published tag set, since further training uses all BIOES tags."""
     return options.model_copy(update={"tags": ()})

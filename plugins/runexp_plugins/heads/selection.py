@@ -1,4 +1,4 @@
-"""The heaviest compatible set of weighted spans, by dynamic programming."""
+"""Selecting the maximum-weight set of compatible spans, by dynamic programming."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ from runexp.api import Target
 
 
 class Weighted(NamedTuple):
-    """A span, and what choosing it is worth."""
+    """A span with the gain from selecting it."""
 
     start: int
     end: int
@@ -17,7 +17,7 @@ class Weighted(NamedTuple):
 
 
 def best_flat(spans: Sequence[Weighted]) -> list[Weighted]:
-    """The heaviest set in which no two spans overlap: weighted interval scheduling."""
+    """The maximum-weight set in which no two spans overlap: weighted interval scheduling."""
     ordered = sorted(spans, key=lambda span: (span.end, span.start, span.label))
     ends = [span.end for span in ordered]
     earlier = [bisect_right(ends, span.start) for span in ordered]
@@ -35,13 +35,13 @@ def best_flat(spans: Sequence[Weighted]) -> list[Weighted]:
 
 
 def best_nested(spans: Sequence[Weighted]) -> list[Weighted]:
-    """The heaviest set in which no two spans cross. Spans with the same ends go together."""
+    """The maximum-weight set in which no two spans cross. Equal boundaries are allowed."""
     cells: dict[tuple[int, int], list[Weighted]] = {}
     for span in spans:
         if span.weight > 0:
             cells.setdefault((span.start, span.end), []).append(span)
     bounds = sorted(cells)
-    # Each cell with the best that fits inside it, narrowest first.
+    # For each interval, narrowest first: its weight plus that of the best set inside it.
     totals: dict[tuple[int, int], Weighted] = {}
     inside: dict[tuple[int, int], list[Weighted]] = {}
     for start, end in sorted(bounds, key=lambda cell: cell[1] - cell[0]):
@@ -62,7 +62,7 @@ def best_set(spans: Sequence[Weighted], nested: bool) -> list[Weighted]:
     return best_nested(spans) if nested else best_flat(spans)
 
 
-def most_of(targets: Sequence[Target], nested: bool) -> list[Target]:
-    """As many of `targets` as are compatible, and of equally many, the wider."""
+def largest_compatible(targets: Sequence[Target], nested: bool) -> list[Target]:
+    """The largest compatible subset of `targets`. Ties go to the wider spans."""
     spans = [Weighted(*target, 1 + (target.end - target.start) * 1e-6) for target in targets]
     return [Target(*span[:3]) for span in best_set(spans, nested)]

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from runexp.api import NEAR_MISS, Decoder, Guess, Target
-from runexp_plugins.heads.selection import Weighted, best_set, most_of
+from runexp_plugins.heads.selection import Weighted, best_set, largest_compatible
 
 _CELLS = (
     "`logits` is (batch, first position, width - 1, class). Ignore the spans that end past the "
@@ -35,8 +35,8 @@ def choose(
 class ExclusiveSpanDecoder(Decoder):
     """Maximises the joint probability of all cells' classes, over the sets that are allowed.
 
-    Against calling every cell "no entity", a span changes the joint log probability by its log
-    odds against that class. So the best set is the heaviest by those weights.
+    Compared with "no entity" everywhere, a span adds its log odds against that class to the joint
+    log probability. So the best set is the maximum-weight one, with those log odds as weights.
     """
 
     def explain_scores(self) -> str:
@@ -47,7 +47,7 @@ class ExclusiveSpanDecoder(Decoder):
 
     def reachable(self, targets: Sequence[Target]) -> list[Target]:
         cells = {t[:2]: t for t in targets if t.end - t.start <= self.options.max_width}
-        return most_of(list(cells.values()), self.nested)
+        return largest_compatible(list(cells.values()), self.nested)
 
     def decode(self, logits: NDArray[Any], transitions: NDArray[Any] | None) -> list[Guess]:
         best = logits[..., 1:].max(-1) - logits[..., 0]
@@ -64,14 +64,14 @@ class ExclusiveSpanDecoder(Decoder):
 
 
 class MultilabelSpanDecoder(Decoder):
-    """Each logit is a span's own log odds, so the best set is the heaviest by them."""
+    """Each logit is a span's independent log odds, which is its weight in the selection."""
 
     def explain_scores(self) -> str:
         return f"{_CELLS} Along the last axis, k is the log odds of label k."
 
     def reachable(self, targets: Sequence[Target]) -> list[Target]:
         narrow = [t for t in targets if t.end - t.start <= self.options.max_width]
-        return most_of(narrow, self.nested)
+        return largest_compatible(narrow, self.nested)
 
     def decode(self, logits: NDArray[Any], transitions: NDArray[Any] | None) -> list[Guess]:
         near = (logits >= np.log(NEAR_MISS / (1 - NEAR_MISS))) & inside_text(logits)[..., None]

@@ -11,12 +11,12 @@ from runexp.api.formats import tags_to_spans
 from runexp_plugins.heads import bioes
 from runexp_plugins.heads.bioes import BEGIN, END, INSIDE, SINGLE
 from runexp_plugins.heads.compounds import inside_tokens, later_parts
-from runexp_plugins.heads.selection import most_of
+from runexp_plugins.heads.selection import largest_compatible
 
 Array = NDArray[Any]
 # (position, the tag before it, its tag) -> the probability of that tag, given the one before.
 Step = Callable[[int, int, int], float]
-# Logits that differ by less than this came of one vector.
+# Positions whose logits differ by less than this were computed from the same token.
 SAME_SCORES = 1e-5
 
 
@@ -37,32 +37,32 @@ def _softmax(logits: Array) -> Array:
 
 
 def _guesses(tags: Sequence[int], marginals: Array, step: Step) -> list[Guess]:
-    """The spans of `tags`, and all others that are probable enough to be near-misses."""
+    """The spans of `tags`, plus the near-misses: others whose probability reaches NEAR_MISS."""
     chosen = {(span.start, span.label): span.end for span in bioes.to_spans(tags)}
     opening = marginals[:, 1 + BEGIN :: 4] + marginals[:, 1 + SINGLE :: 4]
     likely = map(tuple, np.argwhere(opening >= NEAR_MISS).tolist())
     guesses = []
     for start, label in sorted({*chosen, *likely}):
-        own_end = chosen.get((start, label), 0)
+        chosen_end = chosen.get((start, label), 0)
         previous, inside, last = (bioes.tag(label, part) for part in (BEGIN, INSIDE, END))
         found = [(start + 1, float(marginals[start, bioes.tag(label, SINGLE)]))]
         still_open = float(marginals[start, previous])
         for position in range(start + 1, len(tags)):
-            if still_open < NEAR_MISS and position >= own_end:
+            if still_open < NEAR_MISS and position >= chosen_end:
                 break
             found.append((position + 1, still_open * step(position, previous, last)))
             still_open *= step(position, previous, inside)
             previous = inside
         guesses += [
-            Guess(start, end, label, min(1.0, probability), end == own_end)
+            Guess(start, end, label, min(1.0, probability), end == chosen_end)
             for end, probability in found
-            if end == own_end or probability >= NEAR_MISS
+            if end == chosen_end or probability >= NEAR_MISS
         ]
     return guesses
 
 
 class TagDecoder(Decoder):
-    """A span's probability is that of its tags, which are independent."""
+    """A span's probability is the product of its tags' probabilities."""
 
     def __init__(self, options: Any, labels: Sequence[str], nested: bool) -> None:
         # One tag for each position cannot nest, whatever the data does.
@@ -77,7 +77,7 @@ class TagDecoder(Decoder):
         )
 
     def reachable(self, targets: Sequence[Target]) -> list[Target]:
-        return most_of(targets, nested=False)
+        return largest_compatible(targets, nested=False)
 
     def decode(self, logits: Array, transitions: Array | None) -> list[Guess]:
         tags = logits.argmax(-1).tolist()
@@ -88,12 +88,12 @@ class TagDecoder(Decoder):
 
 
 class SoftmaxDecoder(TagDecoder):
-    """For a published model, any sequence is legal: a tag that continues nothing opens a span."""
+    """A published model is decoded leniently: an I or E tag that continues no span starts one."""
 
     def __init__(self, options: Any, labels: Sequence[str], nested: bool) -> None:
         super().__init__(options, labels, nested)
         self._names = bioes.names(labels)
-        self._lacking = np.array([0 if name in options.tags else -np.inf for name in self._names])
+        self._tag_mask = np.array([0 if name in options.tags else -np.inf for name in self._names])
 
     def decode(self, logits: Array, transitions: Array | None) -> list[Guess]:
         if not self.options.tags:
@@ -115,17 +115,17 @@ class SoftmaxDecoder(TagDecoder):
     def _decode_text(self, text: str, window: Window, logits: Array) -> list[Guess]:
         if window.tokens is not None:
             return self._decode_words(logits, inside_tokens(window.offsets, window.tokens))
-        tags = [self._names[tag] for tag in (logits + self._lacking).argmax(1)]
+        tags = [self._names[tag] for tag in (logits + self._tag_mask).argmax(1)]
         later = later_parts(text, window.offsets, tags, is_conll="MISC" in self.labels)
         return self._decode_words(logits, later)
 
     def _decode_words(self, logits: Array, later: set[int]) -> list[Guess]:
-        """Each word has the tag of its first position. `later` has its other positions."""
-        # Positions that lie in one token have its scores, and that token has one tag.
+        """Give each word the tag of its first position. `later` holds the non-first positions."""
+        # Positions in the same subword token have the same scores, and count as one word.
         is_new = np.abs(np.diff(logits, axis=0)).max(1) > SAME_SCORES
         starts = {0, *(1 + np.flatnonzero(is_new)).tolist(), *(at + 1 for at in later)} - later
         edges = sorted({*starts, len(logits)})
-        marginals = _softmax(logits[edges[:-1]] + self._lacking)
+        marginals = _softmax(logits[edges[:-1]] + self._tag_mask)
         spans = tags_to_spans([self._names[tag] for tag in marginals.argmax(1)])
         chosen = {(span.start, self.labels.index(span.label)): span.end for span in spans}
         return [
@@ -135,24 +135,24 @@ class SoftmaxDecoder(TagDecoder):
 
 
 def _lenient_guesses(chosen: dict[tuple[int, int], int], marginals: Array) -> Iterator[Guess]:
-    """`chosen` has the end of a span for its start and label. Others are near-misses."""
+    """Score the spans and near-misses. `chosen` maps a decoded span's (start, label) to its end."""
     # Each is (position, label), with a row of zeros for the edge of the text at both ends.
     begin, inside, last, single = (
         np.pad(marginals[:, 1 + part :: 4], ((1, 1), (0, 0)))
         for part in (BEGIN, INSIDE, END, SINGLE)
     )
-    unclaimed, unfollowed = 1 - (begin + inside)[:-2], 1 - (inside + last)[2:]
+    not_open, not_continued = 1 - (begin + inside)[:-2], 1 - (inside + last)[2:]
     begin, inside, last, single = (part[1:-1] for part in (begin, inside, last, single))
-    opening, alone = begin + inside * unclaimed, single + last * unclaimed
+    opening, alone = begin + inside * not_open, single + last * not_open
     likely = map(tuple, np.argwhere(opening + alone >= NEAR_MISS).tolist())
     for start, label in sorted({*chosen, *likely}):
-        own_end = chosen.get((start, label), 0)
+        chosen_end = chosen.get((start, label), 0)
         closed, still_open = alone.item(start, label), opening.item(start, label)
         for end in range(start + 1, len(marginals) + 1):
-            probability = closed + still_open * unfollowed.item(end - 1, label)
-            if end == own_end or probability >= NEAR_MISS:
-                yield Guess(start, end, label, min(1.0, max(0.0, probability)), end == own_end)
-            if end == len(marginals) or (still_open < NEAR_MISS and end >= own_end):
+            probability = closed + still_open * not_continued.item(end - 1, label)
+            if end == chosen_end or probability >= NEAR_MISS:
+                yield Guess(start, end, label, min(1.0, max(0.0, probability)), end == chosen_end)
+            if end == len(marginals) or (still_open < NEAR_MISS and end >= chosen_end):
                 break
             closed = still_open * last.item(end, label)
             still_open *= inside.item(end, label)
@@ -174,19 +174,19 @@ class ChainDecoder(TagDecoder):
         between = moves[:-1, :-1]
         # The floor keeps some legal path alive when all the likely tags are illegal.
         emit = np.maximum(_softmax(logits), 1e-100)
-        before, after = np.empty_like(emit), np.empty_like(emit)
-        before[0], after[-1] = moves[-1, :-1] * emit[0], moves[:-1, -1]
+        alpha, beta = np.empty_like(emit), np.empty_like(emit)
+        alpha[0], beta[-1] = moves[-1, :-1] * emit[0], moves[:-1, -1]
         for position in range(1, len(emit)):
-            earlier = before[position - 1]
-            before[position] = earlier / earlier.sum() @ between * emit[position]
-            later = emit[-position] * after[-position]
-            after[-position - 1] = between @ (later / later.sum())
-        marginals, onward = before * after, emit * after
+            earlier = alpha[position - 1]
+            alpha[position] = earlier / earlier.sum() @ between * emit[position]
+            later = emit[-position] * beta[-position]
+            beta[-position - 1] = between @ (later / later.sum())
+        marginals, onward = alpha * beta, emit * beta
         marginals /= marginals.sum(-1, keepdims=True)
         onward /= onward.sum(-1, keepdims=True)
 
         def step(position: int, previous: int, tag: int) -> float:
             weight = between.item(previous, tag) * onward.item(position, tag)
-            return weight / after.item(position - 1, previous) if weight else 0.0
+            return weight / beta.item(position - 1, previous) if weight else 0.0
 
         return _guesses(viterbi(logits, transitions), marginals, step)

@@ -13,7 +13,7 @@ from runexp_plugins.heads import HeadOptions, bioes
 
 
 class Softmax(Head):
-    """A linear layer that scores each position's tags by themselves."""
+    """A linear layer that scores each position's tags independently."""
 
     class_axes: ClassVar[Mapping[str, tuple[int, ...]]] = {"emit.weight": (0,), "emit.bias": (0,)}
 
@@ -23,7 +23,7 @@ class Softmax(Head):
         self.classes = bioes.names(labels)
         self.dropout = nn.Dropout(options.dropout)
         self.emit = nn.Linear(size, len(self.classes))
-        # A published model's further tags for no entity. Their probability is added to that of O.
+        # A published model may have extra non-entity tags. Their probability is added to that of O.
         tags = getattr(options, "tags", ())
         self._outside_rows = [at for at, tag in enumerate(tags) if tag in ("O", "X")]
         if "O" in tags:
@@ -39,24 +39,24 @@ class Softmax(Head):
         return Scores("tags", logits, mask)
 
     def targets(self, spans: Sequence[Sequence[Target]], scores: Scores) -> Tensor:
-        tags = [bioes.to_tags(own, scores.mask.shape[1]) for own in spans]
+        tags = [bioes.to_tags(targets, scores.mask.shape[1]) for targets in spans]
         return upload(tags, scores.mask.device)
 
     def adopt(self, encoder: Any) -> None:
-        """A tag that the published model lacks takes the row of the one that it gives there."""
+        """Copy the classifier's rows. A tag that it lacks takes the row of the nearest one."""
         tags = self.options.tags
         rows = [
-            next((tags.index(tag) for tag in bioes.stand_ins(name) if tag in tags), 0)
+            next((tags.index(tag) for tag in bioes.fallbacks(name) if tag in tags), 0)
             for name in self.classes
         ]
         weights = {"bias": torch.zeros(len(tags))} | encoder.classifier
-        for layer, own in ((self.emit, rows), (self.outside, self._outside_rows)):
+        for layer, indices in ((self.emit, rows), (self.outside, self._outside_rows)):
             if layer is not None:
-                layer.load_state_dict({name: values[own] for name, values in weights.items()})
+                layer.load_state_dict({name: values[indices] for name, values in weights.items()})
 
 
 class Crf(Softmax):
-    """A linear-chain CRF: those scores, plus one for each transition between tags."""
+    """A linear-chain CRF: the softmax head's emission scores, plus transition scores."""
 
     class_axes: ClassVar[Mapping[str, tuple[int, ...]]] = {
         **Softmax.class_axes,

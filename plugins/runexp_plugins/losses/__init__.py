@@ -1,4 +1,4 @@
-"""Losses: from a head's scores and the gold to a sum for each window."""
+"""Losses: from a head's scores and the gold to a summed loss for each window."""
 
 from pydantic import Field
 
@@ -14,24 +14,24 @@ class CrossEntropyOptions(Options):
 
 class FocalOptions(Options):
     gamma: float = Field(2.0, ge=0)
-    """How strongly cells that are already right are played down. At 0 this is cross-entropy."""
+    """How strongly easy cells are down-weighted. At 0 this is cross-entropy."""
 
 
 class DiceOptions(Options):
     smoothing: float = Field(1.0, gt=0)
-    """Added above and below the ratio, which keeps it defined for a text with no entities."""
+    """Added to numerator and denominator, which keeps the loss defined without entities."""
 
 
 class BoundarySmoothingOptions(Options):
     epsilon: float = Field(0.1, gt=0, lt=1)
     """The share of an entity's probability that goes to the spans around it."""
     distance: int = Field(1, ge=1, le=8)
-    """How far those spans may be, counting the moves of both ends."""
+    """The maximum distance to those spans, as the sum of the shifts of both ends."""
 
 
 class BceOptions(Options):
     positive_weight: float = Field(1.0, gt=0)
-    """The weight of a gold cell beside the others."""
+    """The weight of positive cells, relative to negative ones."""
 
 
 @hookimpl

@@ -6,7 +6,7 @@ from runexp.api.nn import Batch, Loss, Scores
 
 
 class Bce(Loss):
-    """Takes each logit as a yes or no of its own."""
+    """Treats each logit as an independent binary decision."""
 
     def __call__(self, scores: Scores, gold: Tensor, batch: Batch) -> Tensor:
         logits, wanted = scores.cells(), scores.select(gold)

@@ -25,12 +25,9 @@ class BoundarySmoothing(Loss):
         return scores.total(-(soft * logits.log_softmax(-1)).sum(1))
 
     def _shares(self, mask: NDArray[Any], gold: NDArray[Any]) -> tuple[NDArray[Any], ...]:
-        """Each part of each entity's probability: its real cell, its class and its size."""
-        reach, epsilon, (_, starts, widths) = (
-            self.options.distance,
-            self.options.epsilon,
-            gold.shape,
-        )
+        """The soft targets, as flat arrays of cell index, class and probability."""
+        reach, epsilon = self.options.distance, self.options.epsilon
+        _, starts, widths = gold.shape
         near = range(-reach, reach + 1)
         moves = [(s, e) for s in near for e in near if abs(s) + abs(e) <= reach]
         by_start, by_end = np.array(moves).T[..., None]  # (move, 1)

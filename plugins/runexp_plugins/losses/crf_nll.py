@@ -1,4 +1,4 @@
-"""The negative log likelihood of a linear chain."""
+"""The negative log likelihood of a linear-chain CRF."""
 
 import torch
 from torch import Tensor
@@ -7,13 +7,13 @@ from runexp.api.nn import Batch, Loss, Scores
 
 
 def _scan(weights: Tensor, edge: Tensor, moves: Tensor) -> tuple[Tensor, Tensor]:
-    """The forward algorithm on exponentials, at four operations a position.
+    """The scaled forward algorithm, in probability space, with four operations per position.
 
-    weights  (position, direction, batch, tag); it becomes the first result
+    weights  (position, direction, batch, tag); overwritten with the first result
     edge     (direction, 1, tag)
     moves    (direction, tag, tag)
 
-    It gives each position's weights scaled to a sum of 1, and what each was divided by.
+    Returns the forward values, normalised to sum to 1 at each position, and the normalisers.
     """
     sums = weights.new_empty((*weights.shape[:-1], 1))
     reached = edge
@@ -26,7 +26,7 @@ def _scan(weights: Tensor, edge: Tensor, moves: Tensor) -> tuple[Tensor, Tensor]
 def _forward_backward(
     logits: Tensor, mask: Tensor, transitions: Tensor
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """For each window: the log partition, its tags' marginals and its moves' expected counts."""
+    """For each window: the log partition, the tag marginals and the expected transitions."""
     tiny, real, lengths = torch.finfo(logits.dtype).tiny, mask[..., None], mask.sum(1)
     places = torch.arange(mask.shape[1], device=mask.device)
     mirror = torch.where(mask, lengths[:, None] - 1 - places, places)[..., None].expand_as(logits)
@@ -35,7 +35,7 @@ def _forward_backward(
     # The floor keeps some path alive where the best tags are illegal.
     weights = torch.where(real, (logits - peaks).exp().clamp(min=tiny**0.4), 1)
     # Both directions go through the same operations.
-    both = torch.stack([own.transpose(0, 1) for own in (weights, weights.gather(1, mirror))], 1)
+    both = torch.stack([side.transpose(0, 1) for side in (weights, weights.gather(1, mirror))], 1)
     scaled, sums = _scan(
         both, torch.stack([first, last])[:, None], torch.stack([between, between.T])
     )
@@ -50,12 +50,12 @@ def _forward_backward(
 
 
 def log_partition(logits: Tensor, mask: Tensor, transitions: Tensor) -> Tensor:
-    """(batch,). Its gradient is the marginals, so autograd need not follow the algorithm."""
+    """(batch,). The gradient is given by the marginals, so autograd need not trace the scan."""
     with torch.no_grad(), torch.autocast(logits.device.type, enabled=False):
         value, marginals, counts = _forward_backward(logits, mask, transitions)
         last = marginals[torch.arange(len(mask), device=mask.device), mask.sum(1) - 1]
-    # What is impossible may be minus infinity, and has a marginal of 0.
-    logits, transitions = (own.clamp(min=-1e30) for own in (logits, transitions))
+    # An impossible tag may score minus infinity. Clamp it, so that its marginal of 0 gives no NaN.
+    logits, transitions = (part.clamp(min=-1e30) for part in (logits, transitions))
     edges = marginals[:, 0] * transitions[-1, :-1] + last * transitions[:-1, -1]
     expected = (marginals * logits).sum((1, 2)) + (counts * transitions[:-1, :-1]).sum((1, 2))
     expected = expected + edges.sum(1)
@@ -71,12 +71,12 @@ def path_score(logits: Tensor, mask: Tensor, transitions: Tensor, tags: Tensor) 
 
 
 def widest_float(device: torch.device) -> torch.dtype:
-    """Exponentials want the range of double precision, which Apple's GPUs lack."""
+    """float64 for the range of the exponentials, except on Apple GPUs, which lack it."""
     return torch.float32 if device.type == "mps" else torch.float64
 
 
 class CrfNll(Loss):
-    """The log partition, less the score of the gold path."""
+    """The log partition minus the score of the gold path."""
 
     def __call__(self, scores: Scores, gold: Tensor, batch: Batch) -> Tensor:
         assert scores.transitions is not None

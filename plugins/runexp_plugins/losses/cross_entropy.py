@@ -11,11 +11,8 @@ class CrossEntropy(Loss):
     """The negative log probability of each cell's gold class."""
 
     def __call__(self, scores: Scores, gold: Tensor, batch: Batch) -> Tensor:
-        logits, classes, smoothing = (
-            scores.cells(),
-            scores.select(gold),
-            self.options.label_smoothing,
-        )
+        logits, classes = scores.cells(), scores.select(gold)
+        smoothing = self.options.label_smoothing
         if scores.kind == "classes" and self.options.negative_rate < 1:
             raise InputError(
                 'loss.negative_rate samples "no entity", which is no class. Remove it.'
@@ -29,8 +26,8 @@ class CrossEntropy(Loss):
         )
         if self.options.negative_rate < 1:
             sizes = on_host(scores.mask).reshape(len(scores.mask), -1).sum(1)
-            sources = batch.generators("negatives")
-            draws = [source.random(size) for source, size in zip(sources, sizes, strict=True)]
+            generators = batch.generators("negatives")
+            draws = [rng.random(size) for rng, size in zip(generators, sizes, strict=True)]
             sampled = upload(np.concatenate(draws) < self.options.negative_rate, losses.device)
             losses = losses * (sampled | (classes > 0))
         return scores.total(losses)

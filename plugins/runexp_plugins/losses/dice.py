@@ -6,7 +6,7 @@ from runexp.api.nn import Batch, Loss, Scores
 
 
 class Dice(Loss):
-    """One less the soft overlap between predictions and gold."""
+    """One minus the soft overlap between predictions and gold."""
 
     def __call__(self, scores: Scores, gold: Tensor, batch: Batch) -> Tensor:
         logits, wanted = scores.cells(), scores.select(gold)

@@ -7,14 +7,14 @@ from runexp.api.nn import Batch, Loss, Scores
 
 
 class Focal(Loss):
-    """Cross-entropy in which the cells that are already right count for less."""
+    """Cross-entropy that down-weights the cells that are already predicted well."""
 
     def __call__(self, scores: Scores, gold: Tensor, batch: Batch) -> Tensor:
         logits, wanted = scores.cells(), scores.select(gold)
         if scores.exclusive:
-            surprise = nn.functional.cross_entropy(logits, wanted, reduction="none")[:, None]
+            nll = nn.functional.cross_entropy(logits, wanted, reduction="none")[:, None]
         else:
-            surprise = nn.functional.softplus(torch.where(wanted.bool(), -logits, logits))
-        # The floor keeps the gradient finite at a sure cell when gamma is below 1.
-        doubt = (-torch.expm1(-surprise)).clamp(min=1e-12)
-        return scores.total((doubt**self.options.gamma * surprise).sum(1))
+            nll = nn.functional.softplus(torch.where(wanted.bool(), -logits, logits))
+        # The floor keeps the gradient finite at a probability of 1 when gamma is below 1.
+        p_wrong = (-torch.expm1(-nll)).clamp(min=1e-12)
+        return scores.total((p_wrong**self.options.gamma * nll).sum(1))

@@ -18,7 +18,7 @@ class MultilabelCrossEntropy(Loss):
     def __call__(self, scores: Scores, gold: Tensor, batch: Batch) -> Tensor:
         logits, wanted = scores.cells(), scores.select(gold).bool()
         windows, labels = len(scores.mask), logits.shape[1]
-        # A group for each window and label's gold cells, and one for its others.
+        # Each (window, label) has two groups: its positive cells and its negative cells.
         rows = upload(on_host(scores.mask).nonzero()[0], logits.device)
         pair = rows[:, None] * labels + torch.arange(labels, device=logits.device)
         groups = (2 * pair + wanted).flatten()

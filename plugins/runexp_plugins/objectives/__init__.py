@@ -12,13 +12,13 @@ class MaskingOptions(Options):
 
 class ElectraOptions(MaskingOptions):
     generator: NameOrPath | None = None
-    """A published generator that goes with the encoder. Without it, a small one starts anew."""
+    """A published generator that matches the encoder. By default, a small new one is trained."""
     generator_size: int = Field(128, ge=8, multiple_of=8)
     """The hidden size of a new generator."""
     generator_layers: int = Field(2, ge=1)
     """The depth of a new generator."""
     discriminator_weight: float = Field(50.0, gt=0)
-    """The weight of the discriminator's loss beside the generator's."""
+    """The weight of the discriminator's loss, relative to the generator's."""
 
 
 def _needs_transformer(options: Options, facts: StepFacts) -> str | None:

@@ -23,7 +23,7 @@ from runexp_plugins.objectives.masking import (
     mask_token,
 )
 
-# As published: the other chosen tokens stay visible to the generator.
+# As in the paper, this share of the chosen tokens is masked. The rest stay visible.
 HIDDEN_SHARE = 0.85
 
 
@@ -124,7 +124,7 @@ class Electra(Objective):
         rate = tallies["replaced"] / tallies["tokens"]
         return {
             "discriminator_loss": tallies["detecting"] / tallies["tokens"],
-            # The least loss of any guess that ignores the text: the entropy of the rate.
+            # The best loss of a predictor that ignores the text: the entropy of the rate.
             "constant_guess_loss": -sum(p * math.log(p) for p in (rate, 1 - rate) if p > 0),
             "generator_loss": tallies["guessing"] / tallies["masked"],
             "replaced_rate": rate,

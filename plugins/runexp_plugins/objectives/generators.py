@@ -1,4 +1,4 @@
-"""Finding a published ELECTRA generator, without torch."""
+"""Resolving and downloading a published ELECTRA generator, without torch."""
 
 from runexp.api import checkpoint
 from runexp_plugins.encoders.configs import revision

@@ -1,4 +1,4 @@
-"""Choosing the tokens to hide."""
+"""Choosing the tokens to mask."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,13 +14,13 @@ from runexp_plugins.encoders.transformer import Transformer
 
 @dataclass(frozen=True)
 class Masking:
-    """Chooses the tokens to hide."""
+    """The tokens of a batch that were chosen for masking."""
 
     # The rows and the columns of the tokens that are neither padding nor special.
     content: tuple[Tensor, ...]
     rows: Tensor  # (masked,)
     columns: Tensor  # (masked,)
-    # Uniform draws for each masked token, keyed like the choice itself.
+    # Two uniform random numbers per masked token, from its window's generator.
     draws: Tensor  # (masked, 2)
 
 
@@ -34,14 +34,12 @@ def choose_masks(batch: Batch, encoder: Transformer, rate: float) -> Masking:
     real, layout = batch.inputs["real"], encoder.tokenizer.layout
     first, stops = len(layout.before), on_host(real).sum(1) - len(layout.after)
     rows, columns, draws = [], [], []
-    for row, (source, stop) in enumerate(
-        zip(batch.generators("mask"), stops.tolist(), strict=True)
-    ):
+    for row, (rng, stop) in enumerate(zip(batch.generators("mask"), stops.tolist(), strict=True)):
         # Rounded at random, so that short texts are masked at the rate too.
-        number = max(1, int(rate * (stop - first) + source.random()))
+        number = max(1, int(rate * (stop - first) + rng.random()))
         rows += [row] * number
-        columns += (first + source.choice(stop - first, number, replace=False)).tolist()
-        draws.append(source.random((number, 2), dtype=np.float32))
+        columns += (first + rng.choice(stop - first, number, replace=False)).tolist()
+        draws.append(rng.random((number, 2), dtype=np.float32))
     places = np.arange(real.shape[1])
     content = np.nonzero((places >= first) & (places < stops[:, None]))
     return Masking(
@@ -55,7 +53,7 @@ def all_places(ids: Tensor) -> Tensor:
 
 
 def log_frequencies(encoder: Transformer, texts: Sequence[Pieces]) -> Tensor:
-    """(vocabulary,): the output bias at which a new language model guesses by frequency."""
+    """(vocabulary,): log unigram frequencies, the initial output bias of a new language model."""
     ids = [token for text in texts for piece in text for token in encoder.tokenizer.ids(piece)]
     size = encoder.backbone.table.num_embeddings
     counts = torch.bincount(torch.tensor(ids, dtype=torch.long), minlength=size) + 0.1

@@ -20,19 +20,19 @@ from runexp_plugins.objectives.masking import all_places, choose_masks, log_freq
 
 log = logging.getLogger("runexp")
 
-# As published: of the chosen tokens, 80% are hidden, 10% become a random one and 10% stay.
+# As in the paper: of the chosen tokens, 80% are masked, 10% become a random one and 10% stay.
 HIDDEN_SHARE, KEPT_SHARE = 0.8, 0.1
 
 
-class _Through(nn.Module):
-    """Stands in for the encoder inside a masked-LM model, which leaves just its head."""
+class _Identity(nn.Module):
+    """Replaces the encoder inside a masked-LM model, so that only its head runs."""
 
     def forward(self, *_: Any, inputs_embeds: Tensor, **__: Any) -> BaseModelOutput:
         return BaseModelOutput(last_hidden_state=inputs_embeds)
 
 
 class MaskedLanguageModel(Objective):
-    """Teaches the encoder to restore hidden tokens."""
+    """Trains the encoder to predict masked tokens."""
 
     encoder: Transformer
 
@@ -44,14 +44,12 @@ class MaskedLanguageModel(Objective):
         if type(config) not in transformers.MODEL_FOR_MASKED_LM_MAPPING:
             raise InputError(f'{config.model_type} has no masked-LM head. Use "electra" instead.')
         if encoder.source is None:
-            self.head, self._new = (
-                kind.from_config(copy.deepcopy(config), attn_implementation="eager"),
-                True,
-            )
+            self.head = kind.from_config(copy.deepcopy(config), attn_implementation="eager")
+            self._new = True
         else:
             self.head, missing = read_model(kind, encoder.source, 1, None)
             self._new = bool(missing)
-        setattr(self.head, self.head.base_model_prefix, _Through())
+        setattr(self.head, self.head.base_model_prefix, _Identity())
         output = self.head.get_output_embeddings()
         if getattr(config, "tie_word_embeddings", True):
             output.weight = encoder.backbone.table.weight
@@ -65,10 +63,10 @@ class MaskedLanguageModel(Objective):
     def forward(self, batch: Batch, tap: Tap = NO_TAP) -> Outcome:
         ids, real = batch.inputs["ids"], batch.inputs["real"]
         masking = choose_masks(batch, self.encoder, self.options.mask_rate)
-        at, (fate, pick) = (masking.rows, masking.columns), masking.draws.unbind(1)
+        at, (action, pick) = (masking.rows, masking.columns), masking.draws.unbind(1)
         words = len(self.encoder.vocabulary)
-        shown = torch.where(fate < 1 - KEPT_SHARE, (pick * words).long() % words, ids[at])
-        shown = torch.where(fate < HIDDEN_SHARE, self.mask_id, shown)
+        shown = torch.where(action < 1 - KEPT_SHARE, (pick * words).long() % words, ids[at])
+        shown = torch.where(action < HIDDEN_SHARE, self.mask_id, shown)
         hidden = self.encoder.backbone(ids.index_put(at, shown), real, all_places(ids), tap)[at]
         logits = self.head(inputs_embeds=hidden[None]).logits[0].float()  # (masked, vocabulary)
         each = nn.functional.cross_entropy(logits, ids[at], reduction="none")

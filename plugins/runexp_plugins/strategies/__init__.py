@@ -28,7 +28,7 @@ class PgdOptions(FgmOptions):
     steps: int = Field(3, ge=1)
     """Steps of gradient ascent. Each costs a pass."""
     alpha: float = Field(0.3, gt=0)
-    """The L2 norm of each of those steps. Their sum is held within `epsilon`."""
+    """The L2 norm of each of those steps. Their sum is projected to within `epsilon`."""
 
 
 class RdropOptions(Options):
@@ -38,19 +38,19 @@ class RdropOptions(Options):
 
 class RateOptions(Options):
     rate: float = Field(0.1, gt=0, lt=1)
-    """The share that is affected."""
+    """The share of the channels, words or texts that is affected."""
 
 
 class LayerwiseOptions(Options):
     decay: float = Field(0.9, gt=0, le=1)
-    """Each layer's rate, as a share of that of the layer above."""
+    """Each layer's learning rate, as a share of that of the layer above."""
 
 
 class DistillOptions(Options):
     teacher: StepName
     """The run or ensemble to learn from."""
     weight: float = Field(0.5, ge=0, le=1)
-    """On labelled text, the teacher's share beside the gold's."""
+    """On labelled text, the weight of the teacher. The gold labels get the rest."""
     temperature: float = Field(1.0, gt=0)
     """Above 1, this softens both models' scores before they are compared."""
     unlabelled: bool = True
@@ -59,17 +59,17 @@ class DistillOptions(Options):
 
 class SwaOptions(Late):
     every: int = Field(100, ge=1)
-    """Optimiser steps between the weights that are averaged. The last step's always count."""
+    """Optimiser steps between the snapshots that are averaged. The last step is always one."""
 
 
 class EmaOptions(Delayed):
     decay: float = Field(0.99, gt=0, lt=1)
-    """The weight of each step's weights beside those of the next."""
+    """The decay of the moving average at each step."""
 
 
 class AwpOptions(Late):
     epsilon: float = Field(0.01, gt=0)
-    """The norm of each weight matrix's perturbation, as a share of its own."""
+    """The norm of each weight matrix's perturbation, relative to the matrix's norm."""
 
 
 def _starts_in_time(options: Any, facts: StepFacts) -> str | None:

@@ -10,7 +10,7 @@ from runexp.api.nn import Progress, Strategy, Training
 
 
 class Average(Strategy):
-    """A running mean of the weights, which is evaluated and kept in their place."""
+    """A running mean of the weights, which replaces them for evaluation and saving."""
 
     def __init__(self, options: Any, training: Training) -> None:
         super().__init__(options, training)
@@ -18,7 +18,7 @@ class Average(Strategy):
         self._count = 0
 
     def include(self, share: float) -> None:
-        """Move the average that far towards the current weights."""
+        """Interpolate the average towards the current weights by `share`."""
         for name, parameter in self.training.model.named_parameters():
             if name in self._mean:
                 self._mean[name].lerp_(parameter.detach(), share)
@@ -52,6 +52,6 @@ class Ema(Average):
 
     def after_step(self, progress: Progress) -> None:
         if progress.done >= self.options.start:
-            # Corrected like Adam's moments, so that a short run is not held at its first weights.
+            # Bias-corrected like Adam's moments, so that the first weights do not dominate.
             decay = self.options.decay
             self.include((1 - decay) / (1 - decay ** (self._count + 1)))

@@ -14,7 +14,7 @@ log = logging.getLogger("runexp")
 
 
 def _replaceable(example: Example) -> list[Span]:
-    """The spans that hold no other and cross none. Those around them can simply stretch."""
+    """The spans that contain no other and cross none. Enclosing spans can simply be resized."""
     spans = example.spans or ()
     return [
         span
@@ -50,10 +50,10 @@ class EntityReplacement(Strategy):
         for example, spans in zip(examples, candidates, strict=True):
             for span in spans:
                 mentions[span.label].append(example.text[span.start : span.end])
-        source = random.Random(f"entities {self.training.seed} {epoch}")
+        rng = random.Random(f"entities {self.training.seed} {epoch}")
         changed = list(examples)
         for index, spans in enumerate(candidates):
-            if spans and source.random() < self.options.rate:
-                span = source.choice(spans)
-                changed[index] = _swap(examples[index], span, source.choice(mentions[span.label]))
+            if spans and rng.random() < self.options.rate:
+                span = rng.choice(spans)
+                changed[index] = _swap(examples[index], span, rng.choice(mentions[span.label]))
         return changed

@@ -11,7 +11,7 @@ from runexp.api.nn import Embedded, Perturbation, Progress, Strategy
 
 def window_norms(vectors: Tensor, rows: Tensor) -> Tensor:
     """(token, 1): the L2 norm of all the vectors of the window that each token is in."""
-    # In units of the window's peak, since the squares of a well-fitted one's gradient underflow.
+    # Scale by each window's maximum first, since the squares of tiny gradients underflow.
     peaks = vectors.float().abs().amax(-1).clamp(min=torch.finfo(torch.float32).tiny)
     peaks = torch.zeros_like(peaks).scatter_reduce(0, rows, peaks, "amax")[rows, None]
     squares = (vectors / peaks).square().sum(-1)
@@ -26,7 +26,7 @@ def rescale(vectors: Tensor, rows: Tensor, norm: float) -> Tensor:
 
 
 class Fgm(Strategy):
-    """The fast gradient method: one step up the loss, in the embeddings."""
+    """The fast gradient method: one step of gradient ascent on the embeddings."""
 
     def perturbs_embeddings(self, progress: Progress) -> bool:
         return progress.done >= self.options.start

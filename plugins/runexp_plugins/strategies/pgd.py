@@ -10,7 +10,7 @@ from runexp_plugins.strategies.fgm import Fgm, rescale, window_norms
 
 
 class Pgd(Fgm):
-    """Projected gradient descent: several steps up the loss, within a ball."""
+    """Projected gradient descent: several ascent steps on the embeddings, within an L2 ball."""
 
     def perturb_embeddings(
         self,

@@ -11,7 +11,5 @@ class Rdrop(Strategy):
     def objective(self, forward: Callable[[], Outcome], batch: Batch) -> Outcome:
         first, second = forward(), forward()
         assert first.scores is not None and second.scores is not None
-        apart = first.scores.divergence(second.scores) + second.scores.divergence(first.scores)
-        return Outcome(
-            (first.losses + second.losses + self.options.alpha * apart) / 2, first.scores
-        )
+        kl = first.scores.divergence(second.scores) + second.scores.divergence(first.scores)
+        return Outcome((first.losses + second.losses + self.options.alpha * kl) / 2, first.scores)

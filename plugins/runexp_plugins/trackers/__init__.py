@@ -7,7 +7,7 @@ from runexp.api import InputError, Options, Spec, TrackerSpec, hookimpl
 
 class TensorboardOptions(Options):
     folder: str | None = None
-    """Where its logs go, from the current folder. By default, `tensorboard` in the results."""
+    """The log folder, relative to the current one. By default, `tensorboard` in the results."""
 
 
 class MlflowOptions(Options):

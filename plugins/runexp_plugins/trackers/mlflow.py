@@ -11,10 +11,10 @@ from filelock import FileLock
 from runexp.api import TrackedStep, Tracker
 from runexp_plugins.trackers import MlflowOptions
 
-# Points are sent together, since each call may cross a network.
+# Metrics are sent in batches, since each call may be a network request.
 SENDING_SECONDS = 5
-MOST_POINTS = 900
-# The names that MLflow takes on every system: normalised relative paths, of few kinds of character.
+MAX_POINTS = 900
+# The names that MLflow accepts on every system: normalised relative paths of safe characters.
 VALID_KEY = re.compile(r"[\w\- ][\w.\- ]*(/[\w\- ][\w.\- ]*)*")
 LONGEST_KEY = 250
 
@@ -41,23 +41,23 @@ class Mlflow(Tracker):
         with FileLock(step.results / ".mlflow.lock"):
             self._client = MlflowClient(uri or f"sqlite:///{step.results / 'mlflow.db'}")
             self._run = self._open(options.experiment or step.experiment)
-        # MLflow never replaces a point, so those that are made again after resuming are left out.
+        # MLflow never overwrites a point, so skip those that are repeated after resuming.
         history = self._client.get_metric_history
         names = self._client.get_run(self._run).data.metrics
         self._recorded = {(name, p.step) for name in names for p in history(self._run, name)}
 
     def _open(self, name: str) -> str:
-        client, step, kept = self._client, self.step, self.step.folder / "run"
-        if kept.exists():
-            client.update_run(kept.read_text(), "RUNNING")
-            return kept.read_text()
+        client, step, id_file = self._client, self.step, self.step.folder / "run"
+        if id_file.exists():
+            client.update_run(id_file.read_text(), "RUNNING")
+            return id_file.read_text()
         known = client.get_experiment_by_name(name)
         experiment = known.experiment_id if known else client.create_experiment(name)
         tags = {"runexp.fingerprint": step.fingerprint}
         run = client.create_run(experiment, tags=tags, run_name=step.name).info.run_id
         settings = [self._entities.Param(to_key(k), str(v)) for k, v in step.settings.items()]
         client.log_batch(run, params=settings)
-        kept.write_text(run)
+        id_file.write_text(run)
         return run
 
     def log(self, figures: Mapping[str, float], at: int) -> None:
@@ -65,7 +65,7 @@ class Mlflow(Tracker):
         figures = {to_key(name): value for name, value in figures.items()}
         new = (name for name in figures if (name, at) not in self._recorded)
         self._points += [self._entities.Metric(name, figures[name], now, at) for name in new]
-        if len(self._points) >= MOST_POINTS or monotonic() > self._sent_at + SENDING_SECONDS:
+        if len(self._points) >= MAX_POINTS or monotonic() > self._sent_at + SENDING_SECONDS:
             self._send()
 
     def _send(self) -> None:

@@ -13,16 +13,16 @@ from runexp_plugins.trackers import TensorboardOptions
 
 
 class Tensorboard(Tracker):
-    """A step's folder of logs is named by its fingerprint too, so other settings get another."""
+    """Logs each step to a folder named by its fingerprint, so changed settings get a new one."""
 
     def __init__(self, options: TensorboardOptions, step: TrackedStep) -> None:
         super().__init__(options, step)
         root = Path(options.folder or step.results / "tensorboard")
         folder = root / step.experiment / f"{step.name}-{step.fingerprint[:8]}"
-        # The points that an earlier attempt made after its checkpoint are about to be made again.
+        # Purge the points that an earlier attempt logged after its checkpoint.
         self._writer = SummaryWriter(str(folder), purge_step=step.resumed_at + 1, flush_secs=10)
         self._writer.flush()
-        # So may be those of an epoch that ended at the checkpoint itself.
+        # An epoch that ended exactly at the checkpoint is logged again, so note what is there.
         old = EventAccumulator(str(folder), {"scalars": 0}).Reload()
         self._recorded = {(name, old.Scalars(name)[-1].step) for name in old.Tags()["scalars"]}
         settings = json.dumps(step.settings, indent=1, ensure_ascii=False)
