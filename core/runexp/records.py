@@ -1,4 +1,4 @@
-"""Spans and examples: the one inner form of labelled text."""
+"""`Span` and `Example`: the representation of labelled text throughout runexp."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -12,7 +12,7 @@ SHOWN_IN_NOTEBOOK = 50
 
 # Start, end and label, and for a relation its subject's key.
 SpanKey = tuple[Any, ...]
-# What labels are about: stretches of a text, relations included, or the whole of it.
+# Whether labels apply to parts of a text (relations included) or to the whole text.
 Task = Literal["spans", "classes"]
 LabelKind = Literal["flat spans", "nested spans", "relations", "classes"]
 
@@ -29,7 +29,7 @@ class Span:
     label: str
     score: float | None = None
     subject: "Span | None" = None
-    # What stands between `start` and `end`, in the spans that a model gives.
+    # The mention. It is set only on a model's predictions.
     text: str | None = field(default=None, init=False, compare=False)
 
     def __post_init__(self) -> None:
@@ -40,23 +40,23 @@ class Span:
 
     @property
     def key(self) -> SpanKey:
-        """What makes two spans the same, in scoring and voting. It sorts in reading order."""
+        """The span's identity in scoring and voting. Keys sort in reading order."""
         if self.subject is None:
             return self.start, self.end, self.label
         return self.start, self.end, self.label, self.subject.key
 
     @property
     def layer(self) -> SpanKey:
-        """Only spans of one layer can conflict. Each relation of each subject has its own."""
+        """Only spans in the same layer can conflict. Each (relation, subject) pair is a layer."""
         return () if self.subject is None else (self.label, self.subject.key)
 
     @property
     def path(self) -> tuple[str, ...]:
-        """The labels from its first subject down to itself."""
+        """The labels along the chain of subjects, ending with this span's."""
         return (*(self.subject.path if self.subject else ()), self.label)
 
     def with_subjects(self, change: Callable[["Span"], "Span"]) -> "Span":
-        """Apply one change to the span and to its subjects, so that they still match theirs."""
+        """Apply `change` to this span and, recursively, to its subject."""
         if self.subject is None:
             return change(self)
         return change(replace(self, subject=self.subject.with_subjects(change)))
@@ -72,7 +72,7 @@ class Example:
     id: str
     text: str
     spans: tuple[Span, ...] | None = None
-    # A model's near-misses, which only a vote reads.
+    # Spans that scored just under the threshold. Only ensemble voting uses them.
     candidates: tuple[Span, ...] = ()
     # (start, end) of each token, where the file gave tokens.
     tokens: tuple[tuple[int, int], ...] | None = None
@@ -107,7 +107,7 @@ class Examples(list[Example]):
 
 
 def name_mentions(example: Example) -> Example:
-    """Fill in the `text` of each span. No other example may share them."""
+    """Set each span's `text` in place. The spans must not be shared with another example."""
     for span in (*(example.spans or ()), *example.candidates):
         part: Span | None = span
         while part:
@@ -133,7 +133,7 @@ def is_class(span: Span, text: str) -> bool:
 
 
 def has_classes(examples: Iterable[Example]) -> bool:
-    """Whether there are spans, and each of them is its text's class."""
+    """Whether this is classification data: there are spans, and each covers its whole text."""
     kinds = (is_class(span, e.text) for e in examples for span in e.spans or ())
     return next(kinds, False) and all(kinds)
 
@@ -150,7 +150,7 @@ def is_single_label(examples: Sequence[Example]) -> bool:
 
 
 def count_overlapping(spans: Iterable[Span]) -> int:
-    """How many of one text's spans overlap another. A relation's object is not nested in itself."""
+    """How many of one text's entities overlap another. Relations are not counted."""
     ordered = sorted((span for span in spans if span.subject is None), key=lambda span: span.key)
     overlapping = reach = 0
     for index, span in enumerate(ordered):
@@ -161,7 +161,7 @@ def count_overlapping(spans: Iterable[Span]) -> int:
 
 
 def is_nested(examples: Iterable[Example]) -> bool:
-    """Whether enough spans overlap another for that to be the data's intent, not its noise."""
+    """Whether enough spans overlap for nesting to be intended, and not annotation noise."""
     overlapping = total = 0
     for example in examples:
         overlapping += count_overlapping(example.spans or ())

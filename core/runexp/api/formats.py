@@ -1,4 +1,4 @@
-"""What a file-format plugin needs beyond `runexp.api`."""
+"""The public API for file-format plugins, in addition to `runexp.api`."""
 
 from runexp.errors import suggest
 from runexp.io.formats import Claim, Format

@@ -1,4 +1,4 @@
-"""A corpus: the examples of each split, wherever they came from."""
+"""Loading a corpus: its splits from files, a folder, a download or a generator."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -23,9 +23,9 @@ from runexp.text.positions import is_unspaced, why_characters
 log = logging.getLogger("runexp")
 
 GENERATORS = {SAMPLE: addresses.generate, SAMPLE_MESSAGES: messages.generate}
-# The share of train that becomes the dev split, where nothing says otherwise.
+# The default share of train that is held out as dev.
 HOLD_OUT = 0.1
-# A corpus of spans with fewer distinct texts or documents than this goes without.
+# A span corpus with fewer distinct texts or documents gets no dev split by default.
 FEWEST_TO_HOLD_OUT = 20
 
 
@@ -33,7 +33,7 @@ FEWEST_TO_HOLD_OUT = 20
 class Corpus:
     """The examples of each split, with their name, credit and task."""
 
-    # For tables: short, and the same wherever the files lie.
+    # Shown in result tables. It does not depend on the folder's location.
     name: str
     # Whether any split was generated.
     synthetic: bool
@@ -52,7 +52,7 @@ class Corpus:
 
     @cached_property
     def needs_characters(self) -> str | None:
-        """Why its positions must be characters, where its script alone would give words."""
+        """Why the corpus needs character positions although its script has spaces, if it does."""
         examples = self.splits.get("train") or raw_text(self.splits)
         return None if self._is_unspaced else why_characters(examples)
 
@@ -75,7 +75,7 @@ class Corpus:
 
 
 def _raw_split(splits: Mapping[str, Sequence[Example]]) -> str | None:
-    """Where text without labels comes from: `unlabelled`, or else a test split with none."""
+    """The split with unlabelled text: `unlabelled`, or else an unlabelled test split."""
     bare = (name for name in ("unlabelled", "test") if splits.get(name))
     return next((name for name in bare if splits[name][0].spans is None), None)
 
@@ -167,7 +167,7 @@ def _hold_out(
 def _limited(examples: list[Example], limit: int | None, task: Task) -> list[Example]:
     """The first records, or for classes a sample, since such files are often sorted by class."""
     classed = task == "classes" and any(example.spans for example in examples)
-    # By the lots that held dev out, the first records left would all be of one class.
+    # Reusing the hold-out seed would bias this sample.
     return sample(examples, limit, -1) if limit and classed else examples[:limit]
 
 
@@ -198,7 +198,7 @@ def _read_split(
     files = [list(read_examples(path, formats, options)) for path in paths]
     for path, examples in zip(paths, files, strict=True):
         _check_ids(path, examples)
-    # A test split is scored whole or not at all.
+    # A test split must be labelled throughout, or not at all.
     if split in ("train", "dev") or (
         split == "test" and any(e.spans is not None for examples in files for e in examples)
     ):

@@ -1,4 +1,4 @@
-"""Laying newly labelled records over a corpus."""
+"""Applying corrections: newly labelled records that replace or extend train and dev."""
 
 import logging
 from collections import Counter, defaultdict
@@ -24,9 +24,9 @@ from runexp.text.normalising import identity
 
 log = logging.getLogger("runexp")
 
-# In a sheet of tasks: the column that a person fills in.
+# The column of a review sheet that the reviewer fills in.
 REVIEWED = "reviewed"
-# What audit and select say of a record.
+# The columns that `audit` and `select` add.
 FINDINGS = ("note", "suspicion", "doubt")
 _NO = ("", "0", "no", "n", "false", "none")
 
@@ -38,7 +38,7 @@ _OTHER_TEXT = "added to train, though a record with another text has that id"
 
 
 def fitting_options(path: Path, formats: Mapping[str, Format], usual: ReadOptions) -> ReadOptions:
-    """Those of the user's own files, if this one has their column of text."""
+    """`usual`, if this file has the text column that it names. Otherwise the defaults."""
     with suppress(InputError):
         if usual.text_field:
             _fields(path, formats, ReadOptions(text_field=usual.text_field))
@@ -65,12 +65,12 @@ def _is_reviewed(row: Example) -> bool:
     return str(row.extra.get(REVIEWED)).strip().lower() not in _NO
 
 
-def _unguarded(row: Example, texts: Collection[str]) -> Example:
-    """A CSV sheet that is saved as a workbook keeps the apostrophes that guarded its formulas."""
+def _unescape_formulas(row: Example, texts: Collection[str]) -> Example:
+    """Remove the apostrophes that escaped formulas in a CSV sheet later saved as a workbook."""
 
     def bare(cell: Any, is_known: Callable[[str], bool]) -> Any:
-        is_guarded = isinstance(cell, str) and cell[:1] == "'" and not is_known(cell)
-        return cell[1:] if is_guarded and is_known(cell[1:]) else cell
+        is_escaped = isinstance(cell, str) and cell[:1] == "'" and not is_known(cell)
+        return cell[1:] if is_escaped and is_known(cell[1:]) else cell
 
     text = bare(row.text, texts.__contains__)
 
@@ -83,10 +83,10 @@ def _unguarded(row: Example, texts: Collection[str]) -> Example:
 def _read_review(
     path: Path, formats: Mapping[str, Format], columns: Collection[str], corpus: Sequence[Example]
 ) -> Iterator[Example]:
-    """A sheet with a column for each label. Only the reviewed rows' cells need make sense."""
+    """Read a review sheet with a column for each label. Only reviewed rows are parsed."""
     labels, texts = labels_of(corpus), {example.text for example in corpus}
     unread = Source(path, ReadOptions().model_copy(update=_TEXTS_ONLY))
-    rows = [_unguarded(row, texts) for row in read_source(unread, formats)]
+    rows = [_unescape_formulas(row, texts) for row in read_source(unread, formats)]
     # The reader's own notes would say that the labels' columns were not read.
     source = Source(path)
 
@@ -108,10 +108,8 @@ def _read_review(
     for row in rows:
         cells = {column: cell(row, column) for column in read}
         warn = partial(source.note, line=row.line, warn=True)
-        try:
+        with source.error_context(row.line):
             spans = spans_in_cells(row.text, cells, warn) if _is_reviewed(row) else None
-        except InputError as error:
-            raise source.error(row.line, str(error)) from error
         yield replace(row, spans=spans, extra={k: v for k, v in row.extra.items() if k not in read})
     source.log_notes()
 
@@ -125,24 +123,24 @@ def _read(
     if REVIEWED in fields and CLASS in fields:
         examples = read_examples(path, formats, ReadOptions(class_field=CLASS, class_separator="|"))
     elif REVIEWED in fields and any(name in labels for name in columns):
-        # What stands after `reviewed` is about the record, unless it is named for a label.
+        # Columns after `reviewed` are metadata, unless they are named after a label.
         last = fields.index(REVIEWED)
         columns = [name for name in columns if name in labels or fields.index(name) < last]
         examples = _read_review(path, formats, columns, corpus)
     else:
         examples = read_examples(path, formats, options)
-    # Tasks have the model's labels, and the user's own files the names that they had before.
+    # Exported tasks already have the renamed labels. The user's files have the old names.
     rename = {old: new for old, new in settings.rename.items() if old not in labels}
     change = Relabelling(rename, tuple(label for label in settings.drop if label not in labels))
     for example in map(change.apply, examples):
         if REVIEWED in fields and not _is_reviewed(example):
             yield replace(example, spans=None)
         else:
-            yield example if BARE_LABEL in labels else _without_stand_ins(example)
+            yield example if BARE_LABEL in labels else _without_placeholders(example)
 
 
-def _without_stand_ins(example: Example) -> Example:
-    """A tool needs an entity where a relation ends, and the corpus does not."""
+def _without_placeholders(example: Example) -> Example:
+    """Remove the placeholder entities that annotation tools need as relation objects."""
     if example.spans is None:
         return example
     objects = {span.key[:2] for span in example.spans if span.subject}
@@ -172,9 +170,9 @@ def correct(
     formats: Mapping[str, Format],
     settings: DataSettings,
 ) -> None:
-    """Each record replaces that of train or dev which has its id and text, or else joins train.
+    """Replace the train or dev record that has each correction's text, or add it to train.
 
-    An id alone is not enough: where files give none, each file's records are numbered from 0.
+    Ids only break ties between equal texts, since files without ids all number from 0.
     """
     labelled = [*splits.get("train", ()), *splits.get("dev", ())]
     if not labelled:
@@ -189,13 +187,15 @@ def correct(
         for at, example in enumerate(splits.get(split, ())):
             places[identity(example.text, ())].append((split, at))
     tested = {identity(e.text, ()) for e in splits.get("test", ()) if e.spans is not None}
-    ids, fates = {example.id for example in splits.get("train", ())}, Counter[str]()
+    ids, outcomes = {example.id for example in splits.get("train", ())}, Counter[str]()
     for new in records:
-        alike = places[text := identity(new.text, ())]
-        # A tool may have given it an id of its own.
-        replaced = [(split, at) for split, at in alike if splits[split][at].id == new.id] or alike
+        same_text = places[text := identity(new.text, ())]
+        # An annotation tool may have changed the id.
+        replaced = [
+            (split, at) for split, at in same_text if splits[split][at].id == new.id
+        ] or same_text
         if new.spans is None or (text in tested and not replaced):
-            fates[_UNLABELLED if new.spans is None else _IN_TEST] += 1
+            outcomes[_UNLABELLED if new.spans is None else _IN_TEST] += 1
             continue
         for split, at in replaced:
             old = splits[split][at]
@@ -203,20 +203,20 @@ def correct(
             splits[split][at] = replace(
                 old, text=new.text, spans=new.spans, tokens=tokens, absent_labels=new.absent_labels
             )
-            fates[f"replaced in {split}"] += 1
+            outcomes[f"replaced in {split}"] += 1
         if not replaced and "train" not in splits:
             raise InputError(
                 f"{path}:{new.line}: dev lacks this text, and there is no train for it to join. "
                 "Remove the record, or give data.train."
             )
         if not replaced:
-            fates[_OTHER_TEXT if new.id in ids else "added to train"] += 1
+            outcomes[_OTHER_TEXT if new.id in ids else "added to train"] += 1
             name = new.id
             while name in ids:
                 name = f"{path.stem}:{name}"
             ids.add(name)
-            alike.append(("train", len(splits["train"])))
+            same_text.append(("train", len(splits["train"])))
             splits["train"].append(replace(new, id=name, candidates=()))
-    for fate, number in fates.items():
-        level = logging.WARNING if fate in (_IN_TEST, _UNLABELLED) else logging.INFO
-        log.log(level, "%s: records %s: %s.", path, fate, f"{number:,}")
+    for outcome, number in outcomes.items():
+        level = logging.WARNING if outcome in (_IN_TEST, _UNLABELLED) else logging.INFO
+        log.log(level, "%s: records %s: %s.", path, outcome, f"{number:,}")

@@ -1,4 +1,4 @@
-"""Cleaning the train split: of noisy labels, and of texts that are scored later."""
+"""Cleaning the train split: fixing noisy labels, and dropping texts that leak into dev or test."""
 
 import logging
 from collections import Counter, defaultdict
@@ -11,12 +11,13 @@ from runexp.text.normalising import Normalisation, identity, normalise
 
 log = logging.getLogger("runexp")
 
-# A label is noise when its mention is this common, and it makes up under both of these.
+# A label is noise if its mention occurs at least COMMON times, and the label has less than
+# NOISE_SHARE of those occurrences and fewer than NOISE_COUNT.
 COMMON, NOISE_SHARE, NOISE_COUNT = 10, 0.1, 5
 
 
 def denoise(train: Sequence[Example], rules: Sequence[Normalisation] = ()) -> list[Example]:
-    """Where a common mention has a label that it rarely has, give it its usual one."""
+    """Replace the rare labels of a frequent mention with its most common label."""
 
     def mention(example: Example, span: Span) -> str:
         return normalise(example.text[span.start : span.end], rules)
@@ -35,15 +36,15 @@ def denoise(train: Sequence[Example], rules: Sequence[Normalisation] = ()) -> li
     changed = sum(seen[text][label] for (text, label), new in usual.items() if new != label)
     log.info("train: data.denoise gave %s their mention's usual label.", count(changed, "span"))
 
-    def mended(example: Example) -> Example:
-        def mend(span: Span) -> Span:
+    def relabelled(example: Example) -> Example:
+        def relabel(span: Span) -> Span:
             label = usual.get((mention(example, span), span.label), span.label)
             return span if span.subject else replace(span, label=label)
 
-        spans = (span.with_subjects(mend) for span in example.spans or ())
+        spans = (span.with_subjects(relabel) for span in example.spans or ())
         return replace(example, spans=tuple({span.key: span for span in spans}.values()))
 
-    return list(map(mended, train))
+    return list(map(relabelled, train))
 
 
 def drop_leaks(

@@ -1,4 +1,4 @@
-"""Drawing records by lot: a dev or test split from the train split, or a sample."""
+"""Seeded random selection: holding out a dev or test split, and sampling."""
 
 import hashlib
 import logging
@@ -20,7 +20,7 @@ def hold_out(
     rules: Sequence[Normalisation] = (),
     split: str = "dev",
 ) -> tuple[list[Example], list[Example]]:
-    """Train and the new split, each in the given order. No group of related records is parted."""
+    """Return train and the held-out split, in the given order. Related records stay together."""
     groups = related(examples, rules)
     if len(groups) < 2:
         key = f"data.hold_out{'_test' * (split == 'test')}"
@@ -54,30 +54,32 @@ def hold_out(
 
 
 def _strata(examples: Sequence[Example], groups: Sequence[list[int]]) -> list[list[list[int]]]:
-    """The groups by their rarest class, the rarest first. Without classes they are one stratum."""
+    """Stratify the groups by their rarest class, rarest first. Span data is one stratum."""
     if not has_classes(examples):
         return [list(groups)]
     sizes = Counter(span.label for example in examples for span in example.spans or ())
     strata = defaultdict(list)
     for group in groups:
-        own = ((sizes[s.label], s.label) for index in group for s in examples[index].spans or ())
-        strata[min(own, default=(len(examples), ""))].append(group)
+        classes = (
+            (sizes[s.label], s.label) for index in group for s in examples[index].spans or ()
+        )
+        strata[min(classes, default=(len(examples), ""))].append(group)
     return [strata[rarest] for rarest in sorted(strata)]
 
 
 def sample(examples: Sequence[Example], size: int, seed: int) -> list[Example]:
-    """At most `size` of them, in the given order."""
+    """A seeded sample of at most `size` examples, in the given order."""
     order = sorted(range(len(examples)), key=lambda index: _hash_key(examples[index].text, seed))
     return [examples[index] for index in sorted(order[:size])]
 
 
 def _hash_key(text: str, seed: int) -> bytes:
-    """By content, so that the order of a file does not decide what is drawn."""
+    """A random sort key from the text, so that the file's order does not affect the sample."""
     return hashlib.sha256(f"{seed}:{text}".encode()).digest()
 
 
 def related(examples: Sequence[Example], rules: Sequence[Normalisation] = ()) -> list[list[int]]:
-    """Groups of positions, linked by a shared document or by texts that a model sees as one."""
+    """Group the indices of examples that share a document or a normalised text (union-find)."""
     parents = list(range(len(examples)))
 
     def root(index: int) -> int:

@@ -1,4 +1,4 @@
-"""What a file or a folder holds, and what looks wrong in it."""
+"""`runexp inspect`: statistics and likely problems of a file or a folder."""
 
 import logging
 import statistics
@@ -22,8 +22,8 @@ from runexp.text.positions import is_unspaced
 
 Report = dict[str, Any]
 
-# Records longer than these are more likely many whose breaks were lost. A file's only record is
-# doubted at a tenth of them.
+# A longer record is probably many records whose separators were lost. If a file has only one
+# record, the limits are a tenth of these.
 MAX_TOKENS = 2000
 MAX_CHARACTERS = 50_000
 
@@ -40,26 +40,26 @@ class _File:
 def inspect(
     path: Path, formats: Mapping[str, Format], options: ReadOptions | None = None
 ) -> Report:
-    """A report that JSON can hold. A folder's has one for each of its splits, under "splits"."""
+    """A JSON-serialisable report. For a folder, "splits" holds a report for each split."""
     parts = _files_in(path, formats) if path.is_dir() else {"": [path]}
     files = {name: _read(paths, formats, options) for name, paths in parts.items()}
     if list(parts.values()) == [[path]]:
         [file] = files.values()
-        return {**_describe(file), **_faults([file])}
+        return {**_describe(file), **_label_problems([file])}
     splits = {name: _describe(file) for name, file in files.items()}
     return {
         "path": str(path),
         "records": sum(split["records"] for split in splits.values()),
         "spans": sum(split["spans"] for split in splits.values()),
         "splits": splits,
-        **_faults(list(files.values())),
+        **_label_problems(list(files.values())),
         "labels_absent_from_train": _absent_from_train(files),
         "shared_texts": _shared_texts(files),
     }
 
 
 def _files_in(folder: Path, formats: Mapping[str, Format]) -> dict[str, list[Path]]:
-    """The splits, or where no name gives one, every file."""
+    """The folder's splits, or all its files if none is named for a split."""
     files = find_splits(folder, SPLITS, formats) or {
         entry.name: [entry]
         for entry in sorted(folder.iterdir())
@@ -87,7 +87,7 @@ def _describe(file: _File) -> Report:
     examples = file.examples
     spans = [span for example in examples for span in example.spans or ()]
     notes = list(dict.fromkeys(note for source in file.sources for note in source.report()))
-    notes += [(logging.WARNING, note) for note in _overlong(file)]
+    notes += [(logging.WARNING, note) for note in _length_warnings(file)]
     return {
         "path": ", ".join(str(source.path) for source in file.sources),
         "encoding": None,
@@ -99,8 +99,8 @@ def _describe(file: _File) -> Report:
         "spans": len(spans),
         "relations": sum(span.subject is not None for span in spans),
         "labels": dict(Counter(span.label for span in spans).most_common()),
-        "text_lengths": _spread(len(example.text) for example in examples),
-        "span_lengths": _spread(span.end - span.start for span in spans),
+        "text_lengths": _min_median_max(len(example.text) for example in examples),
+        "span_lengths": _min_median_max(span.end - span.start for span in spans),
         "overlapping_spans": sum(count_overlapping(e.spans or ()) for e in examples),
         "nested": is_nested(examples),
         "notes": [note for _, note in notes],
@@ -108,7 +108,7 @@ def _describe(file: _File) -> Report:
     }
 
 
-def _overlong(file: _File) -> Iterator[str]:
+def _length_warnings(file: _File) -> Iterator[str]:
     """A warning about the longest text, if it is so long that breaks may have been missed."""
     longest, place = max(zip(file.examples, file.places, strict=True), key=lambda p: len(p[0].text))
     scale = 10 if len(file.examples) == 1 else 1
@@ -120,18 +120,18 @@ def _overlong(file: _File) -> Iterator[str]:
         )
 
 
-def _spread(lengths: Iterable[int]) -> dict[str, int] | None:
+def _min_median_max(lengths: Iterable[int]) -> dict[str, int] | None:
     ordered = sorted(lengths)
     if not ordered:
         return None
     return {"min": ordered[0], "median": statistics.median_high(ordered), "max": ordered[-1]}
 
 
-def _faults(files: Sequence[_File]) -> Report:
+def _label_problems(files: Sequence[_File]) -> Report:
     spellings = defaultdict(list)
     for label in labels_of(example for file in files for example in file.examples):
         spellings[unicodedata.normalize("NFKC", label).strip().rstrip(".").casefold()].append(label)
-    # For each text, where each of its labellings first stands.
+    # For each text, the location of the first record with each distinct set of spans.
     labellings: dict[str, dict[frozenset[Any], str]] = defaultdict(dict)
     for file in files:
         for example, place in zip(file.examples, file.places, strict=True):
@@ -157,7 +157,7 @@ def _absent_from_train(files: Mapping[str, _File]) -> dict[str, list[str]]:
 
 
 def _shared_texts(files: Mapping[str, _File]) -> list[Report]:
-    """For each pair of splits, how many of the second's records have a text of the first."""
+    """For each pair of splits, how many records of the second have a text that is in the first."""
     exact = {name: [example.text for example in file.examples] for name, file in files.items()}
     masked = {name: [normalise(t, ("digits", "letters")) for t in exact[name]] for name in exact}
     # Masking letters leaves nothing of an English text but the lengths of its words.

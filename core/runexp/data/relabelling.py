@@ -14,7 +14,7 @@ log = logging.getLogger("runexp")
 
 
 class Relabelling(NamedTuple):
-    """Both parts name labels as they were spelled before, so two labels can swap names."""
+    """Labels to rename and to drop. Both use the old names, so two labels can swap names."""
 
     rename: dict[str, str]
     drop: tuple[str, ...]
@@ -38,14 +38,14 @@ class Relabelling(NamedTuple):
         return sorted({self.rename.get(label, label) for label in labels if label not in self.drop})
 
     def then(self, later: "Relabelling") -> "Relabelling":
-        """One that does what this and `later` do in turn."""
+        """Compose: the relabelling that applies this one and then `later`."""
         named = {*self.rename, *self.drop, *later.rename, *later.drop}
-        fates = {label: later.labels(self.labels([label])) for label in sorted(named)}
-        rename = {label: new[0] for label, new in fates.items() if new and new != [label]}
-        return Relabelling(rename, tuple(label for label, new in fates.items() if not new))
+        results = {label: later.labels(self.labels([label])) for label in sorted(named)}
+        rename = {label: new[0] for label, new in results.items() if new and new != [label]}
+        return Relabelling(rename, tuple(label for label, new in results.items() if not new))
 
     def kept(self, gold: Sequence[Example]) -> list[int]:
-        """The places of the records that stay. Where each has one class, they go with it."""
+        """The indices to keep. In single-label data, dropping a class drops its records."""
         lose = self.drop and is_single_label(gold)
         return [
             at
@@ -64,7 +64,7 @@ class Relabelling(NamedTuple):
         )
 
     def _changed(self, spans: Iterable[Span]) -> dict[SpanKey, Span]:
-        """Of two spans that become one, the surer stays."""
+        """If two spans become identical, the one with the higher score is kept."""
         changed: dict[SpanKey, Span] = {}
         for span in (span for span in spans if set(self.drop).isdisjoint(span.path)):
             new = span.with_subjects(lambda s: replace(s, label=self.rename.get(s.label, s.label)))
@@ -76,17 +76,19 @@ class Relabelling(NamedTuple):
 def relabel(
     splits: Mapping[str, list[Example]], rename: Mapping[str, str], drop: Collection[str]
 ) -> dict[str, list[Example]]:
-    """A corpus after [data]'s `rename` and `drop`, with a note of what they did."""
-    before = _tally(splits) if rename or drop else Counter()
-    # Text that has no labels at all may share its [data] table with steps that need them.
+    """Apply [data]'s `rename` and `drop` to every split, and log what changed."""
+    before = _label_counts(splits) if rename or drop else Counter()
+    # Unlabelled data may share its [data] table with labelled data, so this is no error.
     if not before:
         return dict(splits)
     change, unwanted = Relabelling.of(rename, drop), set(drop)
     change.check(before, prefix="data.")
     result = {name: list(map(change.apply, split)) for name, split in splits.items()}
-    if drop and is_single_label([e for own in splits.values() for e in own if e.spans is not None]):
+    if drop and is_single_label(
+        [e for split in splits.values() for e in split if e.spans is not None]
+    ):
         log.info("Each text has one class, so the texts of a dropped class are left out with it.")
-        result = {name: [e for e in own if e.spans != ()] for name, own in result.items()}
+        result = {name: [e for e in split if e.spans != ()] for name, split in result.items()}
     for old, new in rename.items():
         log.info('Renamed "%s" to "%s": %s.', old, new, count(before[old], "span"))
     for label in drop:
@@ -94,7 +96,7 @@ def relabel(
     dropped = sum(not unwanted.isdisjoint(span.path) for span in _spans(splits))
     if orphans := dropped - sum(before[label] for label in unwanted):
         log.info("Dropped with their subjects: %s.", count(orphans, "relation"))
-    if merged := before.total() - dropped - _tally(result).total():
+    if merged := before.total() - dropped - _label_counts(result).total():
         log.info("Merged with an equal span after renaming: %s.", count(merged, "span"))
     return result
 
@@ -103,7 +105,7 @@ def _spans(splits: Mapping[str, list[Example]]) -> Iterable[Span]:
     return (span for split in splits.values() for example in split for span in example.spans or ())
 
 
-def _tally(splits: Mapping[str, list[Example]]) -> Counter[str]:
+def _label_counts(splits: Mapping[str, list[Example]]) -> Counter[str]:
     return Counter(span.label for span in _spans(splits))
 
 

@@ -74,14 +74,14 @@ class DataSettings(ReadOptions):
 
     @field_validator("corpus", mode="before")
     @classmethod
-    def _place_folder(cls, corpus: Any) -> Any:
+    def _resolve_folder(cls, corpus: Any) -> Any:
         if not isinstance(corpus, str | Path) or corpus in ("", *CORPUS_NAMES):
             return corpus
         return str(locate(corpus))
 
     @field_validator(*SPLITS, "corrections", mode="before")
     @classmethod
-    def _place_files(cls, value: Any) -> list[str]:
+    def _resolve_files(cls, value: Any) -> list[str]:
         paths = value if isinstance(value, list | tuple) else [value]
         if not all(isinstance(path, str | Path) and path for path in paths):
             raise ValueError("give a path, or a list of paths")

@@ -8,7 +8,7 @@ from runexp.datasets import address_parts as words
 from runexp.records import Example, Span
 
 SEED = 2021
-# The share of names outside train that come from a list that train never draws on.
+# The share of names in the other splits that never occur in train.
 UNSEEN_SHARE = 0.4
 
 T = TypeVar("T")
@@ -18,7 +18,7 @@ Names = dict[str, list[str]]
 
 
 class Dice:
-    """Draws from `random()` alone, the one method whose sequence Python promises to keep."""
+    """A random generator that uses only `random()`, which is stable across Python versions."""
 
     def __init__(self, seed: int) -> None:
         self._next = random.Random(seed).random
@@ -34,9 +34,9 @@ class Dice:
 
 
 class _Addresses:
-    def __init__(self, dice: Dice, familiar: Names, unseen: Names) -> None:
+    def __init__(self, dice: Dice, seen: Names, unseen: Names) -> None:
         self.dice = dice
-        self.familiar = familiar
+        self.seen = seen
         self.unseen = unseen
 
     def draw(self) -> list[Part]:
@@ -101,11 +101,11 @@ class _Addresses:
     def named(self, label: str) -> Part:
         dice = self.dice
         _, dropped, suffixes = words.NAMED[label]
-        name = dice.pick((self.unseen if dice.chance(UNSEEN_SHARE) else self.familiar)[label])
+        name = dice.pick((self.unseen if dice.chance(UNSEEN_SHARE) else self.seen)[label])
         text = name if dice.chance(dropped) else name + dice.pick(suffixes)
         if dice.chance(0.01):
-            slip = dice.below(len(text))
-            text = text[:slip] + dice.pick(words.NAME_CHARACTERS) + text[slip + 1 :]
+            typo = dice.below(len(text))
+            text = text[:typo] + dice.pick(words.NAME_CHARACTERS) + text[typo + 1 :]
         return text, label
 
     def number(self, most: int) -> str:
@@ -116,14 +116,14 @@ class _Addresses:
 def generate(size: int = 1000) -> dict[str, list[Example]]:
     """`size` addresses for train, half as many unlabelled, and a quarter each for dev and test.
 
-    No text stands twice in the corpus.
+    All the texts are distinct.
     """
     dice = Dice(SEED)
     taken: set[str] = set()
-    familiar, dev, test, other = (_invent_names(dice, taken) for _ in range(4))
+    seen, dev, test, other = (_invent_names(dice, taken) for _ in range(4))
     quarter = max(1, size // 4)
     plan = {
-        "train": (size, familiar),
+        "train": (size, seen),
         "dev": (quarter, dev),
         "test": (quarter, test),
         "unlabelled": (2 * quarter, other),
@@ -131,7 +131,7 @@ def generate(size: int = 1000) -> dict[str, list[Example]]:
     texts: set[str] = set()
     splits: dict[str, list[Example]] = {}
     for offset, (split, (number, unseen)) in enumerate(plan.items(), 1):
-        addresses = _Addresses(Dice(SEED + offset), familiar, unseen)
+        addresses = _Addresses(Dice(SEED + offset), seen, unseen)
         examples = splits[split] = []
         while len(examples) < number:
             text, spans = _assemble(addresses.draw())

@@ -68,7 +68,7 @@ KNOWN = {
 
 
 def fetch(name: str, split: str) -> Path:
-    """The checked file of one split. Only a file that the cache lacks is downloaded."""
+    """The path of one split's file, verified by its hash. It is downloaded unless it is cached."""
     import pooch
 
     corpus = KNOWN[name]
@@ -99,7 +99,7 @@ def _fetched(file: str, action: str, _: object) -> Path:
 
 
 def credit_for(files: Iterable[Path]) -> str | None:
-    """The credit of the known corpus that these files are exact copies from, if there is one."""
+    """If these files are exact copies of a known corpus's, that corpus's credit."""
     digests = set()
     for path in files:
         with path.open("rb") as file:

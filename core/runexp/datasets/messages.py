@@ -38,4 +38,6 @@ def generate(size: int = 1000) -> dict[str, list[Example]]:
         classes = None if address.spans is None else (Span(0, len(text), label),)
         return Example(address.id, text, classes)
 
-    return {split: list(map(message, own)) for split, own in sample.generate(size).items()}
+    return {
+        split: list(map(message, examples)) for split, examples in sample.generate(size).items()
+    }

@@ -1,1 +1,1 @@
-"""From files to examples and back, through format plugins."""
+"""Reading and writing files: encodings, format detection, and helpers that formats share."""

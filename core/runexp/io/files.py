@@ -26,14 +26,14 @@ log = logging.getLogger("runexp")
 def read_examples(
     path: Path, formats: Mapping[str, Format], options: ReadOptions | None = None
 ) -> Iterator[Example]:
-    """Stream a file's records. What was repaired or skipped is logged after the last."""
+    """Stream a file's examples. Repairs and skips are logged after the last one."""
     source = Source(Path(path), options)
     yield from read_source(source, formats)
     source.log_notes()
 
 
 def read_source(source: Source, formats: Mapping[str, Format]) -> Iterator[Example]:
-    """Stream the records, leaving the notes and findings on `source`."""
+    """Stream the examples without logging. Notes and findings stay on `source`."""
     name = source.options.format or detect_format(source, formats)
     source.findings["format"] = name
     position = -1
@@ -45,7 +45,7 @@ def read_source(source: Source, formats: Mapping[str, Format]) -> Iterator[Examp
 
 
 def output_format(path: Path, formats: Mapping[str, Format], to: str | None) -> str:
-    """`to`, or else the format of tables that has the file's extension, or else JSON lines."""
+    """The format to write: `to`, else the table format with this extension, else JSON lines."""
     tables = {name: f for name, f in formats.items() if isinstance(f, TableWriter)}
     if to is None:
         suffix = _suffix(path)
@@ -67,7 +67,7 @@ def _suffix(path: Path) -> str:
 
 
 def write_table(table: Table, columns: Columns, path: Path, writer: Any) -> None:
-    """Write the whole file or none of it."""
+    """Write a table atomically."""
     with _writing(path), TemporaryDirectory() as folder:
         writer.write_table(table, columns, written := Path(folder, "table"), _suffix(path))
         opener: Any = gzip.open if path.suffix == ".gz" else open
@@ -95,9 +95,9 @@ def write_examples(
     scheme: str = "iob2",
     like: Sequence[Example] = (),
 ) -> int:
-    """Write the whole file or none of it, and return the number of records.
+    """Write the examples atomically, and return their number.
 
-    A tool's config also offers the labels of `like`.
+    If the format has a labelling config, it lists the labels of `like` too.
     """
     path, scheme = Path(path), scheme_named(scheme)
     writer = formats[to := output_format(path, formats, to)]

@@ -1,4 +1,4 @@
-"""Telling a data folder's splits by the names of its files."""
+"""Finding the train, dev, test and unlabelled files of a folder by their names."""
 
 import logging
 import re
@@ -11,16 +11,21 @@ from runexp.io.source import Source
 
 log = logging.getLogger("runexp")
 
-_MARKS = {"train": "train", "dev": "dev|valid", "test": "test", "unlabelled": "unlabell?ed"}
-# Words that hold a mark by chance.
+_SPLIT_PATTERNS = {
+    "train": "train",
+    "dev": "dev|valid",
+    "test": "test",
+    "unlabelled": "unlabell?ed",
+}
+# Words that happen to contain a split's name.
 _LOOKALIKES = re.compile("latest|contest|greatest|fastest|shortest|device|invalid|constrain")
-# As Hugging Face datasets name the parts of a split: train-00000-of-00002.parquet.
+# Hugging Face's shard names, such as train-00000-of-00002.parquet.
 _SHARD = re.compile(r"(.*)-\d{5}-of-(\d{5})")
 
 
 def splits_named_by(name: str) -> list[str]:
     plain = _LOOKALIKES.sub(" ", name.lower())
-    splits = [split for split, mark in _MARKS.items() if re.search(mark, plain)]
+    splits = [split for split, mark in _SPLIT_PATTERNS.items() if re.search(mark, plain)]
     if len(splits) == 2 and "unlabelled" in splits:
         # Only a test file may lack labels, so `train_unlabelled` is extra text.
         return ["test" if "test" in splits else "unlabelled"]
@@ -30,7 +35,7 @@ def splits_named_by(name: str) -> list[str]:
 def find_splits(
     folder: Path, wanted: Collection[str], formats: Mapping[str, Format]
 ) -> dict[str, list[Path]]:
-    """What to read for each wanted split that the folder has: a file, its shards, or a folder."""
+    """The paths of each wanted split in the folder: a file, its shards, or a subfolder."""
     entries = _entries(folder)
     named = {entry: splits_named_by(entry.name) for entry in entries}
     files = [entry for entry in entries if not entry.is_dir()]
@@ -68,7 +73,7 @@ def find_splits(
 
 
 def _entries(folder: Path) -> list[Path]:
-    """Excel keeps a lock named ~$train.xlsx beside an open workbook."""
+    """The folder's entries, without hidden files and Excel's lock files (~$train.xlsx)."""
     try:
         return sorted(path for path in folder.iterdir() if not path.name.startswith((".", "~$")))
     except OSError as error:

@@ -1,10 +1,11 @@
-"""What a file-format plugin provides, and how a file finds its format."""
+"""The protocols of a file-format plugin, and format detection."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from enum import Enum, auto
 from pathlib import Path
 from typing import Protocol, runtime_checkable
 
+from runexp.errors import InputError
 from runexp.io.options import setting
 from runexp.io.source import Source
 from runexp.io.tables import Columns, Table
@@ -47,10 +48,10 @@ class Format(Protocol):
 
 @runtime_checkable
 class Writer(Protocol):
-    """What a format adds if it can also be written.
+    """A format that can also be written.
 
-    It is given spans that have a subject only if it sets `WRITES_RELATIONS = True`. It may also
-    have `write_config(examples, like)`, which gives the suffix and the text of a second file.
+    It receives relations only if it sets `WRITES_RELATIONS = True`. An optional
+    `write_config(examples, like)` returns the suffix and text of a second file.
     """
 
     def write(self, examples: Iterable[Example], scheme: str) -> Iterator[str]:
@@ -59,10 +60,10 @@ class Writer(Protocol):
 
 @runtime_checkable
 class TableWriter(Protocol):
-    """What a format of tables adds if it can be written. Its `EXTENSIONS` then choose it.
+    """A table format that can be written. It is chosen by its `EXTENSIONS`.
 
-    It may also have `read_table(source)`, which gives the file's own rows as a Table, or None if
-    they are not a text each.
+    An optional `read_table(source)` returns the file's rows as a Table, or None if it does not have
+    one text on each row.
     """
 
     def write_table(self, table: Table, columns: Columns, path: Path, suffix: str) -> None:
@@ -70,7 +71,7 @@ class TableWriter(Protocol):
 
 
 def detect_format(source: Source, formats: Mapping[str, Format]) -> str:
-    """The name of the one format that the content is in."""
+    """The name of the file's format. A tie or no match raises InputError."""
     for name, format in formats.items():
         if not hasattr(format, "claim"):
             raise InputError(

@@ -1,4 +1,4 @@
-"""Parsing JSON from files: by line or as a stream, within limits, and with places for errors."""
+"""Parsing JSON by line or as a stream, with size limits and line numbers in errors."""
 
 import json
 import re
@@ -31,13 +31,13 @@ _DECODER = json.JSONDecoder(object_pairs_hook=_without_repeats)
 
 
 def show(value: Any) -> str:
-    """A value as a message quotes it."""
+    """Quote a value for a message, cut to 80 characters."""
     shown = json.dumps(value, ensure_ascii=False, default=str)
     return shown if len(shown) <= 80 else f"{shown[:77]}..."
 
 
 def _check(value: Any, text: str) -> None:
-    """Refuse a value, parsed from `text`, that is too deep or holds half of a character."""
+    """Refuse a value, parsed from `text`, that nests too deeply or has a lone surrogate."""
     if text.count("[") + text.count("{") > MAX_JSON_DEPTH:
         level = [value]
         for _ in range(MAX_JSON_DEPTH):
@@ -73,7 +73,7 @@ def parse_json(text: str) -> Any:
 
 
 def json_lines(source: Source) -> Iterator[tuple[int, Any]]:
-    """The number and the value of each line that is not blank."""
+    """Yield the number and the parsed value of each non-blank line."""
     for number, line in source.lines():
         if not line.strip():
             continue

@@ -1,4 +1,4 @@
-"""A lexicon's entries: those written in a manifest, and those in files."""
+"""Reading lexicon entries, from a manifest or from files."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -18,7 +18,7 @@ _PLAIN_TEXT = (".txt", ".lst", ".dic", "")
 _TABLES = (".csv", ".tsv", ".xlsx", ".parquet", ".json", ".jsonl", ".txt", ".gz")
 
 
-def _source(value: Any) -> str | InputFile:
+def _parse_source(value: Any) -> str | InputFile:
     if isinstance(value, dict):
         return InputFile.model_validate(value)
     if not isinstance(value, str) or not value.strip():
@@ -38,7 +38,9 @@ def _as_json(source: str | InputFile) -> Any:
 
 
 Lexicon = Annotated[
-    tuple[Annotated[str | InputFile, PlainValidator(_source), PlainSerializer(_as_json)], ...],
+    tuple[
+        Annotated[str | InputFile, PlainValidator(_parse_source), PlainSerializer(_as_json)], ...
+    ],
     Field(min_length=1),
     BeforeValidator(_listed),
 ]
@@ -53,7 +55,7 @@ def read_lexicon(
             entries.append(source)
         else:
             with source.advising():
-                file = Source(source.file, _reading(label, source, formats))
+                file = Source(source.file, _read_options(label, source, formats))
                 entries += _read_file(file, formats)
     return entries
 
@@ -71,14 +73,18 @@ def _read_file(source: Source, formats: Mapping[str, Format]) -> list[str]:
         raise source.error(None, "it holds no entries. Name their column as `text_field`.")
     if source.findings["format"] == "text" and not source.options.format:
         source.note(f'it has no known header, so its first line is an entry too ("{entries[0]}")')
-    # Other columns are meant to be left alone.
+    # A lexicon's other columns are ignored on purpose, so do not report them.
     source.notes = Counter({note: n for note, n in source.notes.items() if "not read" not in note})
     source.log_notes()
     return entries
 
 
-def _reading(label: str, source: InputFile, formats: Mapping[str, Format]) -> ReadOptions:
-    """A plain file has an entry a line. A table has them under the label, `name` or its text."""
+def _read_options(label: str, source: InputFile, formats: Mapping[str, Format]) -> ReadOptions:
+    """Options for a lexicon file.
+
+    Plain text has one entry on each line. In a table, the entries are in the column named after the
+    label, else in `name`, else in the usual text column.
+    """
     options = source.model_copy(update={"spans_field": NO_FIELD, "id_field": NO_FIELD})
     if source.text_field or source.format:
         return options

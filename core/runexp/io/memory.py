@@ -1,4 +1,4 @@
-"""Data in memory. It is saved to files, so that it gets the readers and checks of any file."""
+"""In-memory data, which is saved to files so that it gets the same readers and checks."""
 
 import json
 import logging
@@ -48,12 +48,12 @@ class Arguments(ExitStack):
         return self
 
     def file(self, value: Any, argument: str, stem: str = "records") -> Path:
-        """The path that was given, or else that of a file with these records."""
+        """Return a path as it is. Save records to a file, and return its path."""
         if isinstance(value, str | Path):
             return Path(value)
         suffix, header, rows = _serialise(value, argument)
         self._folder = self._folder or Path(self.enter_context(TemporaryDirectory()))
-        # The folder's name is the corpus's, in tables.
+        # Result tables show the parent folder's name, "memory", as the corpus's name.
         path = self._folder / digest(header + "".join(rows)) / "memory" / f"{stem}{suffix}"
         write_text(path, [header, *rows])
         lines = accumulate((len(_LINE_END.findall(row)) for row in (header, *rows)), initial=1)
@@ -62,14 +62,14 @@ class Arguments(ExitStack):
         return path
 
     def files(self, values: Any, argument: str) -> list[Path]:
-        """For an argument that lists files. One path, frame or list of records will do too."""
+        """Like `file`, for a list. A single path, DataFrame or list of records also works."""
         values = [values] if isinstance(values, str | Path) or _is_frame(values) else list(values)
         if any(isinstance(value, Mapping | Example) for value in values):
             values = [values]
         return [self.file(value, f"{argument}[{at}]") for at, value in enumerate(values)]
 
     def splits(self, data: Any) -> Any:
-        """The files of each split. A table or a list by itself is the train split."""
+        """The files of each split. A single DataFrame or list is the train split."""
         if isinstance(data, str | Path | None):
             return data
         if not isinstance(data, Mapping):
@@ -122,11 +122,11 @@ def _is_frame(value: Any) -> bool:
 
 
 def _serialise(records: Any, argument: str) -> tuple[str, str, list[str]]:
-    """The suffix of a file that holds them, its header, and the text of each record."""
+    """Return the file suffix, the header, and the text of each record."""
     if _is_frame(records):
         rows = records.to_dict("records")
         if rows and all(_is_cell(value) for row in rows for value in row.values()):
-            # Only tables have the layouts with a span or a token on each row.
+            # Only the table readers understand one span or one token on each row.
             text = records.convert_dtypes().to_csv(index=False, lineterminator="\r\n")
             header, *lines = _CSV_ROW.findall(text)
             return ".csv", header, lines
@@ -136,7 +136,7 @@ def _serialise(records: Any, argument: str) -> tuple[str, str, list[str]]:
     lines = []
     for number, record in enumerate(records):
         try:
-            lines.append(json.dumps(_plain({"text": record} if type(record) is str else record)))
+            lines.append(json.dumps(_to_json({"text": record} if type(record) is str else record)))
         except TypeError as error:
             raise InputError(f"{argument}, row {number}: {error}. Make it plain data.") from error
     if not lines:
@@ -145,21 +145,21 @@ def _serialise(records: Any, argument: str) -> tuple[str, str, list[str]]:
 
 
 def _is_cell(value: Any) -> bool:
-    return not isinstance(_plain(value), list | dict)
+    return not isinstance(_to_json(value), list | dict)
 
 
-def _plain(value: Any) -> Any:
-    """As JSON would hold it. NumPy's and pandas' missing values are null."""
+def _to_json(value: Any) -> Any:
+    """Convert to JSON types. NumPy's and pandas' missing values become None."""
     if isinstance(value, Example):
         return to_record(value)
     if isinstance(value, Span):
-        return _plain(asdict(value))
+        return _to_json(asdict(value))
     if isinstance(value, Mapping):
-        return {str(key): _plain(item) for key, item in value.items()}
+        return {str(key): _to_json(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return list(map(_plain, value))
+        return list(map(_to_json, value))
     if hasattr(value, "tolist"):
-        return _plain(value.tolist())
+        return _to_json(value.tolist())
     if type(value).__name__ in ("NAType", "NaTType") or (
         type(value) is float and math.isnan(value)
     ):

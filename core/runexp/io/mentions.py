@@ -1,4 +1,4 @@
-"""Spans given as their words alone, as in the cell `Acme, Inc. | Elm (2 of 3)`."""
+"""Finding the offsets of mentions given as strings, as in the cell `Acme | Elm (2 of 3)`."""
 
 import json
 import re
@@ -14,22 +14,25 @@ from runexp.io.options import setting
 Place = tuple[int, int]
 
 BETWEEN_MENTIONS = " | "
-# What people type between mentions. A later one is more often part of a name.
+# Separators between mentions, in the order tried. Later ones occur more often inside names.
 _SEPARATORS = (r"\|", r"\n", "[;；]", "、", "[,，]")
 _NUMBERED = re.compile(r"(.*\S)\s*[(（]([1-9]\d{0,5})(?: of (\d{1,6}))?[)）]", re.DOTALL)
-_TYPED = str.maketrans("‘’“”‐–—", "''\"\"---")
-# From here on, the scripts put no spaces between words.
+_ASCII_PUNCTUATION = str.maketrans("‘’“”‐–—", "''\"\"---")
+# Scripts from this code point up (CJK) have no spaces between words.
 _UNSPACED = "\u2e80"
 
 
 def join_cell(names: Sequence[str]) -> str:
-    """Mentions or classes in one cell: joined by bars, or a JSON list if one has such a bar."""
+    """Join mentions or classes with ` | `, or as a JSON list if one of them contains that."""
     is_plain = not any(BETWEEN_MENTIONS in f" {name} " for name in names)
     return BETWEEN_MENTIONS.join(names) if is_plain else json.dumps(names, ensure_ascii=False)
 
 
 def split_cell(cell: str, text: str) -> list[str]:
-    """A cell's mentions. ` | ` always separates, and a comma only where the text lacks it."""
+    """Split a cell into mentions.
+
+    ` | ` always separates. Commas and the like do only if the unsplit string is not in the text.
+    """
     if cell.startswith('["') and cell not in text:
         with suppress(ValueError, RecursionError):
             return list(map(str, json.loads(cell)))
@@ -38,7 +41,7 @@ def split_cell(cell: str, text: str) -> list[str]:
 
 def _split(cell: str, text: str, separators: Sequence[str] = _SEPARATORS) -> list[str]:
     cell = cell.strip()
-    words = _unnumbered(cell, text)[0]
+    words = _parse_number(cell, text)[0]
     if not separators or words in text:
         return [cell] if cell else []
     parts = re.split(separators[0], cell)
@@ -48,7 +51,7 @@ def _split(cell: str, text: str, separators: Sequence[str] = _SEPARATORS) -> lis
 
 
 def name_place(text: str, place: Place) -> str:
-    """The words at a place, with a number if the text has them elsewhere too."""
+    """The mention at these offsets, numbered as in `Elm (2 of 3)` if the text repeats it."""
     mention = text[slice(*place)]
     places = _find(text, mention)
     usual = _whole_words(text, places)
@@ -64,16 +67,17 @@ def place_mentions(
     occurrences: str | None,
     warn: Callable[[str], None],
 ) -> list[list[Place]] | None:
-    """The places of each (mention, label), or None if the record is to be skipped.
+    """The offsets of each (mention, label), or None if the record should be skipped.
 
-    `occurrences` decides for a mention that has no number, and more places than it is listed. It is
-    the reading option, or "review": all the places, unless two labels would share them.
+    `occurrences` handles an unnumbered mention that occurs more often than it is listed. It is the
+    reading option of that name, or "review": mark every occurrence, unless the mention has two
+    labels.
     """
-    parsed = [(*_unnumbered(mention.strip(), text), label) for mention, label in mentions]
+    parsed = [(*_parse_number(mention.strip(), text), label) for mention, label in mentions]
     numbered = {entry: _numbered_place(text, *entry) for entry in parsed if entry[1]}
     listed = Counter((mention, label) for mention, number, _, label in parsed if not number)
     labels = Counter(mention for mention, _ in listed)
-    found = _free_places(text, labels, numbered.values())
+    found = _occurrences(text, labels, numbered.values())
     taken: Counter[tuple[str, str]] = Counter()
     placed = []
     for entry in parsed:
@@ -112,8 +116,8 @@ def cuts_word(text: str, place: Place) -> bool:
     return any(pair.isalnum() and max(pair) < _UNSPACED for pair in pairs)
 
 
-def _unnumbered(mention: str, text: str) -> tuple[str, int, int]:
-    """`Elm (2 of 3)` gives Elm, 2 and 3, unless the text has just that. A missing number is 0."""
+def _parse_number(mention: str, text: str) -> tuple[str, int, int]:
+    """Parse `Elm (2 of 3)` as ("Elm", 2, 3), unless the text has it verbatim. No number is 0."""
     match = _NUMBERED.fullmatch(mention)
     if not match or _find(text, mention) or not _find(text, match[1]):
         return mention, 0, 0
@@ -121,7 +125,7 @@ def _unnumbered(mention: str, text: str) -> tuple[str, int, int]:
 
 
 def _numbered_place(text: str, mention: str, number: int, total: int, label: str) -> Place:
-    """Whole words are counted, unless `total` shows that parts of words were counted too."""
+    """The nth occurrence. Only whole words count, unless `total` includes partial ones."""
     places = _find(text, mention)
     places = places if total == len(places) else _whole_words(text, places)
     if number > len(places) or total not in (0, len(places)):
@@ -132,10 +136,10 @@ def _numbered_place(text: str, mention: str, number: int, total: int, label: str
     return places[number - 1]
 
 
-def _free_places(
+def _occurrences(
     text: str, mentions: Iterable[str], numbered: Iterable[Place]
 ) -> dict[str, list[Place]]:
-    """A mention is in a word, or in a longer or numbered mention, only if it is nowhere else."""
+    """Each mention's occurrences, preferring whole words outside longer or numbered mentions."""
     found: dict[str, list[Place]] = {}
     # For each character, the farthest end of another mention that covers it.
     reach: dict[int, int] = defaultdict(int)
@@ -153,7 +157,7 @@ def _free_places(
 
 
 def _whole_words(text: str, places: list[Place]) -> list[Place]:
-    """Those that neither cut a word nor overlap an earlier one, or if each cuts a word, any."""
+    """The non-overlapping whole-word matches, or the partial ones if there are no others."""
     kept: list[Place] = []
     for place in [place for place in places if not cuts_word(text, place)] or places:
         if not kept or kept[-1][1] <= place[0]:
@@ -162,11 +166,11 @@ def _whole_words(text: str, places: list[Place]) -> list[Place]:
 
 
 def _find(text: str, mention: str) -> list[Place]:
-    """Every place of the mention. Failing any, those that differ in case, width or quotes."""
+    """Every occurrence of the mention. If there is none, ignore case, width and quote style."""
     if places := _matches(text, mention):
         return places
     pieces = list(map(_folded, text))
-    # The offset in the text of each offset in the folded text that lies between two characters.
+    # Maps each character boundary of the folded text to its offset in the original.
     edges, size = {}, 0
     for at, piece in enumerate([*pieces, " "]):
         if not unicodedata.combining(piece[0]):
@@ -182,4 +186,4 @@ def _matches(text: str, mention: str) -> list[Place]:
 
 
 def _folded(character: str) -> str:
-    return unicodedata.normalize("NFKD", character).casefold().translate(_TYPED)
+    return unicodedata.normalize("NFKD", character).casefold().translate(_ASCII_PUNCTUATION)

@@ -1,4 +1,4 @@
-"""runexp's own file: one JSON object a line, holding all of an Example."""
+"""runexp's native format: JSON lines, with every field of an Example."""
 
 import json
 import math
@@ -45,30 +45,30 @@ def to_record(example: Example, *, keep_tokens: bool = False) -> dict[str, Any]:
 
 
 def from_record(record: dict[str, Any], position: int, line: int = 0) -> Example:
-    """The example in a record. The InputError for a wrong one leaves the place to the caller."""
+    """Validate a record and make an Example. The caller adds the file and line to errors."""
     text = record.get("text")
     if not isinstance(text, str):
         raise InputError(
             f'the record needs a string under "text". Its keys are {show(list(record))}.'
         )
-    name = _name(record, "id")
+    name = _string_id(record, "id")
     return Example(
         id=str(position) if name is None else name,
         text=text,
         spans=_spans(record, "spans", text),
         candidates=_spans(record, "candidates", text) or (),
         tokens=_tokens(record.get("token_offsets"), text),
-        document=_name(record, "document"),
+        document=_string_id(record, "document"),
         extra={key: value for key, value in record.items() if key not in KEYS},
         line=line,
-        absent_labels=_absent(record.get("absent_labels", [])),
+        absent_labels=_absent_labels(record.get("absent_labels", [])),
     )
 
 
 def native_lines(examples: Iterable[Example], *, keep_tokens: bool = False) -> Iterator[str]:
     for example in examples:
         line = json.dumps(to_record(example, keep_tokens=keep_tokens), ensure_ascii=False)
-        # JSON lets these stand raw, but many readers of lines would break the record at them.
+        # These are valid unescaped in JSON, but many line readers treat them as line ends.
         for character in "\x85\u2028\u2029":
             line = line.replace(character, f"\\u{ord(character):04x}")
         yield line + "\n"
@@ -82,12 +82,10 @@ def read_native(path: Path) -> list[Example]:
     source = Source(path, ReadOptions(encoding="utf-8"))
     examples: list[Example] = []
     for number, record in json_lines(source):
-        try:
+        with source.error_context(number):
             if not isinstance(record, dict):
                 raise InputError('each line must be a JSON object, as in {"text": "..."}.')
             examples.append(from_record(record, len(examples), number))
-        except InputError as error:
-            raise source.error(number, str(error)) from error
     return examples
 
 
@@ -100,13 +98,13 @@ def _span_record(span: Span) -> dict[str, Any]:
     return record
 
 
-def _absent(labels: Any) -> tuple[str, ...]:
+def _absent_labels(labels: Any) -> tuple[str, ...]:
     if not (isinstance(labels, list) and all(isinstance(name, str) and name for name in labels)):
         raise InputError(f'"absent_labels" must be a list of labels, not {show(labels)}.')
     return tuple(labels)
 
 
-def _name(record: dict[str, Any], key: str) -> str | None:
+def _string_id(record: dict[str, Any], key: str) -> str | None:
     value = record.get(key)
     if value is not None and type(value) not in (str, int):
         raise InputError(f'"{key}" must be a string or a whole number, not {show(value)}.')

@@ -1,4 +1,4 @@
-"""Overrides for what is otherwise worked out from a file's content."""
+"""Reading options, which override what is detected from a file's content."""
 
 import re
 import shlex
@@ -20,9 +20,9 @@ from pydantic import (
 from runexp.errors import InputError, suggest
 from runexp.paths import locate
 
-# As the name of a field, this says that the file has none.
+# The value of a field option that means "the file has no such field".
 NO_FIELD = "none"
-# Matches what `setting` writes, for callers whose options are spelled another way.
+# Matches the output of `setting`, so that callers can reword it for their own options.
 SETTING = re.compile(
     r"--[a-z-]+(?: (')?(?P<value>(?(1)[^']*|\S+))'?)? \(data\.(?P<key>\w+) in a manifest\)"
 )
@@ -31,9 +31,7 @@ SETTING = re.compile(
 class ReadOptions(BaseModel):
     """Each is a key of [data] and a flag. A format ignores those that do not concern it."""
 
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, use_attribute_docstrings=True, defer_build=True
-    )
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
     format: str | None = None
     """The name of the format plugin that reads the files."""
@@ -116,14 +114,14 @@ class InputFile(ReadOptions):
 
     @model_validator(mode="before")
     @classmethod
-    def _place(cls, value: Any) -> Any:
+    def _resolve_path(cls, value: Any) -> Any:
         table = {"file": value} if isinstance(value, str | Path) else value
         has_file = isinstance(table, dict) and isinstance(table.get("file"), str | Path)
         return table | {"file": locate(table["file"])} if has_file else table
 
     @contextmanager
     def advising(self) -> Iterator[None]:
-        """Make a reader's advice name this table's keys, and not a flag or [data]."""
+        """Reword errors to name this table's keys, in place of a flag or a key of [data]."""
         try:
             yield
         except InputError as error:
@@ -134,7 +132,7 @@ class InputFile(ReadOptions):
 
 
 def read_options(given: ReadOptions | Mapping[str, Any] | None) -> ReadOptions:
-    """The argument `options` of a Python call."""
+    """Validate the `options` argument of a Python call."""
     try:
         return ReadOptions.model_validate(given or {})
     except ValidationError as invalid:
@@ -146,7 +144,7 @@ def read_options(given: ReadOptions | Mapping[str, Any] | None) -> ReadOptions:
 
 
 def setting(key: str, value: str = "") -> str:
-    """How a message names an option, for readers of either a command or a manifest."""
+    """Name an option in a message, both as a flag and as a manifest key."""
     shown = shlex.quote(value) if " " in value and value[0] != "'" else value
     flag = f"--{key.replace('_', '-')} {shown}".rstrip()
     return f"{flag} (data.{key} in a manifest)"

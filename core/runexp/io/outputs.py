@@ -22,10 +22,10 @@ log = logging.getLogger("runexp")
 def guard_output(
     path: Path | None, command: str, inputs: Iterable[Path] = (), *, overwrite: bool | None
 ) -> Iterator[None]:
-    """Wrap the work that writes `path`, so that a refusal comes before any time is spent.
+    """Wrap the work that writes `path`, and refuse before it starts if the file must be kept.
 
-    `overwrite` allows any file to be replaced, except one of `inputs` or a file inside them.
-    It is None for a file that the user did not name, which no flag lets a command replace.
+    `overwrite=True` allows replacing any file except `inputs` and files inside them. Pass None for
+    a file that the user did not name, which no flag can overwrite.
     """
     if path is not None and path.is_dir():
         raise InputError(f"{path}: this is a folder. Name the file to write.")

@@ -1,4 +1,4 @@
-"""A file that is being read."""
+"""`Source`: an input file, with its decompression, decoding, errors and notes."""
 
 import codecs
 import gzip
@@ -32,8 +32,8 @@ _LINE = re.compile(r"[^\r\n]*+(?:\r\n|[\r\n])|[^\r\n]+")
 # Files that are called Big5 are nearly always in Microsoft's superset of it.
 _CODECS = {"big5": "cp950"}
 
-# Strict decoding would fail a whole buffer at a time, with no line to cite. So bytes that do not
-# decode leave half of a surrogate pair, which no sound text holds.
+# Strict decoding fails on a whole buffer, with no line number. So undecodable bytes become a lone
+# surrogate, which valid text never contains, and are reported with their line.
 _UNDECODED = "\udcff"
 codecs.register_error(
     "runexp.mark", lambda error: (_UNDECODED, cast(UnicodeDecodeError, error).end)
@@ -41,9 +41,9 @@ codecs.register_error(
 
 
 class Source:
-    """A file or folder to read, and the notes on its reading. gzip is unpacked on the way.
+    """A file or folder to read, and the notes made while reading it. gzip is decompressed.
 
-    `copy.copy` gives one whose notes go nowhere, for looking ahead.
+    `copy.copy` gives a Source with separate notes, for looking ahead without counting twice.
     """
 
     def __init__(self, path: Path, options: ReadOptions | None = None) -> None:
@@ -57,13 +57,13 @@ class Source:
         self._line_prefix = "line "
 
     def __copy__(self) -> "Source":
-        twin = Source(self.path, self.options)
-        # What is cached of the file stays, and is not worked out again.
-        vars(twin).update({k: v for k, v in vars(self).items() if k not in vars(twin)})
-        return twin
+        clone = Source(self.path, self.options)
+        # Keep the cached properties, such as the encoding.
+        vars(clone).update({k: v for k, v in vars(self).items() if k not in vars(clone)})
+        return clone
 
     def member(self, path: Path) -> "Source":
-        """A file of this folder. Its notes and findings are the folder's."""
+        """A Source for a file in this folder, which shares its notes and findings."""
         member = Source(path, self.options)
         member.findings, member.notes, member._first = self.findings, self.notes, self._first
         member._line_prefix = f"{path.name}:"
@@ -71,7 +71,7 @@ class Source:
 
     @contextmanager
     def open(self) -> Iterator[BinaryIO]:
-        """The bytes, for a format that is not text."""
+        """Open the decompressed bytes, for a binary format."""
         self._require_file()
         try:
             with gzip.open(self.path) if self._is_gzip else self.path.open("rb") as file:
@@ -84,7 +84,7 @@ class Source:
             raise self.error(None, f"cannot be read ({error.strerror or error}).") from error
 
     def check_growth(self, unpacked: int) -> None:
-        """Refuse a compressed file that has grown to too many bytes."""
+        """Refuse a decompression bomb, given the number of bytes unpacked so far."""
         limit = max(MAX_GROWTH * self.path.stat().st_size, MIN_GROWTH_BYTES)
         if unpacked > limit:
             raise self.error(
@@ -95,7 +95,7 @@ class Source:
 
     @cached_property
     def _is_gzip(self) -> bool:
-        """It is unpacked once here, so that damage or a bomb is refused before any record."""
+        """Also decompresses the file once, to refuse damage or a bomb before any record."""
         with self.path.open("rb") as file:
             if file.read(3) != b"\x1f\x8b\x08":
                 return False
@@ -115,7 +115,7 @@ class Source:
         import chardet
 
         with self.open() as file:
-            # It ends with a line, and so not inside a character.
+            # End the sample at a line end, so as not to cut a multi-byte character.
             sample = file.read(chardet.DEFAULT_MAX_BYTES) + file.readline(MAX_LINE_CHARACTERS)
             found = chardet.detect(
                 (sample + file.read(1)).translate(_SEPARATORS_AS_TABS),
@@ -144,12 +144,12 @@ class Source:
         """Each line's number, from 1, and its text. Every call starts over."""
         number = 1
         with self._text(keep_ends) as file:
-            # Many short lines at a time, and then the rest of the last.
+            # Read a block at a time for speed, and complete its last line.
             while block := file.read(HEAD_CHARACTERS) + file.readline(MAX_LINE_CHARACTERS + 2):
                 lines = _LINE.findall(block) if keep_ends else block.removesuffix("\n").split("\n")
-                is_sound = _UNDECODED not in block and len(block) <= MAX_LINE_CHARACTERS
+                is_valid = _UNDECODED not in block and len(block) <= MAX_LINE_CHARACTERS
                 numbered = enumerate(lines, number)
-                yield from numbered if is_sound else starmap(self._checked, numbered)
+                yield from numbered if is_valid else starmap(self._checked, numbered)
                 number += len(lines)
 
     def _checked(self, number: int, line: str) -> tuple[int, str]:
@@ -190,9 +190,9 @@ class Source:
 
     @cached_property
     def head(self) -> tuple[str, ...]:
-        """Lines from the first that is not blank, enough to tell the format by.
+        """The first lines, without leading blank ones, for detecting the format.
 
-        A line longer than HEAD_CHARACTERS is cut, and is the last.
+        They total about HEAD_CHARACTERS. A longer line is truncated.
         """
         head: list[str] = []
         size = 0
@@ -205,13 +205,21 @@ class Source:
         return tuple(head)
 
     def error(self, line: int | None, message: str) -> InputError:
-        """The error to raise about a line, or with None about the whole file."""
+        """Make an error that cites a line, or the whole file if `line` is None."""
         return InputError(f"{self.path}:{line}: {message}" if line else f"{self.path}: {message}")
 
-    def note(self, kind: str, line: int | None = None, *, warn: bool = False) -> None:
-        """Count a repair at a line, or with no line record a finding about the whole file.
+    @contextmanager
+    def error_context(self, line: int, prefix: str = "") -> Iterator[None]:
+        """Add the file, the line and `prefix` to an InputError that is raised in the block."""
+        try:
+            yield
+        except InputError as error:
+            raise self.error(line, f"{prefix}{error}") from error
 
-        Each `kind` is reported once, so a repair's reads as a plural: "comments skipped".
+    def note(self, kind: str, line: int | None = None, *, warn: bool = False) -> None:
+        """Count a repair at a line, or record a fact about the whole file.
+
+        Each `kind` is reported once with its count, so word it as a plural: "comments skipped".
         """
         self.notes[kind] += 1
         if kind not in self._first:
@@ -219,7 +227,7 @@ class Source:
             self._first[kind] = place, logging.WARNING if warn else logging.INFO
 
     def report(self) -> Iterator[tuple[int, str]]:
-        """The logging level and the wording of each kind of note, up to MAX_NOTES of them."""
+        """Yield the logging level and the message of each kind of note, up to MAX_NOTES."""
         ranked = sorted(self.notes, key=lambda kind: -self._first[kind][1])
         shown, hidden = set(ranked[:MAX_NOTES]), ranked[MAX_NOTES:]
         for kind in filter(shown.__contains__, self.notes):

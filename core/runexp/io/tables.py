@@ -1,4 +1,4 @@
-"""A user's table as rows of cells, which are carried through and never read as labels."""
+"""A user's table as raw rows, which prediction copies to its output with new columns."""
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -15,7 +15,7 @@ CLASS = "class"
 
 @dataclass
 class Table:
-    """What a format's `read_table` gives, and its `write_table` takes."""
+    """The rows that a format's `read_table` returns and its `write_table` takes."""
 
     names: Sequence[str]
     # The index of the column that holds the text.
@@ -24,17 +24,17 @@ class Table:
     rows: Callable[[], Iterator[Row]]
 
     def texts(self) -> Iterator[str]:
-        """One for each row."""
+        """The text of each row."""
         return (cell_text(row[self.text]) if row else "" for row in self.rows())
 
 
 @dataclass
 class Columns:
-    """The columns to add to a table. Their cells are worked out as they are written."""
+    """The columns to add to a table. Their cells are computed lazily, during writing."""
 
-    # Each one's name, and the type of those cells that are not None: str, int, float or bool.
+    # Each column's name and type (str, int, float or bool). Any cell may also be None.
     types: dict[str, type]
-    # For each row of the table, the new cells of each row that it becomes.
+    # For each input row, the new cells of each output row that it becomes.
     cells: Iterable[Sequence[Row]]
     # Whether a row may become several, or none.
     long: bool = False
@@ -66,7 +66,7 @@ def table_of(examples: Callable[[], Iterable[Example]], without: Iterable[str] =
 
 
 def unused_names(wanted: Iterable[str], taken: Iterable[str], suffix: str = "_") -> list[str]:
-    """Spreadsheets and databases ignore letter case, so this does too."""
+    """Add a suffix to each name that is taken. Case is ignored, as spreadsheets ignore it."""
     used, names = {name.strip().casefold() for name in taken}, []
     for name in wanted:
         chosen, number = name, 1

@@ -1,4 +1,4 @@
-"""Tags to spans and back. The spans here count tokens, not characters."""
+"""Converting between tag sequences and spans. Offsets here count tokens, not characters."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -23,7 +23,7 @@ def is_tag(text: str) -> bool:
 
 
 def scheme_named(name: str) -> str:
-    """One of SCHEMES, from any of its usual spellings."""
+    """Normalise a scheme's name, such as "BIO", to one of SCHEMES."""
     scheme = _ALIASES.get(name.lower(), name.lower())
     if scheme not in SCHEMES:
         raise InputError(f'there is no tag scheme named "{name}". {suggest(name, SCHEMES)}')
@@ -31,14 +31,14 @@ def scheme_named(name: str) -> str:
 
 
 def tags_to_spans(tags: Sequence[str]) -> list[Span]:
-    """Read tags of any scheme as conlleval does: one that continues nothing opens a span."""
+    """Decode tags of any scheme as conlleval does: a stray I- tag starts a new span."""
     spans = []
     start = 0
     open_label = None
     for index, tag in enumerate(tags):
         if tag == "O" and open_label is None:
             continue
-        label, opens, closes = _meaning(tag)
+        label, opens, closes = _parse_tag(tag)
         if opens or label != open_label:
             if open_label:
                 spans.append(Span(start, index, open_label))
@@ -52,8 +52,8 @@ def tags_to_spans(tags: Sequence[str]) -> list[Span]:
 
 
 @lru_cache(4096)
-def _meaning(tag: str) -> tuple[str | None, bool, bool]:
-    """Its label, whether it always opens a span, and whether it closes one."""
+def _parse_tag(tag: str) -> tuple[str | None, bool, bool]:
+    """The tag's label, whether it always starts a span, and whether it ends one."""
     if not is_tag(tag):
         raise ValueError(f'"{tag}" is not a tag')
     return None if tag == "O" else tag[2:] or BARE_LABEL, tag[0] in "BSU", tag[0] in "ELSU"
@@ -71,7 +71,7 @@ def spans_to_tags(spans: Iterable[Span], length: int, scheme: str = "iob2") -> l
             raise ValueError(f"the spans {previous.key} and {span.key} overlap")
         size = span.end - span.start
         prefixes = single if size == 1 else first + middle * (size - 2) + last
-        # IOB1 uses B only to part two neighbours with the same label.
+        # IOB1 uses B only to separate two adjacent spans with the same label.
         if first == "I" and previous and (previous.end, previous.label) == (span.start, span.label):
             prefixes = "B" + prefixes[1:]
         tags[span.start : span.end] = [f"{prefix}-{span.label}" for prefix in prefixes]

@@ -1,4 +1,4 @@
-"""Tokens as files give them: the text that they make, and the split that stands in for them."""
+"""Detokenising a file's tokens, and the default tokenisation of a text that has none."""
 
 import re
 from collections import Counter
@@ -16,10 +16,10 @@ Offsets = tuple[tuple[int, int], ...]
 _WORD = re.compile(r"\S+")
 _HANGUL = regex.compile(r"\p{Hangul}")
 _THAI = regex.compile(r"\p{Thai}")
-# Thai has spaces between phrases, and its corpora spell them out.
+# Thai has spaces between phrases, which its corpora write as these tokens.
 _THAI_SPACES = ("_", "<space>")
 _SPACED = regex.compile(rf"(?V1)[\p{{L}}--[{UNSPACED_SCRIPTS}\p{{Hangul}}]]")
-# Two letters, the second no capital: a word of prose, and not a code such as AB.
+# Two letters, the second not a capital: a word, and not a code such as AB.
 _LOWER_WORD = regex.compile(r"\p{L}[\p{Ll}\p{Lo}]")
 
 
@@ -40,7 +40,7 @@ def tokens_of(example: Example) -> Offsets:
 
 
 def _join(tokens: Iterable[str], joiner: str) -> tuple[str, Offsets]:
-    """The text that the tokens make, and where each stands in it."""
+    """The joined text, and each token's offsets in it."""
     words = list(tokens)
     sizes = list(map(len, words))
     starts = list(accumulate((size + len(joiner) for size in sizes), initial=0))
@@ -48,10 +48,10 @@ def _join(tokens: Iterable[str], joiner: str) -> tuple[str, Offsets]:
 
 
 class Spacing:
-    """Rebuilds the texts of a file of tokens as people write them, record by record.
+    """A detokeniser that decides where spaces go, by the script of each record.
 
-    `sentences` are a sample of the file, which settles what a record cannot show by itself.
-    `joiner`, "space" or "none", overrides all of this.
+    `sentences` is a sample of the file, for cases that one record cannot decide. `joiner`, "space"
+    or "none", overrides the decision.
     """
 
     def __init__(self, sentences: Iterable[Iterable[str]], joiner: str | None = None) -> None:
@@ -66,45 +66,55 @@ class Spacing:
         # In addresses, most Latin letters are codes such as A12, and lower case is not prose.
         self._has_prose = codes <= 10 * (words + 1)
         # A file that has tokens for its spaces, or for its Korean syllables, needs none added.
-        spelled = 20 * spaces > len(tokens) and spaces > words
+        has_space_tokens = 20 * spaces > len(tokens) and spaces > words
         syllables = bool(korean) and sum(len(token) == 1 for token in korean) >= 0.9 * len(korean)
-        scripts = UNSPACED_SCRIPTS + (r"\p{Hangul}" if spelled or syllables else "")
+        scripts = UNSPACED_SCRIPTS + (r"\p{Hangul}" if has_space_tokens or syllables else "")
         self._unspaced_letter = regex.compile(f"[{scripts}]")
         self._spaced_word = regex.compile(rf"(?V1)[\p{{L}}--[{scripts}]]+")
         self._two_letters = regex.compile(rf"(?V1)[\p{{L}}--[{scripts}]]{{2}}")
         # Whether most of the file's tokens have nothing between them.
-        self.unspaced = joiner == "none" if joiner else spelled or self._is_unspaced(tokens)
-        self._spelled = spelled
+        self.unspaced = (
+            joiner == "none" if joiner else has_space_tokens or self._is_unspaced(tokens)
+        )
+        self._has_space_tokens = has_space_tokens
         self._is_thai = self.unspaced and any(map(_THAI.match, tokens))
 
     def join(self, tokens: Sequence[str]) -> tuple[str, Offsets]:
-        """The text that the tokens make, and where each stands in it."""
+        """The text that the tokens make, and each token's offsets in it."""
         if self._joiner is not None:
             return _join(tokens, self._joiner)
         if self._is_thai:
             tokens = [" " if token in _THAI_SPACES else token for token in tokens]
-        glued = "".join(tokens)
-        if self.unspaced and len(glued) == len(tokens):
-            return glued, split_text(glued, unspaced=True)
-        if self.unspaced and not self._two_letters.search(glued):
+        joined = "".join(tokens)
+        if self.unspaced and len(joined) == len(tokens):
+            return joined, split_text(joined, unspaced=True)
+        if self.unspaced and not self._two_letters.search(joined):
             return _join(tokens, "")
-        if self._is_spaced(tokens, glued):
-            plain = glued.isascii() or not self._unspaced_letter.search(glued)
-            return _join(tokens, " ") if plain else _joined(tokens, self._gaps_in_spaced(tokens))
-        return _joined(tokens, self._gaps_in_unspaced(tokens))
+        if self._is_spaced(tokens, joined):
+            plain = joined.isascii() or not self._unspaced_letter.search(joined)
+            return (
+                _join(tokens, " ")
+                if plain
+                else _join_with_gaps(tokens, self._gaps_in_spaced(tokens))
+            )
+        return _join_with_gaps(tokens, self._gaps_in_unspaced(tokens))
 
-    def _is_spaced(self, tokens: Sequence[str], glued: str) -> bool:
-        """Whether this record, whatever its file, is in a language that has spaces."""
+    def _is_spaced(self, tokens: Sequence[str], joined: str) -> bool:
+        """Whether this record is in a language with spaces, which may differ from its file's."""
         if not self.unspaced:
-            return glued.isascii() or not self._is_unspaced(tokens)
-        if self._spelled or any(map(str.isspace, tokens)) or self._unspaced_letter.match(glued):
+            return joined.isascii() or not self._is_unspaced(tokens)
+        if (
+            self._has_space_tokens
+            or any(map(str.isspace, tokens))
+            or self._unspaced_letter.match(joined)
+        ):
             return False
-        if self._unspaced_letter.search(glued):
+        if self._unspaced_letter.search(joined):
             return _has_words(tokens) and not self._is_unspaced(tokens)
         return any(map(_LOWER_WORD.search, tokens))
 
     def _is_unspaced(self, tokens: Iterable[str]) -> bool:
-        # A file of characters spells out its Latin words. Each should count once, not per letter.
+        # A file of character tokens splits Latin words too. Count each once, not once a letter.
         text = "".join(token if len(token) == 1 else f" {token} " for token in tokens)
         return len(self._unspaced_letter.findall(text)) > len(self._spaced_word.findall(text))
 
@@ -130,7 +140,7 @@ class Spacing:
 
 
 def _are_words(one: str, other: str) -> bool:
-    """Whether they are two words of a spaced script, and not the letters of one or of a code."""
+    """Whether two tokens are words of a spaced script, and not parts of one word or code."""
     if len(one) == len(other) == 1 or not (_SPACED.match(one) and _SPACED.match(other)):
         return False
     return min(len(one), len(other)) > 1 or not max(one, other, key=len).isupper()
@@ -144,7 +154,7 @@ def _has_words(tokens: Sequence[str]) -> bool:
     return any(_are_words(*pair) for pair in pairwise(tokens))
 
 
-def _joined(tokens: Sequence[str], gaps: Iterable[bool]) -> tuple[str, Offsets]:
+def _join_with_gaps(tokens: Sequence[str], gaps: Iterable[bool]) -> tuple[str, Offsets]:
     parts, offsets, end = [], [], 0
     for token, gap in zip(tokens, chain([False], gaps), strict=False):
         parts.append(f" {token}" if gap else token)

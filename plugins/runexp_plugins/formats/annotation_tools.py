@@ -1,4 +1,4 @@
-"""Writing tasks for Label Studio and doccano. Their exports are read as any JSON is."""
+"""Writing tasks for Label Studio and doccano. The JSON formats read their exports."""
 
 import json
 import logging
@@ -14,17 +14,17 @@ from runexp_plugins.formats.records.fields import OWN_FIELDS, OWN_ID
 
 log = logging.getLogger("runexp")
 
-# A subject's and an object's index among the entities, and the relation's own span.
+# The indices of the subject and the object among the entities, and the relation's span.
 Link = tuple[int, int, Span]
 
-# Names that doccano takes for itself, on import or on export.
+# Field names that doccano reserves, on import or on export.
 _DOCCANO_FIELDS = frozenset(
     {"data", "label", "entities", "relations", "Comments", "filename", "upload_name"}
 )
 
 
 def _linked(example: Example) -> tuple[list[Span], list[Link]]:
-    """Both tools draw a relation between two entities, so an end that is none becomes one."""
+    """The entities and links. Both tools link only entities, so missing ends get placeholders."""
     entities = [span for span in example.spans or () if span.subject is None]
     numbers = {span.key: at for at, span in enumerate(entities)}
     numbers |= {span.key[:2]: at for at, span in reversed(list(enumerate(entities)))}
@@ -49,7 +49,7 @@ def _all_linked(examples: Sequence[Example]) -> list[tuple[list[Span], list[Link
 
 
 def _data(example: Example) -> dict[str, Any]:
-    """Both tools number their tasks anew, and carry other keys through."""
+    """A task's data. Both tools renumber tasks, so the id goes in a key that they preserve."""
     document = {} if example.document is None else {"document": example.document}
     return {"text": example.text, OWN_ID: example.id, **document, **example.extra}
 
@@ -64,7 +64,7 @@ class _Tool:
     WRITES_RELATIONS = True
 
     def claim(self, source: Source) -> None:
-        """Its files are those of the JSON formats."""
+        """Claim nothing: the JSON formats detect these tools' files."""
 
 
 class LabelStudio(_Tool):
@@ -74,12 +74,12 @@ class LabelStudio(_Tool):
 
     def write(self, examples: Iterable[Example], scheme: str) -> Iterator[str]:
         records = list(examples)
-        is_classes, is_guessed = has_classes(records), any(map(_is_guess, records))
+        is_classes, has_predictions = has_classes(records), any(map(_is_prediction, records))
         yield "["
         for at, (example, linked) in enumerate(zip(records, _all_linked(records), strict=True)):
             task: dict[str, Any] = {"data": _data(example)}
             results = list(_choices(example) if is_classes else _regions(example.text, *linked))
-            if example.spans is not None and is_guessed:
+            if example.spans is not None and has_predictions:
                 task["predictions"] = [{"model_version": "runexp", "result": results}]
             elif example.spans is not None:
                 task["annotations"] = [{"result": results}]
@@ -96,23 +96,27 @@ class LabelStudio(_Tool):
             ElementTree.SubElement(view, "Header", value="$note", size="5")
         if has_classes(every):
             is_single = all(len(e.spans) == 1 for e in every if e.spans is not None and e.text)
-            _list(view, "Choice", labels, **names, choice="single" if is_single else "multiple")
+            _add_control(
+                view, "Choice", labels, **names, choice="single" if is_single else "multiple"
+            )
         else:
-            _list(view, "Label", labels, **names)
+            _add_control(view, "Label", labels, **names)
         if relations:
-            _list(view, "Relation", relations)
+            _add_control(view, "Relation", relations)
         ElementTree.SubElement(view, "Text", name="text", value="$text")
         ElementTree.indent(view)
         return ".config.xml", ElementTree.tostring(view, encoding="unicode") + "\n"
 
 
-def _list(view: ElementTree.Element, tag: str, values: Iterable[str], **attributes: str) -> None:
+def _add_control(
+    view: ElementTree.Element, tag: str, values: Iterable[str], **attributes: str
+) -> None:
     control = ElementTree.SubElement(view, f"{tag}s", attributes)
     for value in sorted(values):
         ElementTree.SubElement(control, tag, value=value)
 
 
-def _is_guess(example: Example) -> bool:
+def _is_prediction(example: Example) -> bool:
     is_scored = any(span.score is not None for span in example.spans or ())
     return is_scored or bool(example.candidates or example.extra.keys() & {"doubt", "suspicion"})
 
@@ -156,7 +160,7 @@ class Doccano(_Tool):
             for given in fields
         )
         for example, given, (entities, links) in zip(records, fields, linked, strict=True):
-            units = _units(example.text)
+            units = _utf16_offsets(example.text)
             placed = [(units[span.start], units[span.end], span.label) for span in entities]
             kept = {k: v for k, v in given.items() if k in blank and v not in (None, "")}
             record: dict[str, Any] = blank | kept
@@ -178,8 +182,8 @@ class Doccano(_Tool):
             yield f"{_json(record)}\n"
 
 
-def _units(text: str) -> list[int]:
-    """doccano's offset for each of ours."""
+def _utf16_offsets(text: str) -> list[int]:
+    """The UTF-16 offset of each code point offset."""
     return list(accumulate((1 + (character > "\uffff") for character in text), initial=0))
 
 

@@ -41,14 +41,14 @@ def claim(source: Source) -> Claim | None:
         first = source.head[0]
         return Claim.GRAMMAR if is_named and (_SPAN.match(first) or _OTHER.match(first)) else None
     entries = [entry for entry in source.path.iterdir() if not entry.name.startswith(".")]
-    # Beside other files, a folder of BRAT files is a part of a corpus, and not all of it.
+    # Look in subfolders only if there are no other files here, which would be other splits.
     if all(entry.is_dir() or entry.suffix == ".conf" for entry in entries):
         entries = _files(source.path)
     return Claim.GRAMMAR if "ann" in map(_kind, entries) else None
 
 
 def read(source: Source) -> Iterator[Example]:
-    """A document is a record, and its file's name is the id."""
+    """Each document is one record, with its file name as the id."""
     is_folder = source.path.is_dir()
     folder = source.path if is_folder else source.path.parent
     paths = _files(folder) if is_folder else sorted(folder.iterdir())
@@ -63,7 +63,7 @@ def read(source: Source) -> Iterator[Example]:
             raise source.member(files["ann"]).error(
                 None, f"the text that it labels, {name}.txt, is missing. Put it beside this file."
             )
-        text = _whole(source.member(files["txt"]))
+        text = _read_text(source.member(files["txt"]))
         if "ann" not in files:
             source.member(files["txt"]).note(
                 "texts with no .ann file, read as unlabelled", 1, warn=True
@@ -72,7 +72,7 @@ def read(source: Source) -> Iterator[Example]:
             yield Example(name, text, line=1)
             continue
         member = source.member(files["ann"])
-        # Fields' names are for the corpus's other files.
+        # Options that name fields apply to the corpus's other files, not to BRAT.
         member.options = member.options.model_copy(update=_NO_FIELDS)
         with source.member(files["txt"]).open() as file:
             has_bom = file.read(3) == codecs.BOM_UTF8
@@ -93,7 +93,7 @@ def _files(folder: Path) -> list[Path]:
     )
 
 
-def _whole(source: Source) -> str:
+def _read_text(source: Source) -> str:
     pieces, size = [], 0
     for _, piece in source.pieces(MAX_LINE_CHARACTERS + 1, keep_ends=True):
         pieces.append(piece)
@@ -133,7 +133,7 @@ def _document(name: str, text: str, has_bom: bool, source: Source) -> Iterator[t
 
 
 def _counts_bom(source: Source, text: str) -> bool:
-    """BRAT counts a byte order mark, but the mentions may show that an editor added it later."""
+    """Whether offsets count the BOM. In BRAT they do, unless an editor added it afterwards."""
     spans = [span for _, line in source.lines() if (span := _SPAN.fullmatch(line)) and span[4]]
     readings = text, text.replace("\r\n", "\n")
     with_bom, without = (
@@ -147,7 +147,7 @@ def _span(source: Source, number: int, match: re.Match[str], text: str, shift: i
     name, label, offsets, mention = match.groups()
     mention = mention and mention.removeprefix("\ufeff")
     parts = sorted([max(int(n) - shift, 0) for n in part.split()] for part in offsets.split(";"))
-    # BRAT cuts a span at each line end in it, and those parts are one stretch all the same.
+    # BRAT splits a span at each line end. Parts with only whitespace between them are one span.
     gaps = [(one[1], other[0]) for one, other in pairwise(parts)]
     readings = (text, text.replace("\r\n", "\n")) if gaps else (text,)
     if all(any(reading[start:end].strip() for start, end in gaps) for reading in readings):

@@ -1,15 +1,17 @@
-"""The CCKS 2021 address competition's lines: id, text and perhaps tags, parted by U+0001."""
+"""The CCKS 2021 address competition's lines: id, text and optional tags, separated by U+0001."""
 
 import re
 from collections.abc import Iterable, Iterator
+from functools import partial
 
-from runexp.api import Example, InputError
+from runexp.api import Example
 from runexp.api.formats import NO_FIELD, Claim, Source, spans_to_tags
-from runexp_plugins.formats.tagging import TagReader
+from runexp_plugins.formats.tagging import TagReader, unwritable
 
 SEPARATOR = "\x01"
 
 _BREAK = re.compile("[\x01\n\r]")
+_refusal = partial(unwritable, "in the competition's format")
 
 
 def claim(source: Source) -> Claim | None:
@@ -45,10 +47,8 @@ def read(source: Source) -> Iterator[Example]:
         spans = None
         if tagged:
             tags = [tag for tag in rest[0].rstrip("\t").split(" ") if tag]
-            try:
+            with source.error_context(number):
                 spans = tuple(tagger.spans(tags, len(text), "characters", number))
-            except InputError as error:
-                raise source.error(number, str(error)) from error
         yield Example(name, text, spans, line=number)
     tagger.finish()
 
@@ -76,11 +76,3 @@ def write(examples: Iterable[Example], scheme: str) -> Iterator[str]:
             except ValueError as error:
                 raise _refusal(example, str(error)) from error
         yield SEPARATOR.join(fields) + "\n"
-
-
-def _refusal(example: Example, cause: str) -> InputError:
-    place = f" (line {example.line})" if example.line else ""
-    return InputError(
-        f"record {example.id}{place} cannot be written in the competition's format: {cause}. "
-        "Write JSON lines instead, which can hold it."
-    )

@@ -19,39 +19,39 @@ EXTENSIONS = (".xml", ".sgml", ".sgm")
 MAX_DEPTH = 64
 
 _PIECE = 1 << 16
-# Names that a text goes by. In an address, <address> may be the whole or one field.
+# Element names for a whole text. <address> may be either a text or one of its entities.
 _TEXTS = TEXT_ELEMENTS | set(TEXT)
-# Names that a record's other fields go by, where XML is a table and marks nothing.
+# Element names for a record's other fields, in XML that is a table with no inline labels.
 _FIELDS = frozenset({"id", "label", "category", "class", "polarity", "sentiment", "intent"})
-# Names for the text between entities, where that has elements too.
+# Element names that wrap the text between entities.
 _PLAIN = re.compile(r"(?i)plain_?(text)?|o|outside|no[nt]?_?entity")
 _STANDOFF = re.compile(r"(start|begin|from|(char)?offsets?|spans)(_?(node|offset|pos|char))?", re.I)
 _TOKEN_LABELS = frozenset({"ne", "ner", "entity", "bio", "label"})
-# Whitespace with a line end in it, which is layout where it stands at a text's edge.
+# Whitespace with a line end. At the start of a text it is indentation.
 _INDENT = re.compile(r"[ \t]*\n\s*")
 _ADVICE = (
     f"Mend it, or if each line is a text with tags in it, set {setting('format', 'text')} and "
     f"{setting('markup', 'tags')}."
 )
 
-# An element's name, after those of its ancestors.
-Place = tuple[str, ...]
-# A line, the open elements, and a start's attributes, a piece of text, or None for an end.
-Event = tuple[int, Place, Mapping[str, str] | str | None]
+# An element's path: the names of its ancestors, and its own.
+ElementPath = tuple[str, ...]
+# The line, the path, and the content: attributes for a start tag, text, or None for an end tag.
+Event = tuple[int, ElementPath, Mapping[str, str] | str | None]
 Events = Callable[[Source], Iterator[Event]]
 
 
 @dataclass
 class _Element:
-    """What all the elements at one place in the tree hold."""
+    """Statistics of all the elements that have one path."""
 
     line: int = 0
     has_text: bool = False
     # Whether an attribute seems to label something.
     has_label: bool = False
-    # How many more of its texts have a space at an edge than have none.
+    # The number of its texts with a leading or trailing space, minus the number without.
     padded: int = 0
-    # Whether its text brings its own spacing: it has a space at an edge, or its script has none.
+    # Whether its text needs no spaces added: it has them, or its script uses none.
     is_spaced: bool = False
     # Whether it wraps the text between entities.
     is_plain: bool = False
@@ -70,7 +70,7 @@ def claim(source: Source) -> Claim | None:
     try:
         _choose_parser(source)
     except InputError:
-        # Reading cites the fault. Lines of text with tags in them have no one root, and are text.
+        # `read` will report the error. Tagged lines with no root element are left to `text`.
         is_meant = start.startswith(("<?xml", "<!DOCTYPE")) or ".xml" in source.path.suffixes
         has_root = re.fullmatch(r"<[^<>]*>\s*", start) and len(source.head) > 1
         return Claim.DAMAGED if is_meant or has_root else None
@@ -81,17 +81,17 @@ def read(source: Source) -> Iterator[Example]:
     events = _choose_parser(source)
     if events is _sgml_events:
         source.note("this is not well-formed XML, and was read as SGML")
-    tree = _survey(source, events)
-    places = _choose_texts(source, tree)
+    tree = _element_statistics(source, events)
+    paths = _choose_texts(source, tree)
     is_labelled = any(
-        label_of(place[-1], ())
-        for place in tree
-        for depth in range(1, len(place))
-        if place[:depth] in places
+        label_of(path[-1], ())
+        for path in tree
+        for depth in range(1, len(path))
+        if path[:depth] in paths
     )
     if not is_labelled:
         source.note("no element marks an entity within a text, so the records are unlabelled")
-    return read_records(source, partial(_records, events, tree, places, is_labelled))
+    return read_records(source, partial(_records, events, tree, paths, is_labelled))
 
 
 def _choose_parser(source: Source) -> Events:
@@ -107,35 +107,35 @@ def _choose_parser(source: Source) -> Events:
 
 
 def _sgml_events(source: Source) -> Iterator[Event]:
-    """With no root, the documents must be elements of one name. Else they are texts with tags."""
+    """Parse as SGML. Top-level elements must share one name, with no text between them."""
     names: set[str] = set()
-    for line, place, content in _events(source, sgml.as_xml(source)):
-        names.update(place[1:2])
-        if len(names) > 1 or (len(place) == 1 and isinstance(content, str) and content.strip()):
+    for line, path, content in _events(source, sgml.as_xml(source)):
+        names.update(path[1:2])
+        if len(names) > 1 or (len(path) == 1 and isinstance(content, str) and content.strip()):
             raise source.error(line, f"this line has text outside every document. {_ADVICE}")
-        yield line, place, content
+        yield line, path, content
 
 
 def _events(source: Source, pieces: Iterator[tuple[int, str]] | None = None) -> Iterator[Event]:
     parser = expat.ParserCreate()
     events: list[Event] = []
-    place: Place = ()
+    path: ElementPath = ()
     first = 0
 
     def line() -> int:
         return parser.CurrentLineNumber + max(first - 1, 0)
 
     def start(name: str, attributes: dict[str, str]) -> None:
-        nonlocal place
-        place = (*place, name.rpartition(":")[2])
-        if len(place) > MAX_DEPTH:
+        nonlocal path
+        path = (*path, name.rpartition(":")[2])
+        if len(path) > MAX_DEPTH:
             refuse(f"the XML nests too deeply, past {MAX_DEPTH} levels. Simplify it.")
-        events.append((line(), place, attributes))
+        events.append((line(), path, attributes))
 
     def end(name: str) -> None:
-        nonlocal place
-        events.append((line(), place, None))
-        place = place[:-1]
+        nonlocal path
+        events.append((line(), path, None))
+        path = path[:-1]
 
     def refuse(cause: str) -> None:
         raise source.error(line(), cause)
@@ -148,7 +148,7 @@ def _events(source: Source, pieces: Iterator[tuple[int, str]] | None = None) -> 
 
     parser.buffer_text = True
     parser.StartElementHandler, parser.EndElementHandler = start, end
-    parser.CharacterDataHandler = lambda text: events.append((line(), place, text))
+    parser.CharacterDataHandler = lambda text: events.append((line(), path, text))
     parser.EntityDeclHandler = parser.SkippedEntityHandler = refuse_entity
     try:
         # Nothing may stand before the declaration, but editors leave blank lines there.
@@ -168,49 +168,46 @@ def _events(source: Source, pieces: Iterator[tuple[int, str]] | None = None) -> 
     yield from events
 
 
-def _survey(source: Source, events: Events) -> dict[Place, _Element]:
-    tree: dict[Place, _Element] = defaultdict(_Element)
-    previous: Place = ()
-    for line, place, content in events(source):
+def _element_statistics(source: Source, events: Events) -> dict[ElementPath, _Element]:
+    tree: dict[ElementPath, _Element] = defaultdict(_Element)
+    previous: ElementPath = ()
+    for line, path, content in events(source):
         if isinstance(content, str):
-            tree[place].has_text |= not content.isspace()
-            tree[place].padded += 1 if content != content.strip(" ") else -1
-            tree[place].is_spaced |= content != content.strip(" ") or content > "\u2e80"
+            tree[path].has_text |= not content.isspace()
+            tree[path].padded += 1 if content != content.strip(" ") else -1
+            tree[path].is_spaced |= content != content.strip(" ") or content > "\u2e80"
         elif content is None:
-            previous = place
+            previous = path
         else:
-            if previous[:-1] == place[:-1]:
-                tree[place].follows.update(previous[-1:])
-            tree[place].line = tree[place].line or line
-            tree[place].has_label |= bool(_FIELDS.intersection(map(str.lower, content)) - {"id"})
-            tree[place[:-1]].children[place[-1]] = None
+            if previous[:-1] == path[:-1]:
+                tree[path].follows.update(previous[-1:])
+            tree[path].line = tree[path].line or line
+            tree[path].has_label |= bool(_FIELDS.intersection(map(str.lower, content)) - {"id"})
+            tree[path[:-1]].children[path[-1]] = None
             offsets = [
                 key
                 for key, value in content.items()
                 if _STANDOFF.fullmatch(key) and value[:1].isdigit()
             ]
-            if (
-                offsets
-                and place[-1].lower() not in LAYOUT_ELEMENTS
-                and source.options.spans_field != NO_FIELD
-            ):
+            is_read = source.options.spans_field != NO_FIELD
+            if offsets and is_read and path[-1].lower() not in LAYOUT_ELEMENTS:
                 raise source.error(
                     line,
-                    f"<{place[-1]}> gives its place by the attribute {show(offsets[0])}. That is "
+                    f"<{path[-1]}> gives its place by the attribute {show(offsets[0])}. That is "
                     "standoff XML, and only inline XML is read. Convert it to BRAT or JSON lines, "
                     f"or read only the texts with {setting('spans_field', NO_FIELD)}.",
                 )
-    for place, element in tree.items():
-        element.is_plain = bool(place) and _is_plain(tree, place)
-    if any(place[-1].lower() == "html" for place in tree if 0 < len(place) < 3):
+    for path, element in tree.items():
+        element.is_plain = bool(path) and _is_plain(tree, path)
+    if any(path[-1].lower() == "html" for path in tree if 0 < len(path) < 3):
         raise source.error(1, "this is an HTML page. Give its text, one record a line.")
     return dict(tree)
 
 
-def _is_plain(tree: Mapping[Place, _Element], place: Place) -> bool:
-    """By its name, or as it takes turns with entities in a parent that has no text of its own."""
-    name, element, parent = place[-1], tree[place], tree[place[:-1]]
-    siblings = {other: tree[(*place[:-1], other)] for other in parent.children if other != name}
+def _is_plain(tree: Mapping[ElementPath, _Element], path: ElementPath) -> bool:
+    """Whether the element wraps non-entity text: by its name, or as it alternates with entities."""
+    name, element, parent = path[-1], tree[path], tree[path[:-1]]
+    siblings = {other: tree[(*path[:-1], other)] for other in parent.children if other != name}
     if parent.has_text or element.children or not siblings:
         return False
     turns = {
@@ -227,84 +224,89 @@ def _is_plain(tree: Mapping[Place, _Element], place: Place) -> bool:
     )
 
 
-def _choose_texts(source: Source, tree: Mapping[Place, _Element]) -> set[Place]:
-    """The places of the elements that are each one record."""
+def _choose_texts(source: Source, tree: Mapping[ElementPath, _Element]) -> set[ElementPath]:
+    """The paths of the elements that are each one record."""
 
-    def outermost(place: Place) -> Iterator[Place]:
-        element = tree[place]
-        inner = [tree[(*place, name)] for name in element.children]
+    def outermost(path: ElementPath) -> Iterator[ElementPath]:
+        element = tree[path]
+        inner = [tree[(*path, name)] for name in element.children]
         names = {name.lower() for name in element.children}
         # An address may be all entities, with no text of its own between them.
         is_marked = not names & (_TEXTS | _FIELDS) and any(child.has_text for child in inner)
-        is_named = bool(place) and place[-1].lower() in _TEXTS
-        is_marked = is_marked and (is_named or (len(names) > 1 and len(place) > 1))
+        is_named = bool(path) and path[-1].lower() in _TEXTS
+        is_marked = is_marked and (is_named or (len(names) > 1 and len(path) > 1))
         # A news story's BODY may have a byline of its own above its TEXT.
-        has_body = "TEXT" in element.children and tree[(*place, "TEXT")].children
+        has_body = "TEXT" in element.children and tree[(*path, "TEXT")].children
         if (element.has_text and not has_body) or is_marked or any(c.is_plain for c in inner):
-            yield place
+            yield path
         else:
             for name in element.children:
-                yield from outermost((*place, name))
+                yield from outermost((*path, name))
 
     found = list(outermost(()))
     if wanted := source.options.text_field:
-        named = [place for place in tree if place[-1:] == (wanted,)]
+        named = [path for path in tree if path[-1:] == (wanted,)]
         if not named:
-            known = {name for place in tree for name in place}
+            known = {name for path in tree for name in path}
             raise source.error(None, f"there is no element <{wanted}>. {suggest(wanted, known)}")
     else:
-        named = [place for place in found if tree[place].children or place[-1].lower() in _TEXTS]
-    if not named and len({place[-1] for place in found}) > 1:
+        named = [path for path in found if tree[path].children or path[-1].lower() in _TEXTS]
+    if not named and len({path[-1] for path in found}) > 1:
         raise source.error(
             tree[found[0]].line,
-            f"the elements {show([place[-1] for place in found])} all hold text, and none marks "
+            f"the elements {show([path[-1] for path in found])} all hold text, and none marks "
             f"entities in it. Name the one that is a record with {setting('text_field')}.",
         )
     chosen = set(named or found)
-    names = sorted({place[-1] for place in chosen})
-    for place, element in tree.items():
-        is_within = any(place[: len(other)] == other for other in chosen)
-        is_around = any(other[: len(place)] == place for other in chosen)
+    names = sorted({path[-1] for path in chosen})
+    for path, element in tree.items():
+        is_within = any(path[: len(other)] == other for other in chosen)
+        is_around = any(other[: len(path)] == path for other in chosen)
         if not is_within and (
-            element.has_label or element.has_text or (place in found and not is_around)
+            element.has_label or element.has_text or (path in found and not is_around)
         ):
             source.note(
-                f"what the elements <{place[-1]}> hold was not read, first at line {element.line}. "
+                f"what the elements <{path[-1]}> hold was not read, first at line {element.line}. "
                 f"XML is read for the texts in {show(names)}, and the entities inside them",
-                warn=place[-1].lower() not in ("id", "docno", "docid", "doctype"),
+                warn=path[-1].lower() not in ("id", "docno", "docid", "doctype"),
             )
     return chosen
 
 
 def _records(
     parse: Events,
-    tree: Mapping[Place, _Element],
-    places: set[Place],
+    tree: Mapping[ElementPath, _Element],
+    paths: set[ElementPath],
     is_labelled: bool,
     source: Source,
 ) -> Iterator[tuple[int, Record]]:
     events, options = parse(source), source.options
-    # For the records that are nothing but elements: how many have each row of labels.
-    forms: Counter[tuple[str, ...]] = Counter()
-    for line, place, attributes in events:
-        if place in places and isinstance(attributes, Mapping):
-            text, spans = _text(source, line, place, events, tree)
-            if not tree[place].has_text and len(forms) < 2:
-                forms[tuple(str(span.label) for span in spans)] += 1
+    # Counts the label sequences of records that have no text outside their elements.
+    label_rows: Counter[tuple[str, ...]] = Counter()
+    for line, path, attributes in events:
+        if path in paths and isinstance(attributes, Mapping):
+            text, spans = _text(source, line, path, events, tree)
+            if not tree[path].has_text and len(label_rows) < 2:
+                label_rows[tuple(str(span.label) for span in spans)] += 1
             record: Record = {**attributes, options.text_field or "text": text}
             if "xml:id" in record:
                 record["id"] = record.pop("xml:id")
             yield line, record | ({"spans": spans} if is_labelled else {})
-    if len(forms) == 1 and forms.total() > 2:
+    if len(label_rows) == 1 and label_rows.total() > 2:
         source.note(
-            f"every record is the elements {show(list(*forms))}, which were read as the spans of "
-            f"one text. If they are columns, name the text's with {setting('text_field')}",
+            f"every record is the elements {show(list(*label_rows))}, which were read as the "
+            "spans of one text. If they are columns, name the text's with "
+            f"{setting('text_field')}",
             warn=True,
         )
 
 
 def _text(
-    source: Source, first: int, root: Place, events: Iterator[Event], tree: Mapping[Place, _Element]
+    source: Source,
+    first: int,
+    root: ElementPath,
+    events: Iterator[Event],
+    tree: Mapping[ElementPath, _Element],
 ) -> tuple[str, list[RawSpan]]:
     """The text of the element that has just started, and the spans within it."""
     pieces: list[str] = []
@@ -312,14 +314,14 @@ def _text(
     children = [tree[(*root, name)] for name in tree[root].children]
     gap = "" if any(child.is_plain and child.is_spaced for child in children) else " "
     # MUC marks each entity with a TYPE. Its other elements, such as <P>, only shape the text.
-    is_muc = any(name.lower() == "enamex" for place in tree for name in place[-1:])
+    is_muc = any(name.lower() == "enamex" for path in tree for name in path[-1:])
     spans, opened, size = [], list[tuple[str | None, int]](), 0
-    for line, place, content in events:
-        if place != root and place[-1] in ("DOCNO", "DOCID"):
+    for line, path, content in events:
+        if path != root and path[-1] in ("DOCNO", "DOCID"):
             continue
         if isinstance(content, str):
             # Where an element is all entities, each may have a line of its own.
-            if place == root and not has_own_text and ("\n" in content or is_indent):
+            if path == root and not has_own_text and ("\n" in content or is_indent):
                 content, is_indent = gap * (bool(size) and not is_indent), True
             pieces.append(content)
             size += len(content)
@@ -329,18 +331,18 @@ def _text(
                 )
         elif content is not None:
             is_indent = False
-            is_label = not tree[place].is_plain and bool(content or not is_muc)
-            opened.append((label_of(place[-1], content.items()) if is_label else None, size))
+            is_label = not tree[path].is_plain and bool(content or not is_muc)
+            opened.append((label_of(path[-1], content.items()) if is_label else None, size))
             if opened[-1][0] is None and _TOKEN_LABELS & {key.lower() for key in content}:
-                source.note(f"<{place[-1]}> elements whose labels were not read", line, warn=True)
-        elif place == root:
+                source.note(f"<{path[-1]}> elements whose labels were not read", line, warn=True)
+        elif path == root:
             break
         else:
             label, start = opened.pop()
             if label and start < size:
                 spans.append((start, size, label))
             elif label:
-                source.note(f"empty <{place[-1]}> elements, skipped", line, warn=True)
+                source.note(f"empty <{path[-1]}> elements, skipped", line, warn=True)
     text = "".join(pieces)
     indent = _INDENT.match(text)
     start = indent.end() if indent else 0

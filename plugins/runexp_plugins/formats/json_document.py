@@ -24,7 +24,7 @@ def claim(source: Source) -> Claim | None:
     try:
         next(json_values(source), None)
     except InputError:
-        # Reading cites the fault.
+        # `read` will report the error.
         return None if as_lines else Claim.DAMAGED
     return Claim.GRAMMAR
 

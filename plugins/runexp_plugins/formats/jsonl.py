@@ -23,12 +23,12 @@ def claim(source: Source) -> Claim | None:
         try:
             next(json_lines(source))
         except InputError:
-            # An object that spans lines is for the json format. Reading cites any other fault.
+            # A multi-line object belongs to the json format. `read` reports any other error.
             return Claim.DAMAGED if not rest or _RECORD.match(rest[0]) else None
         return Claim.GRAMMAR
-    sound = sum(_RECORD.match(line) is not None for line in rest)
+    valid = sum(_RECORD.match(line) is not None for line in rest)
     is_array = first.lstrip().startswith("[")
-    return Claim.DAMAGED if sound and 2 * sound >= len(rest) and not is_array else None
+    return Claim.DAMAGED if valid and 2 * valid >= len(rest) and not is_array else None
 
 
 def read(source: Source) -> Iterator[Example]:

@@ -1,4 +1,4 @@
-"""Labels that are written inside a text, as in `Go to [Port Oak](LOC)`."""
+"""Inline markup: labels written inside a text, as in `Go to [Port Oak](LOC)`."""
 
 import re
 from collections import Counter
@@ -13,17 +13,17 @@ from runexp_plugins.formats.tagging import BARE, spans_of, spelling_of, tag_of
 
 # Attributes that give an element's label, as in <ENAMEX TYPE="PERSON">.
 LABEL_ATTRIBUTES = ("type", "label", "category", "class", "sem")
-# Elements whose name says nothing of the label, and where else they may have it.
+# Generic entity elements, and further attributes that may hold their label.
 ANY_ENTITY = frozenset({"entity", "ent", "ne", "ner", "span", "mention", "annotation", "mark"})
 _NAMING_ATTRIBUTES = ("tag", "kind", "cat", "entity", "name", "value")
-# Elements that hold a text or shape it, and name no entity.
+# Structural elements, which are never entities.
 TEXT_ELEMENTS = frozenset(
     {"text", "s", "sent", "sentence", "p", "paragraph", "seg", "body", "abstract", "content"}
 )
 _STYLE_ELEMENTS = frozenset({"b", "i", "u", "em", "strong", "hi", "br", "lb", "sup", "sub"})
 LAYOUT_ELEMENTS = TEXT_ELEMENTS | _STYLE_ELEMENTS | {"w", "tok", "token", "pc"}
 
-# Markup is sought in this much of a text.
+# Markup is detected in this many characters at the start of a text.
 _SEARCHED = 2000
 _NAME = r"[^\W\d][\w-]{0,60}"
 _TAG = re.compile(
@@ -34,7 +34,7 @@ _TAG = re.compile(
 _ATTRIBUTE = re.compile(r"""([\w-]+)\s*=\s*["']?([^"'\s]+)""")
 # WikiNER has a part of speech between the word and its tag.
 _SLASHED = re.compile(rf"(.+?)(?:/|\|(?:[^|]+\|)?|_(?=O$|[BIES]-))({_NAME})")
-# Where only the entities have a tag, it takes this to tell them from "and/or" and "TCP/IP".
+# If only entities are tagged, this stricter pattern rules out "and/or" and "TCP/IP".
 _SURELY_SLASHED = re.compile(r"[^/]*[^\W\dA-Z]/([BIES]-)?[A-Z]{3,}")
 _ASIDE = re.compile(r"\[[A-Z_]+ [^\[\]]+\]$|\[[^\[\]]+\][A-Z]+$")
 _USUAL_LABEL = re.compile(r"PER(S|SON)?|LOC(ATION)?|ORG(ANI[SZ]ATION)?|MISC|GPE")
@@ -47,7 +47,7 @@ class Style:
     """One way of marking labels inside a text."""
 
     example: str
-    shows: Callable[[str], object]
+    detect: Callable[[str], object]
     strip: Callable[[str], Marked]
 
 
@@ -55,10 +55,10 @@ def _flat(example: str, *patterns: str) -> Style:
     """A style whose marks do not nest. Each pattern has the groups `text` and `label`."""
     numbered = (re.sub(r"\?P<(\w+)>", rf"?P<\g<1>{n}>", p) for n, p in enumerate(patterns))
     pattern = re.compile("|".join(numbered))
-    return Style(example, partial(_shows_flat, pattern), partial(_strip_flat, pattern))
+    return Style(example, partial(_has_flat, pattern), partial(_strip_flat, pattern))
 
 
-def _shows_flat(pattern: re.Pattern[str], marked: str) -> bool:
+def _has_flat(pattern: re.Pattern[str], marked: str) -> bool:
     for match in pattern.finditer(marked):
         found = {name[:-1]: value for name, value in match.groupdict().items() if value}
         # Prose has "[BREAKING NEWS] ...", "[UPDATE 2] ..." and "... [CROWD CHEERS]".
@@ -89,12 +89,16 @@ def label_of(name: str, attributes: Iterable[tuple[str, str]]) -> str | None:
     return next(filter(None, map(values.get, keys)), name)
 
 
+def _unescape(text: str) -> str:
+    """`html.unescape` alone would also replace the "&copy" of "print&copy"."""
+    return re.sub(r"&#?\w+;", lambda match: unescape(match[0]), text)
+
+
 def _strip_tags(marked: str) -> Marked:
     parts, spans, size, done = [], [], 0, 0
     opened: list[tuple[str | None, str | None, int]] = []
     for tag in _TAG.finditer(marked):
-        # `unescape` alone would also take the "&copy" of "print&copy".
-        parts.append(re.sub(r"&#?\w+;", lambda m: unescape(m[0]), marked[done : tag.start()]))
+        parts.append(_unescape(marked[done : tag.start()]))
         size, done, name = size + len(parts[-1]), tag.end(), tag["name"]
         if tag["empty"]:
             continue
@@ -110,11 +114,11 @@ def _strip_tags(marked: str) -> Marked:
     if opened:
         name = opened[-1][0] or "START"
         raise InputError(f"<{name}> is never closed. Pair the tags within each text.")
-    parts.append(re.sub(r"&#?\w+;", lambda m: unescape(m[0]), marked[done:]))
+    parts.append(_unescape(marked[done:]))
     return "".join(parts), spans
 
 
-def _shows_tags(marked: str) -> bool:
+def _has_tags(marked: str) -> bool:
     tags = _TAG.finditer(marked)
     return any(t["start"] or (t["close"] and t["name"] not in _STYLE_ELEMENTS) for t in tags)
 
@@ -123,7 +127,7 @@ def _are_all_slashed(words: Sequence[str]) -> bool:
     return sum(bool(_SLASHED.fullmatch(word)) for word in words) >= 0.8 * len(words)
 
 
-def _shows_slashes(marked: str) -> bool:
+def _has_slashes(marked: str) -> bool:
     words = marked.split()
     return len(words) > 1 and (
         _are_all_slashed(words) or any(map(_SURELY_SLASHED.fullmatch, words))
@@ -148,7 +152,7 @@ def _strip_slashes(marked: str) -> Marked:
 
 _TEXT, _LABEL = r"(?P<text>[^\[\]{}<>]{1,300}?)", rf"(?P<label>{_NAME})"
 STYLES = {
-    "tags": Style("<LOC>Oak</LOC>", _shows_tags, _strip_tags),
+    "tags": Style("<LOC>Oak</LOC>", _has_tags, _strip_tags),
     "links": _flat(
         "[Oak](LOC)",
         rf"\[{_TEXT}\]\({_LABEL}(:[^()/]{{1,300}})?\)",
@@ -165,7 +169,7 @@ STYLES = {
     ),
     "braces": _flat("{{LOC:Oak}}", rf"\{{\{{{_LABEL}: ?{_TEXT}\}}\}}"),
     "angles": _flat("<Oak:LOC>", rf"<{_TEXT}:(?P<label>[A-Z][A-Z_]{{1,60}})>"),
-    "slashes": Style("Oak/LOC", _shows_slashes, _strip_slashes),
+    "slashes": Style("Oak/LOC", _has_slashes, _strip_slashes),
 }
 
 
@@ -173,7 +177,7 @@ def style_of(text: str) -> str | None:
     start = text[:_SEARCHED]
     if not re.search(r"[\[{</|]|_[BIESO]", start):
         return None
-    return next((name for name, style in STYLES.items() if style.shows(start)), None)
+    return next((name for name, style in STYLES.items() if style.detect(start)), None)
 
 
 def advice(style: str) -> str:

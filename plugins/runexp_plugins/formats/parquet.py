@@ -36,7 +36,7 @@ def claim(source: Source) -> Claim | None:
 
 
 def read(source: Source) -> Iterator[Example]:
-    """A message's line is the row's number, from 1."""
+    """Errors cite the row number, from 1, as the line."""
     if not source.path.is_dir():
         yield from read_records(source, _rows)
         return
@@ -50,7 +50,7 @@ def read(source: Source) -> Iterator[Example]:
 
 @dataclass
 class Arrow(Table):
-    """A table that came from Parquet, whose columns go back as they are."""
+    """A table backed by Arrow batches, so that its columns keep their types when written."""
 
     schema: Any
     batches: Callable[..., Iterator[Any]]
@@ -83,7 +83,7 @@ def write_table(table: Table, columns: Columns, path: Path, suffix: str) -> None
     import pyarrow
     from pyarrow import parquet
 
-    table = table if isinstance(table, Arrow) else _typed(table)
+    table = table if isinstance(table, Arrow) else _to_arrow(table)
     schema, cells = table.schema, iter(columns.cells)
     for name, kind in columns.types.items():
         schema = schema.append(pyarrow.field(name, _TYPES[kind]))
@@ -97,12 +97,12 @@ def write_table(table: Table, columns: Columns, path: Path, suffix: str) -> None
                 batch = batch.take(pyarrow.array([at for at, _ in new], "int64"))
             added = [[row[at] for _, row in new] for at in range(len(columns.types))]
             out.write_batch(pyarrow.record_batch([*batch.columns, *added], schema=schema))
-    # What makes the cells reports once it has ended.
+    # Exhaust the generator of cells, which logs its summary when it ends.
     next(cells, None)
 
 
-def _typed(table: Table) -> Arrow:
-    """A column whose cells are of several types becomes one of texts."""
+def _to_arrow(table: Table) -> Arrow:
+    """Convert a table to Arrow. A column of mixed types becomes a column of strings."""
     import pyarrow
 
     found: list[set[type]] = [set() for _ in table.names]
@@ -128,7 +128,7 @@ def _typed(table: Table) -> Arrow:
 
 
 def _parts(folder: Path) -> list[Path]:
-    """Spark leaves a file named _SUCCESS among them."""
+    """The folder's files, without hidden ones and Spark's _SUCCESS."""
     return sorted(path for path in folder.iterdir() if not path.name.startswith((".", "_")))
 
 
@@ -164,7 +164,7 @@ def _rows(source: Source) -> Iterator[tuple[int, Record]]:
     batches = _batches(source, BATCH_ROWS)
     try:
         stored = json.loads((next(batches).metadata or {}).get(b"huggingface", "{}"))
-        features = {} if source.options.label_names else _at(_at(stored, "info"), "features")
+        features = {} if source.options.label_names else _get(_get(stored, "info"), "features")
         for number, row in enumerate((row for batch in batches for row in batch.to_pylist()), 1):
             yield number, _record(source, number, row, features)
     except InputError:
@@ -176,35 +176,33 @@ def _rows(source: Source) -> Iterator[tuple[int, Record]]:
 def _record(source: Source, number: int, row: Record, features: Any) -> Record:
     record = {}
     for key, value in row.items():
-        feature = _at(features, key)
-        try:
+        feature = _get(features, key)
+        with source.error_context(number, f'under "{key}", '):
             record[key] = decoded = _decoded(value, feature)
-        except InputError as error:
-            raise source.error(number, f'under "{key}", {error}') from error
-        if _at(feature, "_type") == "ClassLabel" and decoded is not None:
+        if _get(feature, "_type") == "ClassLabel" and decoded is not None:
             record[key] = Classes([decoded])
-    # pandas stores a frame's own index so.
+    # Drop the columns in which pandas stores a DataFrame's index.
     return {key: value for key, value in record.items() if not key.startswith("__index_level_")}
 
 
 def _decoded(value: Any, feature: Any) -> Any:
-    """The value as JSON could hold it, with names for the numbers of a ClassLabel."""
+    """Convert to JSON types, and replace the numbers of a ClassLabel with their names."""
     if isinstance(value, list | tuple):
-        inner = feature[0] if isinstance(feature, list) and feature else _at(feature, "feature")
+        inner = feature[0] if isinstance(feature, list) and feature else _get(feature, "feature")
         items = [_decoded(item, inner or feature) for item in value]
         # A test split whose labels are withheld has -1 for each.
         return None if items and all(item is None for item in items) else items
     if isinstance(value, dict):
         # A Sequence of objects is stored as an object of lists.
-        fields = _at(feature, "feature") if _at(feature, "_type") == "Sequence" else feature
-        items = [(key, _decoded(item, _at(fields, key))) for key, item in value.items()]
+        fields = _get(feature, "feature") if _get(feature, "_type") == "Sequence" else feature
+        items = [(key, _decoded(item, _get(fields, key))) for key, item in value.items()]
         return {key: item for key, item in items if item is not None}
-    if type(value) is int and isinstance(names := _at(feature, "names"), list):
+    if type(value) is int and isinstance(names := _get(feature, "names"), list):
         return None if value == -1 else name_of(value, list(map(str, names)))
     if isinstance(value, float):
         return value if math.isfinite(value) else None
     return value if isinstance(value, str | int | None) else str(value)
 
 
-def _at(value: Any, key: str) -> Any:
+def _get(value: Any, key: str) -> Any:
     return value.get(key) if isinstance(value, dict) else None

@@ -33,7 +33,7 @@ def read(source: Source) -> Iterator[Example]:
 
 
 def _articles(source: Source) -> Iterator[tuple[int, Record]]:
-    # A file in which no article has a mention is one to be labelled.
+    # A file with no mentions at all is unlabelled.
     is_labelled = any(_MENTION.fullmatch(line) for _, line in source.lines())
     first, article = 0, dict[str, Any]()
     for number, line in source.lines():

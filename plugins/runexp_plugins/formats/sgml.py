@@ -6,7 +6,7 @@ from html import escape, unescape
 
 from runexp.api.formats import Source
 
-# Elements that mark a place, and need no end tag.
+# Elements that may have no end tag.
 _BREAKS = frozenset({"p", "s", "br", "hr", "turn"})
 _PART = re.compile(
     r"<\?xml[^<>]*>|(?P<verbatim><!--.*?-->|<!\[CDATA\[.*?\]\]>)"

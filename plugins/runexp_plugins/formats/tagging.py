@@ -1,4 +1,4 @@
-"""Tags as files spell them, and their reading as spans."""
+"""Parsing tags in their various spellings (B-LOC, LOC-B, b_loc), and decoding them to spans."""
 
 import re
 from collections import Counter
@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from itertools import chain, count
 from typing import Any
 
-from runexp.api import InputError, Span
+from runexp.api import Example, InputError, Span
 from runexp.api.formats import BARE_LABEL, Source, is_tag, setting, show, tags_to_spans
 
-# The scheme is named from this many records.
-SURVEY_RECORDS = 1000
+# The tagging scheme is inferred from this many records.
+SAMPLE_RECORDS = 1000
 
-RETURNING = (
+REUSED_SENTENCE_ID = (
     "sentences whose id was used before, read as new ones. If they are parts of the earlier ones, "
     "sort the rows by sentence"
 )
@@ -78,6 +78,7 @@ def spelling_of(values: Counter[str], *, is_named: bool = False) -> Spelling | N
 
 
 def share(spelling: Spelling, values: Counter[str]) -> float:
+    """The fraction of the values that are tags in this spelling."""
     tags = sum(times for value, times in values.items() if spelling.read(value))
     return tags / max(values.total(), 1)
 
@@ -93,6 +94,12 @@ def name_of(label: Any, names: Sequence[str]) -> Any:
             f"0, with {setting('label_names', 'O,B-city,I-city')}."
         )
     return names[label]
+
+
+def named_tag(value: str, names: Sequence[str]) -> str:
+    """The name of a numbered tag, or the value itself if it has none."""
+    is_named = value.isdecimal() and len(value) < 10 and int(value) < len(names)
+    return names[int(value)] if is_named else value
 
 
 def tag_of(value: Any, names: Sequence[str], spelling: Spelling = USUAL) -> str:
@@ -173,7 +180,7 @@ class TagReader:
             )
         names = self._source.options.label_names
         tags = [tag_of(value, names, self._spelling) for value in values]
-        if len(self._sample) < SURVEY_RECORDS:
+        if len(self._sample) < SAMPLE_RECORDS:
             self._sample.append(tags)
         return list(spans_of(tags, self._spelling, lambda kind, _: self._source.note(kind, line)))
 
@@ -199,5 +206,14 @@ def _scheme_of(sequences: Sequence[Sequence[str]]) -> str:
 
 
 def looks_like_tag(value: str) -> bool:
-    """In any spelling that has a prefix, with nothing known of its neighbours."""
+    """Whether the value, taken alone, is a prefixed tag in any common spelling."""
     return is_tag(value) or value[:2] in ("B_", "I_") or value[-2:] in ("-B", "-I", "_B", "_I")
+
+
+def unwritable(format: str, example: Example, cause: str) -> InputError:
+    """The error for a record that a format of tags cannot hold."""
+    place = f" (line {example.line})" if example.line else ""
+    return InputError(
+        f"record {example.id}{place} cannot be written {format}: {cause}. "
+        "Write JSON lines instead, which can hold it."
+    )

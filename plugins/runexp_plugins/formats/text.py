@@ -1,4 +1,4 @@
-"""Plain text, one record a line. Anything can pass for it, so it refuses what may be more."""
+"""Plain text, one record a line. As the fallback format, it refuses files that look labelled."""
 
 import re
 from collections import Counter
@@ -41,9 +41,9 @@ def read(source: Source) -> Iterator[Example]:
     if source.options.markup:
         yield from read_records(source, _marked_lines)
         return
-    is_guess = not source.options.format
-    if is_guess and (doubt := _doubt(source)):
-        line, cause = doubt
+    is_detected = not source.options.format
+    if is_detected and (sign := _sign_of_labels(source)):
+        line, cause = sign
         raise source.error(
             next(number for number, text in source.lines() if text.startswith(line)),
             f"the lines have {cause}. If each line is one text as it stands, set "
@@ -51,7 +51,7 @@ def read(source: Source) -> Iterator[Example]:
         )
     blanks: list[Example] = []
     for number, line in source.lines():
-        if is_guess:
+        if is_detected:
             _check_line(source, number, line)
         example = Example(str(number - 1), line, line=number)
         if not line.strip():
@@ -63,11 +63,15 @@ def read(source: Source) -> Iterator[Example]:
         blanks.clear()
     for blank in blanks:
         source.note("blank lines after the last text, skipped", blank.line)
-    if is_guess and (labels := source.path.with_suffix(".ann")).is_file() and labels != source.path:
+    if (
+        is_detected
+        and (labels := source.path.with_suffix(".ann")).is_file()
+        and labels != source.path
+    ):
         source.note(
             f"{labels.name} has BRAT's labels for it. Give that file, or its folder", warn=True
         )
-    if is_guess:
+    if is_detected:
         source.note("read as plain text, one unlabelled record a line")
 
 
@@ -84,8 +88,8 @@ def _check_line(source: Source, number: int, line: str) -> None:
         source.note(f"lines with {markup.advice(style)}", number, warn=True)
 
 
-def _doubt(source: Source) -> tuple[str, str] | None:
-    """The first of many lines that show one sign of labels, and the sign."""
+def _sign_of_labels(source: Source) -> tuple[str, str] | None:
+    """If many lines look labelled, the first line with the most common sign, and that sign."""
     lines = [line for line in source.head if line.strip()]
     times: Counter[str] = Counter()
     first: dict[str, str] = {}

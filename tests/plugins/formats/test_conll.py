@@ -101,7 +101,7 @@ def test_a_wrong_line_is_cited(path, last, cause):
 
 
 def test_a_tag_in_a_column_that_looked_empty_is_not_lost(path, monkeypatch):
-    monkeypatch.setattr(columns, "SURVEY_LINES", 2)
+    monkeypatch.setattr(columns, "SAMPLE_LINES", 2)
     with pytest.raises(InputError, match=r"in\.txt:3: column 3"):
         read(path, "a O _\nb O _\nc O B-x\n")
 

@@ -112,8 +112,8 @@ def test_nor_does_one_of_a_real_corpus(corpora, name, tmp_path, monkeypatch):
 
 def predicted_and_read(records, path, to, long):
     table = table_of(lambda: records, without=["spans"])
-    layout = columns.Layout(["ORG", "address", "subRoad"], "entities", long=long)
-    write_table(table, layout.columns(table.names, map(name_mentions, records)), path, FORMATS[to])
+    layout = columns.OutputColumns(["ORG", "address", "subRoad"], "entities", long=long)
+    write_table(table, layout.fill(table.names, map(name_mentions, records)), path, FORMATS[to])
     options = ReadOptions(mention_fields=() if long else layout.labels)
     return list(read_examples(path, FORMATS, options))
 

@@ -1,4 +1,4 @@
-"""Working out whether lines are a token file's, and what each of their columns holds."""
+"""Detecting a token file, and inferring what each of its columns holds."""
 
 import re
 from collections import Counter
@@ -16,6 +16,7 @@ from runexp_plugins.formats.tagging import (
     USUAL,
     Spelling,
     looks_like_tag,
+    named_tag,
     report_scheme,
     share,
     spelling_of,
@@ -25,15 +26,15 @@ DOCSTART = "-DOCSTART-"
 PLACEHOLDERS = ("-", "_", "")
 # Tried after tabs and spaces.
 SEPARATORS = "|,;"
-# The columns are settled on this many lines, and every later line is held to them.
-SURVEY_LINES = 20_000
+# The columns are inferred from this many lines. Later lines must match them.
+SAMPLE_LINES = 20_000
 MAX_COLUMNS = 64
 
 _TOKEN_HEADINGS = frozenset({*TOKENS, *TEXT, "char", "character", "form"})
 _HEADING = re.compile(r"(?i)((ner?|bio|iob|entity)[ _-]?)?(tags?|labels?|type)|ner|entity|标签")
 _ID_HEADING = re.compile(r"(?i)(sent|doc)[a-z]*[ _-]?(id|idx|no|#)")
-# What some corpora add to every token: WikiANN its language, and Weibo NER its place in its word.
-DECORATIONS = (re.compile(r"[a-z]{2,3}:(.+)"), re.compile(r"(.)\d{1,2}"))
+# Affixes on every token: WikiANN's language code, and Weibo NER's position in the word.
+AFFIXES = (re.compile(r"[a-z]{2,3}:(.+)"), re.compile(r"(.)\d{1,2}"))
 # Phrase types of the CoNLL-2000 and CoNLL-2003 chunk columns, English and German.
 _CHUNKS = frozenset(
     {"NP", "VP", "PP", "ADJP", "ADVP", "SBAR", "PRT", "CONJP", "INTJ", "LST", "UCP"}
@@ -56,17 +57,17 @@ class Columns:
     # The column that names the sentence, in a file that has no blank lines.
     sentence: int | None
     tags: dict[int, Spelling]
-    # Columns that are skipped because the survey saw nothing in them.
-    vacant: tuple[int, ...]
+    # Columns that are skipped because they are empty in the sample.
+    empty_columns: tuple[int, ...]
     # Whether the scheme marks where spans end.
     closes: bool
     spacing: Spacing
     # Matches each token, with the token itself as its group.
-    decoration: re.Pattern[str] | None
+    affix: re.Pattern[str] | None
     # The line that names the columns.
     header: str | None
-    # In a file that has no blank lines, the blank tokens that end a sentence, and whether one
-    # starts where the index does.
+    # For a file with no blank lines: the empty tokens that end a sentence, and whether a sentence
+    # starts where the token index restarts.
     breaks: frozenset[str]
     breaks_at_index: bool
 
@@ -87,7 +88,7 @@ def _is_header(first: Row, rows: Sequence[Row]) -> bool:
         return False
     if _is_named(first) and "O" in cells and first[-1] not in cells:
         return True
-    # Names are spelled alike, as a token and a label seldom are. pandas numbers them from 0.
+    # Column names share a letter case, unlike a token and a label. pandas uses 0, 1, ...
     are_names = len(first[-1]) > 1 and first[0].isupper() == first[-1].isupper()
     are_names = are_names or first[-1] == "NE" or first[:2] == ["0", "1"]
     are_tagged = 10 * sum(any(map(looks_like_tag, row)) for row in rows) >= 8 * len(rows)
@@ -95,11 +96,11 @@ def _is_header(first: Row, rows: Sequence[Row]) -> bool:
 
 
 class Sample:
-    """Some lines, as they split at one separator."""
+    """The first lines of a file, split at one separator."""
 
     def __init__(self, lines: Iterable[str], separator: str | None, options: ReadOptions) -> None:
         self.separator, self._options = separator, options
-        self._tallies: dict[int, Counter[str]] = {}
+        self._counts: dict[int, Counter[str]] = {}
         split = cache(lambda line: split_row(line, separator))
         blocks: list[list[str]] = [[]]
         comments: list[str] = []
@@ -123,55 +124,54 @@ class Sample:
         self.rows = [row for sentence in self.sentences for row in sentence]
         self.regularity = sum(len(row) == self.width for row in self.rows) / max(len(body), 1)
         self.is_grouped = 1 < len(self.sentences) <= len(self.rows) / 2
-        # Whether anything but its tags shows a token file.
-        self._is_framed = self._has_tabs or self.is_grouped or bool(options.format)
+        # Whether there is evidence of a token file besides the tags.
+        self._has_token_layout = self._has_tabs or self.is_grouped or bool(options.format)
 
     def column(self, number: int, rows: Iterable[Row] | None = None) -> list[str]:
         return [row[number] for row in (self.rows if rows is None else rows) if number < len(row)]
 
-    def tally(self, number: int) -> Counter[str]:
-        """A column's values, with numbered tags by their names."""
-        if number not in self._tallies:
-            names = {str(at): name for at, name in enumerate(self._options.label_names)}
-            tally = self._tallies[number] = Counter()
+    def counts(self, number: int) -> Counter[str]:
+        """The counts of a column's values, with numbered tags replaced by their names."""
+        if number not in self._counts:
+            counts = self._counts[number] = Counter()
             for value, times in Counter(self.column(number)).items():
                 if value not in PLACEHOLDERS:
-                    tally[names.get(value, value)] += times
-        return self._tallies[number]
+                    counts[named_tag(value, self._options.label_names)] += times
+        return self._counts[number]
 
     @cached_property
     def tags(self) -> dict[int, Spelling]:
-        """The columns that are mostly tags. Their other values are faults, to be cited."""
+        """The columns that are mostly tags. Any other value in them is reported as an error."""
         if named := [column - 1 for column in self._options.tag_columns]:
-            return {c: spelling_of(self.tally(c), is_named=True) or USUAL for c in named}
+            return {c: spelling_of(self.counts(c), is_named=True) or USUAL for c in named}
         if not 1 < self.width <= MAX_COLUMNS or self.regularity < 0.5:
             return {}
         numbers = set(range(self.width)) - {(self._options.token_column or 0) - 1}
-        spellings = {c: s for c in sorted(numbers) if (s := spelling_of(self.tally(c)))}
+        spellings = {c: s for c in sorted(numbers) if (s := spelling_of(self.counts(c)))}
         found = {c: s for c, s in spellings.items() if self._are_tags(c, s)}
-        # A column of nothing but O is a level with no entities, if another is surely tags.
-        empty = {c: USUAL for c in spellings if c and set(self.tally(c)) == {"O"}}
+        # An all-O column is an empty nesting level, provided that another column has tags.
+        empty = {c: USUAL for c in spellings if c and set(self.counts(c)) == {"O"}}
         found = dict(sorted((found | empty).items())) if found else {}
         first = found.pop(0, None)
         if first and all(self.purity(0, first) > self.purity(*other) for other in found.items()):
             return {0: first}
         prefixed = {c: spelling for c, spelling in found.items() if spelling is not BARE}
         found = prefixed or dict(list(found.items())[-1:])
-        # A sentence on each line, of words and tags in turn or of tags alone, has no columns.
-        in_turn = self.width > 3 and set(found) == set(range(1, self.width, 2))
+        # A whole sentence on each line, as "word tag word tag" or only tags, is not columns.
+        alternating = self.width > 3 and set(found) == set(range(1, self.width, 2))
         alone = self.width > 2 and 0 in spellings and self.purity(0, USUAL) == 1
-        if (in_turn or alone) and not self._is_framed:
+        if (alternating or alone) and not self._has_token_layout:
             return {}
         if not found and self._options.label_names:
             return {self.width - 1: USUAL}
         return found
 
     def purity(self, number: int, spelling: Spelling) -> float:
-        return share(spelling, self.tally(number))
+        return share(spelling, self.counts(number))
 
     def _are_tags(self, number: int, spelling: Spelling) -> bool:
-        """Addresses and prose have their "S", "I" and "U-turn" too, so a fit is not enough."""
-        values, is_last = self.tally(number), number == self.width - 1
+        """Whether a column that parses as tags is tags. Prose has "S", "I" and "U-turn" too."""
+        values, is_last = self.counts(number), number == self.width - 1
         tags = {tag for value in values if (tag := spelling.read(value))}
         labelled = {tag for tag in tags if tag[1:]}
         tokens = self.column(int(number == 0))
@@ -181,22 +181,22 @@ class Sample:
         if spelling is BARE:
             # Words recur less than labels do, and "O" is a word in some languages.
             few = len(values) <= len(set(tokens)) and 10 * values["O"] >= values.total()
-            framed = self._is_framed or (self.width == 2 and number > 0)
-            return few and framed and 2 * sum(" " in token for token in tokens) < len(tokens)
-        framed = self._is_framed or all(len(token) == 1 for token in tokens)
+            has_layout = self._has_token_layout or (self.width == 2 and number > 0)
+            return few and has_layout and 2 * sum(" " in token for token in tokens) < len(tokens)
+        has_layout = self._has_token_layout or all(len(token) == 1 for token in tokens)
         if labelled:
             # Not the B-12 or B-East of an address, nor a U-turn.
             plain = spelling is USUAL and any(map(_PLAIN_TAG.match, labelled))
-            goes_on = any(tag[0] == "B" and f"I{tag[1:]}" in tags for tag in labelled)
-            is_prose = len(self.rows) == 1 and self.width > 3 and not self._is_framed
-            return (plain or goes_on or framed or "O" in tags) and not is_prose
-        if number == 0 or not (is_last or framed) or self.separator in (",", ";"):
+            continues = any(tag[0] == "B" and f"I{tag[1:]}" in tags for tag in labelled)
+            is_prose = len(self.rows) == 1 and self.width > 3 and not self._has_token_layout
+            return (plain or continues or has_layout or "O" in tags) and not is_prose
+        if number == 0 or not (is_last or has_layout) or self.separator in (",", ";"):
             return False
         if tags == {"O"}:
-            return framed or values["O"] > 2 or (self.width == 2 and self.regularity == 1)
-        opened = {"B", "I"} <= tags or (framed and "B" in tags and "E" in tags)
+            return has_layout or values["O"] > 2 or (self.width == 2 and self.regularity == 1)
+        opened = {"B", "I"} <= tags or (has_layout and "B" in tags and "E" in tags)
         pure = self.purity(number, spelling) >= 0.9
-        return pure and (opened or ("O" in tags and (framed or self.width == 2)))
+        return pure and (opened or ("O" in tags and (has_layout or self.width == 2)))
 
     @cached_property
     def indexed(self) -> bool:
@@ -209,21 +209,21 @@ class Sample:
 
     @cached_property
     def token(self) -> int:
-        """The first column that is not tags, an index, an id or a rule between columns."""
+        """The token column: the first that is not tags, an index, an id or a constant."""
         if self._options.token_column:
             return self._options.token_column - 1
         others = [c for c in range(int(self.indexed), self.width) if c not in self.tags]
         first_tag = min(set(self.tags) - {0}, default=self.width)
-        words = (c for c in others if c < first_tag and not self._is_frame(c))
+        words = (c for c in others if c < first_tag and not self._is_id_or_constant(c))
         return next(words, others[0] if others else 0)
 
-    def _is_frame(self, number: int) -> bool:
+    def _is_id_or_constant(self, number: int) -> bool:
         values = set(self.column(number))
         return len(self.rows) > 2 and (len(values) == 1 or all(map(_DIGIT.search, values)))
 
     @cached_property
     def sentence(self) -> int | None:
-        """Of the columns before the token whose values fill runs of lines, that with the most."""
+        """The sentence id column: before the token, with the most runs of equal values."""
         runs = {
             number: sum(one != other for one, other in pairwise(self.column(number))) + 1
             for number in range(int(self.indexed), self.token if len(self.sentences) == 1 else 0)
@@ -234,7 +234,7 @@ class Sample:
 
     @cached_property
     def breaks(self) -> frozenset[str]:
-        """Among characters, or in an unspaced script, a space is a token, as is one empty cell."""
+        """The blank tokens that end a sentence. In character data, a space is a real token."""
         tokens = self.column(self.token)
         if len(self.sentences) > 1 or not tokens:
             return frozenset()
@@ -244,7 +244,7 @@ class Sample:
 
 
 def sample_of(lines: Sequence[str], options: ReadOptions) -> Sample:
-    """The lines as they split at the first separator that shows a column of tags."""
+    """Split the lines at the first separator that gives a column of tags."""
     if options.separator:
         return Sample(lines, None if options.separator in " \t" else options.separator, options)
     usual = Sample(lines, None, options)
@@ -275,7 +275,7 @@ def claim(source: Source) -> Claim | None:
         pure = all(sample.purity(*column) == 1 for column in sample.tags.items())
         return Claim.COLUMNS if pure and sample.regularity == 1 else Claim.DAMAGED
     # Short rows in groups are tokens, whose tags are numbers or are not understood.
-    last = sample.tally(sample.width - 1)
+    last = sample.counts(sample.width - 1)
     if sample.is_grouped and sample.regularity == 1 and 2 * len(last) <= len(sample.rows) + 2:
         tabbed = any("\t" in line for line in source.head)
         if tabbed or sample.width == 2 or not any(map(_DIGIT.search, sample.column(0))):
@@ -287,10 +287,10 @@ def is_conllu(sample: Sample) -> bool:
     return sample.width == conllu.WIDTH and not sample.tags and conllu.fits(sample.rows)
 
 
-def survey(source: Source) -> Columns | None:
-    """The file's columns, or None for CoNLL-U. Whatever they leave out is noted on `source`."""
+def infer_columns(source: Source) -> Columns | None:
+    """Infer the file's columns, or return None for CoNLL-U. Skipped columns are noted."""
     options = source.options
-    sample = sample_of([line for _, line in islice(source.lines(), SURVEY_LINES)], options)
+    sample = sample_of([line for _, line in islice(source.lines(), SAMPLE_LINES)], options)
     if is_conllu(sample):
         return None
     width, token, tags = sample.width, sample.token, _entity_columns(sample, options)
@@ -310,21 +310,20 @@ def survey(source: Source) -> Columns | None:
         )
     if tags:
         source.findings["tag_columns"] = ",".join(str(number + 1) for number in tags)
-    names = {str(number): name for number, name in enumerate(options.label_names)}
-    closes = False
+    names, closes = options.label_names, False
     for number, spelling in tags.items():
         read = cache(spelling.read)
         sequences = [
-            [read(names.get(value, value)) or "O" for value in sample.column(number, sentence)]
+            [read(named_tag(value, names)) or "O" for value in sample.column(number, sentence)]
             for sentence in sample.sentences
         ]
         closes = closes or any(tag[0] in "ELSU" for sequence in sequences for tag in sequence)
         if number == min(tags):
             report_scheme(source, sequences, spelling)
     words = [sample.column(token, sentence) for sentence in sample.sentences]
-    if decoration := _decoration(sample.column(token)):
+    if affix := _common_affix(sample.column(token)):
         source.note(f"tokens such as {show(words[0][0])} were read without the mark that all have")
-        words = [[undecorated(decoration, word) for word in sentence] for sentence in words]
+        words = [[strip_affix(affix, word) for word in sentence] for sentence in words]
     if sample.header and not _is_named(header):
         source.note(
             f"the line {show(sample.header)} was skipped as a header. If it is a token, give it a "
@@ -341,32 +340,32 @@ def survey(source: Source) -> Columns | None:
         indexed=indexed,
         sentence=sample.sentence,
         tags=tags,
-        vacant=tuple(c for c in others if not sample.tally(c)),
+        empty_columns=tuple(c for c in others if not sample.counts(c)),
         closes=closes,
         spacing=Spacing(words, options.joiner),
-        decoration=decoration,
+        affix=affix,
         header=sample.header,
         breaks=sample.breaks,
         breaks_at_index=indexed and len(sample.sentences) == 1 and sample.sentence is None,
     )
 
 
-def _decoration(tokens: Sequence[str]) -> re.Pattern[str] | None:
+def _common_affix(tokens: Sequence[str]) -> re.Pattern[str] | None:
     # Codes such as A1 and numbers such as 12 fit a pattern too.
     has_words = len(tokens) > 2 and any(":" in token or token[:1] > "\u2e80" for token in tokens)
-    fitting = (pattern for pattern in DECORATIONS if all(map(pattern.fullmatch, tokens)))
+    fitting = (pattern for pattern in AFFIXES if all(map(pattern.fullmatch, tokens)))
     return next(fitting, None) if has_words else None
 
 
-def undecorated(decoration: re.Pattern[str] | None, token: str) -> str:
-    return match[1] if decoration and (match := decoration.fullmatch(token)) else token
+def strip_affix(affix: re.Pattern[str] | None, token: str) -> str:
+    return match[1] if affix and (match := affix.fullmatch(token)) else token
 
 
 def _entity_columns(sample: Sample, options: ReadOptions) -> dict[int, Spelling]:
-    """Chunks and word boundaries cover most tokens. They are read only if there is nothing else."""
+    """The tag columns, without chunk and segmentation columns unless there are no others."""
 
     def is_chunks(number: int) -> bool:
-        values = sample.tally(number)
+        values = sample.counts(number)
         labels = {value[2:] for value in values}
         return 2 * values["O"] <= len(sample.rows) and labels <= _CHUNKS | {""}
 
@@ -379,7 +378,7 @@ def _why_no_tags(sample: Sample, are_named: bool) -> str:
         return (
             f"the lines have {sample.width} columns, so the token and tags cannot be those named."
         )
-    values = sample.tally(sample.width - 1)
+    values = sample.counts(sample.width - 1)
     advice = "Put a tag such as O, B-city or I-city after each token."
     if values and all(map(str.isdecimal, values)):
         advice = f"Name numbered tags with {setting('label_names', 'O,B-city,I-city')}."
@@ -396,7 +395,7 @@ def _note_columns(source: Source, sample: Sample, skipped: Sequence[int], levels
     elif skipped:
         source.note(f"columns {', '.join(str(number + 1) for number in skipped)} were skipped")
     for number in () if source.options.tag_columns else skipped:
-        values = sample.tally(number)
+        values = sample.counts(number)
         if spelling_of(values) is BARE and 2 * values["O"] >= values.total():
             source.note(
                 f"column {number + 1} looks like labels, and was not read. Read it with "

@@ -1,4 +1,4 @@
-"""CoNLL-U, whose entity tags stand among the `key=value` pairs of its last column, MISC."""
+"""CoNLL-U, with entity tags among the `key=value` pairs of the last column, MISC."""
 
 import re
 from collections import Counter, defaultdict
@@ -19,7 +19,7 @@ from runexp_plugins.formats.tagging import (
 )
 
 WIDTH = 10
-SURVEY_SENTENCES = 1000
+SAMPLE_SENTENCES = 1000
 
 # A word's index, a range of words that are written as one, or an empty node.
 _ID = re.compile(r"(\d{1,9})(?:([-.])(\d{1,9}))?")
@@ -31,7 +31,7 @@ class _Word:
     line: int
     form: str
     misc: dict[str, str]
-    # In a range that spells its words otherwise, as "zum" does "zu dem", they share a token.
+    # True for the later words of a contraction, such as "zum" for "zu dem".
     shares_token: bool = False
 
 
@@ -40,11 +40,11 @@ def fits(rows: Sequence[Sequence[str]]) -> bool:
 
 
 def read(source: Source) -> Iterator[Example]:
-    sample = [words for _, words in islice(_sentences(source), SURVEY_SENTENCES)]
+    sample = [words for _, words in islice(_sentences(source), SAMPLE_SENTENCES)]
     keys = _tag_keys(source, [word for words in sample for word in words])
     forms = ([word.form for word in words] for words in sample)
     spacing = Spacing(forms, source.options.joiner)
-    # Where the file marks its spacing, a word with no mark has a space after it.
+    # If the file uses SpaceAfter, a word without it is followed by a space.
     marked = any("SpaceAfter" in word.misc for words in sample for word in words)
     for key, spelling in islice(keys.items(), 1):
         tags = [[spelling.read(w.misc.get(key, "O")) or "O" for w in words] for words in sample]
@@ -87,10 +87,10 @@ def _tag_keys(source: Source, words: Iterable[_Word]) -> dict[str, Spelling]:
         for key, value in word.misc.items():
             values[key][value] += 1
     named, keys = source.options.spans_field, {}
-    for key, tally in values.items():
+    for key, counts in values.items():
         is_usual = key == named or bool(_ENTITY_KEY.fullmatch(key))
-        spelling = spelling_of(tally, is_named=is_usual)
-        labelled = spelling and spelling is not BARE and any(len(tag) > 2 for tag in tally)
+        spelling = spelling_of(counts, is_named=is_usual)
+        labelled = spelling and spelling is not BARE and any(len(tag) > 2 for tag in counts)
         if spelling and (key == named if named else labelled or is_usual):
             keys[key] = spelling
         elif is_usual and not named:
@@ -143,6 +143,7 @@ def _words(source: Source, lines: Iterable[tuple[int, str]]) -> Iterator[_Word]:
 
 
 def _as_written(whole: _Word, parts: list[_Word]) -> list[_Word]:
+    """The words of a multiword token, adjusted so that they join to its surface form."""
     apart = "".join(part.form for part in parts) == whole.form
     for part in parts:
         part.misc = {**whole.misc, **part.misc}

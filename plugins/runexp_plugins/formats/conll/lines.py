@@ -1,4 +1,4 @@
-"""Splitting a token file's lines into cells, and mending those with too many or too few."""
+"""Splitting a token file's lines into cells, and repairing rows with too many or too few."""
 
 import csv
 import re
@@ -44,16 +44,16 @@ def split_row(line: str, separator: str | None = None) -> Row:
 
 
 def _unquoted(fields: Row) -> Row:
-    """R and spreadsheets may quote every cell. A token can be in quotes by itself, a tag cannot."""
+    """Unquote a row whose cells are all quoted, as R writes them. One quoted token stays."""
     if len(fields) > 1 and all(len(field) > 1 and field[0] == field[-1] == '"' for field in fields):
         return [field[1:-1].replace('""', '"') for field in fields]
     return fields
 
 
 def width_of(rows: Sequence[Row], has_tabs: bool) -> int:
-    """The commonest width. Entities' rows may be wider than the rest, so those with O decide."""
+    """The most common number of cells. Rows tagged O decide, as entity rows may be wider."""
     outside = [row for row in rows if "O" in row[1:]]
-    # With no O, labels with spaces show by what each I- tag repeats of the line above it.
+    # With no O rows, a label with spaces shows as extra cells that each I- row repeats.
     if not has_tabs and all(row[1:] and _LABELLED_TAG.fullmatch(row[1]) for row in rows):
         tails = [(one[2:], two[2:]) for one, two in pairwise(rows) if two[1][0] == "I" and two[2:]]
         if tails and all(one == two and not USUAL.read(two[0]) for one, two in tails):
@@ -64,7 +64,7 @@ def width_of(rows: Sequence[Row], has_tabs: bool) -> int:
 
 
 def fit(row: Row, width: int, line: str) -> tuple[Row, str | None]:
-    """The row in `width` cells and the repair that this took, or else the row as it was."""
+    """Repair a row to `width` cells. Returns it with the repair's note, or unchanged with None."""
     if len(row) == width or min(len(row), width) < 2:
         return row, None
     has_tabs = "\t" in line.strip()
@@ -82,7 +82,7 @@ def fit(row: Row, width: int, line: str) -> tuple[Row, str | None]:
             return [*head, " ".join(tail)], "tags whose labels were read with their spaces"
         if has_tabs and not any(map(USUAL.read, tail[1:])):
             return [*head, tail[0]], "cells after the tag, skipped"
-    # Between spaces, a surplus cell may be a part of the token, unless its script has no spaces.
+    # In a space-separated file, an extra cell may be part of the token, except in CJK.
     is_whole = width > 2 and (has_tabs or len(row) < width or max(row[:2]) > "\u2e80")
     if is_whole and USUAL.read(row[-1]) and not any(map(_LABELLED_TAG.fullmatch, row[1:-1])):
         features = (row[:-1] + ["_"] * width)[: width - 1]

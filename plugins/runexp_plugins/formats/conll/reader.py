@@ -12,21 +12,28 @@ from runexp_plugins.formats.conll.columns import (
     DOCSTART,
     PLACEHOLDERS,
     Columns,
-    survey,
-    undecorated,
+    infer_columns,
+    strip_affix,
 )
 from runexp_plugins.formats.conll.lines import DOUBLED, MARKER, fit, is_break, split_row
-from runexp_plugins.formats.tagging import BARE, RETURNING, USUAL, looks_like_tag, spans_of, tag_of
+from runexp_plugins.formats.tagging import (
+    BARE,
+    REUSED_SENTENCE_ID,
+    USUAL,
+    looks_like_tag,
+    spans_of,
+    tag_of,
+)
 
 # "#" and "#tag" are also tokens, so a line that fits the columns is never a comment.
 _COMMENT = re.compile(r"#\S*[ \t]+\S|#\S+=|##+$")
-# Nor is one that only has a wrong tag, unless its token would be a "#" and more words.
+# A line with an invalid tag is a comment only if it has "#", a space and more words.
 _SURE_COMMENT = re.compile(r"#+ +\S[^\t]*\t|##+ \S")
 _SETTING = re.compile(r"#+ ?[\w:.-]+( = |=\S*$)")
 _REPEATED = "spans that stand in two tag columns, read once"
 _RELABELLED = "stretches that two tag columns label differently, read as a span of each"
 
-# A line's token, the name of its sentence or else its index, and its tags.
+# A line's token, its sentence id or token index, and its tags.
 Cells = tuple[str, ...]
 
 
@@ -34,7 +41,7 @@ def read(source: Source) -> Iterator[Example]:
     if source.head and source.head[0].startswith(webanno.SIGNATURE):
         yield from webanno.read(source)
         return
-    columns = survey(source)
+    columns = infer_columns(source)
     if columns is None:
         yield from conllu.read(source)
         return
@@ -54,7 +61,7 @@ def read(source: Source) -> Iterator[Example]:
 
 def _sentences(source: Source, columns: Columns) -> Iterator[tuple[int, str | None, list[Cells]]]:
     """The first line, the document and the rows of each sentence."""
-    # Most lines of a token file have been seen before.
+    # Most lines of a token file are repeats, so parsing is cached.
     parse = lru_cache(maxsize=1 << 15)(partial(_parse, columns, source.options.label_names))
     rows: list[Cells] = []
     documents = first = 0
@@ -74,7 +81,7 @@ def _sentences(source: Source, columns: Columns) -> Iterator[tuple[int, str | No
             continue
         if rows and (not row or _starts_sentence(row, rows[-1], columns)):
             if rows[0][1] in named:
-                source.note(RETURNING, first, warn=True)
+                source.note(REUSED_SENTENCE_ID, first, warn=True)
             if columns.sentence is not None:
                 named.add(rows[0][1])
             yield first, document, rows
@@ -87,7 +94,7 @@ def _sentences(source: Source, columns: Columns) -> Iterator[tuple[int, str | No
 
 
 def _is_comment(line: str, columns: Columns, is_in_sentence: bool) -> bool:
-    """Of a line that does not parse. Within a sentence, it must not resemble a token's."""
+    """Whether an unparsable line is a comment. In a sentence, it must not look like a token."""
     fields = split_row(line)
     fits = len(fields) == columns.width and not columns.indexed
     if MARKER.fullmatch(line) or _SETTING.match(line):
@@ -102,7 +109,7 @@ def _starts_sentence(row: Cells, previous: Cells, columns: Columns) -> bool:
 
 
 def _parse(columns: Columns, names: Sequence[str], line: str) -> tuple[Cells, str | None]:
-    """The line's cells, or none where it ends a sentence, and the repair that they needed."""
+    """The line's cells (empty at a sentence break), and a note if the line was repaired."""
     # In a file of characters that has no tags, a space on its own line is a token.
     is_space = line == " " and columns.width == 1 and columns.spacing.unspaced
     fields = split_row(line, columns.separator) or [line]
@@ -113,7 +120,7 @@ def _parse(columns: Columns, names: Sequence[str], line: str) -> tuple[Cells, st
     if len(fields) == columns.token == columns.width - 1 and line[-1] == " ":
         fields = [*fields, " "]
     fitted, repair = fit(fields, columns.width, line)
-    # A short line may have lost its token, unless that comes first, or one of two tags.
+    # Repairing a short line is unsafe if it may lack its token or one of two tags.
     is_short = len(fields) < columns.width and (columns.token or columns.width - 2 in columns.tags)
     if repair == DOUBLED or (columns.width - 1 in columns.tags and not is_short):
         fields = fitted
@@ -122,7 +129,7 @@ def _parse(columns: Columns, names: Sequence[str], line: str) -> tuple[Cells, st
     _check_shape(columns, line, fields)
     named_by = 0 if columns.breaks_at_index else columns.sentence
     sentence = "" if named_by is None else fields[named_by]
-    row = [undecorated(columns.decoration, fields[columns.token]), sentence]
+    row = [strip_affix(columns.affix, fields[columns.token]), sentence]
     if row[0] in columns.breaks and fields[max(columns.tags, default=0)] == "O":
         return (), "rows with an empty token, read as the ends of sentences"
     if not row[0]:
@@ -158,7 +165,7 @@ def _check_shape(columns: Columns, line: str, fields: Sequence[str]) -> None:
         )
     if columns.indexed and not fields[0].isdecimal():
         raise InputError(f'"{line[:60]}" lacks the index that the other lines start with. Add it.')
-    for column in columns.vacant:
+    for column in columns.empty_columns:
         if column < len(fields) and len(USUAL.read(fields[column]) or "") > 1:
             raise InputError(
                 f'column {column + 1} has the tag "{fields[column]}", but was empty for so long '

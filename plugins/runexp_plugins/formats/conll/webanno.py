@@ -51,12 +51,22 @@ def _label_columns(source: Source) -> dict[int, str]:
         name, numbered = layer.rpartition(".")[2], dict(enumerate(features or [""], column))
         layers |= dict.fromkeys(numbered, name)
         column += len(numbered)
-        own = [at for at, feature in numbered.items() if not _LINK_FEATURE.fullmatch(feature)]
-        own = [at for at in own if _LABEL_FEATURE.search(numbered[at])] or own
+        label_features = [
+            at for at, feature in numbered.items() if not _LINK_FEATURE.fullmatch(feature)
+        ]
+        label_features = [
+            at for at in label_features if _LABEL_FEATURE.search(numbered[at])
+        ] or label_features
         # The other built-in layers are parts of speech, lemmas and the like.
-        if line.startswith("#T_SP") and own and (name == "NamedEntity" or ".dkpro." not in layer):
-            columns[own[0]] = name
-        if not source.options.tag_columns and (len(own) > 1 or not columns.keys() & numbered):
+        if (
+            line.startswith("#T_SP")
+            and label_features
+            and (name == "NamedEntity" or ".dkpro." not in layer)
+        ):
+            columns[label_features[0]] = name
+        if not source.options.tag_columns and (
+            len(label_features) > 1 or not columns.keys() & numbered
+        ):
             source.note(
                 f"WebAnno's layer {name} was {'partly' if columns.keys() & numbered else 'not'} "
                 f"read. Choose the columns of spans' labels with {setting('tag_columns')}",

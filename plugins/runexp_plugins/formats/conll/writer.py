@@ -3,29 +3,32 @@
 import logging
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from itertools import chain, islice, pairwise
 from tempfile import TemporaryFile
 
-from runexp.api import Example, InputError, Span
+from runexp.api import Example, Span
 from runexp.api.formats import Spacing, find_positions, spans_to_tags, split_text
 from runexp_plugins.formats.conll.columns import DOCSTART
+from runexp_plugins.formats.tagging import unwritable
 
 log = logging.getLogger("runexp")
 
-# The language is settled on this many records.
-SURVEY_RECORDS = 1000
+# The script is inferred from this many records.
+SAMPLE_RECORDS = 1000
 
 _SEPARATOR = re.compile("[\t\n\r]")
 _KOREAN_SYLLABLES = re.compile("[가-힣]{2}")
+_refusal = partial(unwritable, "as CoNLL")
 
 Token = tuple[int, int]
 
 
 def write(examples: Iterable[Example], scheme: str) -> Iterator[str]:
     rest = iter(examples)
-    head = list(islice(rest, SURVEY_RECORDS))
+    head = list(islice(rest, SAMPLE_RECORDS))
     unspaced = _is_unspaced(head)
-    # As the reader will rebuild the texts.
+    # The detokeniser that the reader will use, to count the texts that will change.
     spacing = Spacing(_words(example, _tokens(example, unspaced)) for example in head)
     depth = respaced = 0
     document = None
@@ -61,7 +64,7 @@ def write(examples: Iterable[Example], scheme: str) -> Iterator[str]:
 
 
 def _is_unspaced(examples: Sequence[Example]) -> bool:
-    """Whether to write spaces as tokens: for an unspaced script, and for Korean in pieces."""
+    """Whether to write spaces as tokens: in unspaced scripts, and Korean split within words."""
     if Spacing(example.text.split() for example in examples).unspaced:
         return True
     cuts = (
@@ -97,7 +100,7 @@ def _tokens(example: Example, unspaced: bool) -> list[Token]:
 
 
 def _levels(example: Example, tokens: Sequence[Token]) -> list[list[Span]]:
-    """The spans by token number, dealt into columns without overlap, the outermost first."""
+    """The spans in token offsets, divided into non-overlapping levels, outermost first."""
     if example.spans is None:
         return []
     starts = {start: index for index, (start, _) in enumerate(tokens)}
@@ -117,11 +120,3 @@ def _levels(example: Example, tokens: Sequence[Token]) -> list[list[Span]]:
         else:
             levels.append([placed])
     return levels
-
-
-def _refusal(example: Example, cause: str) -> InputError:
-    place = f" (line {example.line})" if example.line else ""
-    return InputError(
-        f"record {example.id}{place} cannot be written as CoNLL: {cause}. "
-        "Write JSON lines instead, which can hold it."
-    )

@@ -18,7 +18,7 @@ def is_packed(value: Any) -> bool:
 
 
 def unpack(value: Any) -> Any:
-    """The list or table in a string, as JSON, Python or NumPy prints it. Others pass through."""
+    """Parse a string that holds a JSON, Python or NumPy list or dict. Return others unchanged."""
     if not is_packed(value):
         return value
     text = value.strip()

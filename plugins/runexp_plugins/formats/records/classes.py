@@ -1,4 +1,4 @@
-"""Fields that hold each text's classes, and not spans or tags."""
+"""Classification data: detecting and reading the field that holds each text's classes."""
 
 import re
 from collections import Counter
@@ -23,11 +23,11 @@ from runexp_plugins.formats.records.fields import (
 )
 from runexp_plugins.formats.tagging import name_of
 
-# A list of words under another usual name, such as "entities", is more likely one of mentions.
+# Field names for classes. Strings under a name such as "entities" are more likely mentions.
 NAMES = ("label", "labels", "tag", "tags", "标签")
-JOINERS = ",;|#，；、"
-# These also stand within names, so they are doubted only where every part is a class.
-WEAK_JOINERS = " /+"
+SEPARATORS = ",;|#，；、"
+# These also occur inside class names, so they get a warning only if every part is a class.
+WEAK_SEPARATORS = " /+"
 
 # Spreadsheets and pandas turn 1 into "1" and 1.0.
 _NUMBER = re.compile(r"(-?\d{1,9})(\.0+)?")
@@ -36,7 +36,7 @@ _MISSPELT_TAGS = re.compile(r"\s*[BIESM][_.:]\S+\s+[BIESM][_.:]")
 
 
 def class_field(sample: Sequence[Record], source: Source) -> str | None:
-    """Settled for the whole file, so that one damaged record of spans cannot pass for a class."""
+    """The field of classes, if any. The sample votes, so one damaged record cannot decide."""
     if named := source.options.class_field:
         # Predictions are read with their gold's options, and have `spans` in place of that field.
         keys = {key for record in sample for key in record}
@@ -51,7 +51,7 @@ def class_field(sample: Sequence[Record], source: Source) -> str | None:
             joined = source.options.class_separator and isinstance(unpack(value), str)
             value = value if joined else labels_in(value)
         except InputError:
-            # The reading cites it, with its line.
+            # The error is reported, with its line, when the record is read.
             votes[None] += 1
             continue
         if key and value not in (None, "", [], {}):
@@ -75,8 +75,8 @@ def _are_classes(value: Any, record: Record) -> bool:
     return words and (letter or not is_tag_row(value)) and find(record, TOKENS) is None
 
 
-def _points_into(name: str, text: str) -> bool:
-    """Whether a class has offsets or markup in it, or a mention beside a label."""
+def _looks_like_span(name: str, text: str) -> bool:
+    """Whether a class name looks like a span: it has offsets, markup or a labelled mention."""
     parts = [part.strip() for part in re.split(r"[:：=;；()（）]", name) if len(part.strip()) > 1]
     found = [part in text for part in parts]
     return bool(_OFFSETS.search(name) or style_of(name)) or (any(found) and not all(found))
@@ -90,7 +90,7 @@ class ClassReader:
         self._seen: set[str] = set()
         self._names: set[str] = set()
         self._sizes: set[int] = set()
-        self._labelled = self._inner = 0
+        self._labelled = self._span_like = 0
 
     def take(self, record: Record, text: str) -> list[str] | None:
         """Remove the record's classes from it. None if it is unlabelled."""
@@ -115,7 +115,7 @@ class ClassReader:
                 "name or number, and not a 0 or 1 for every class."
             )
         self._labelled += 1
-        self._inner += any(_points_into(name, text) for name in names)
+        self._span_like += any(_looks_like_span(name, text) for name in names)
         self._seen.update(names)
         self._sizes.add(len(names))
         return names
@@ -138,7 +138,9 @@ class ClassReader:
             hint = f". {suggest(self._field, self._names)[:-1]}" if self._names else ""
             self._source.note(f'no record has "{self._field}", so all are unlabelled{hint}')
         is_varied = self._labelled >= 20 and len(self._seen) > 0.8 * self._labelled
-        if (is_varied or 2 * self._inner > self._labelled) and not self._source.options.class_field:
+        if (
+            is_varied or 2 * self._span_like > self._labelled
+        ) and not self._source.options.class_field:
             self._source.note(
                 f'"{self._field}" was read as classes, but values such as {show(max(self._seen))} '
                 "look more like labels of parts of the text. If they are, convert them to a form "
@@ -151,13 +153,13 @@ class ClassReader:
                 "class, list the text's own classes instead",
                 warn=True,
             )
-        for joiner in JOINERS + WEAK_JOINERS:
-            enough = any if joiner in JOINERS else all
-            for name in sorted(name for name in self._seen if joiner in name.strip(joiner)):
-                if enough(part.strip() in self._seen for part in name.split(joiner)):
+        for separator in SEPARATORS + WEAK_SEPARATORS:
+            enough = any if separator in SEPARATORS else all
+            for name in sorted(name for name in self._seen if separator in name.strip(separator)):
+                if enough(part.strip() in self._seen for part in name.split(separator)):
                     self._source.note(
                         f"{show(name)} was read as one class. If it is several, set "
-                        f"{setting('class_separator', repr(joiner))}",
+                        f"{setting('class_separator', repr(separator))}",
                         warn=True,
                     )
                     return

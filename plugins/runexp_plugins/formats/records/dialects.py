@@ -27,9 +27,9 @@ class Dialect:
     """One way to write a span. Keys match whatever their case, and with or without `_`."""
 
     name: str
-    # Of an object's start and end, or the one key that holds both.
+    # The keys of the start and the end, or the one key that holds both.
     keys: tuple[str, ...] = ()
-    # What holds where no mention shows otherwise. None, where the tool's files come both ways.
+    # Defaults, which the mentions can override. None if the tool's files use both conventions.
     ends: str | None = "exclusive"
     offsets: str | None = "characters"
     crlf: str = "two"
@@ -38,12 +38,12 @@ class Dialect:
 
 
 class RawSpan(NamedTuple):
-    """A span as its file gives it, before the meaning of its offsets is settled."""
+    """A span as the file gives it, before its offsets are converted to characters."""
 
     dialect: Dialect
     start: int
     end: int
-    # Empty for a span that is left out, but that relations may name or count.
+    # Empty for a skipped span, which is kept because relations may refer to it.
     label: str
     mention: str | None = None
     score: Any = None
@@ -51,13 +51,13 @@ class RawSpan(NamedTuple):
     name: Any = None
     # In runexp's own files, the span that this one is a relation of.
     subject: Any = None
-    # Where it has a line of its own.
+    # Set if the span is on a different line from its record.
     line: int = 0
 
 
-# Offsets that runexp worked out itself.
+# Offsets that runexp computed, which need no conversion.
 EXACT = Dialect("inline")
-# No offsets: the mention is sought in the text.
+# No offsets: the mention is searched for in the text.
 MENTIONS = Dialect("mentions", mentions=_MORE_MENTIONS)
 NATIVE = Dialect("runexp", ("start", "end"))
 # Tools that run in a browser may count UTF-16 units.
@@ -68,7 +68,7 @@ CLUENER = Dialect("cluener", ends="inclusive")
 # A pipeline's "word" is the tokenizer's spelling, such as ##wick or [UNK], and so is no mention.
 PIPELINE = Dialect("transformers", ("start", "end"), labels=("entity_group", "entity"), mentions=())
 
-# Spans that are objects. The first whose keys and label are there reads it.
+# Dialects of spans that are objects. The first one whose keys are present is used.
 OBJECTS = (
     PIPELINE,
     LABEL_STUDIO,
@@ -98,9 +98,9 @@ _TRIPLES = Dialect("spacy")
 
 _WHOLE = re.compile(r"\s*-?\d{1,12}(\.0*)?\s*")
 _NUMBER = re.compile(r"\s*-?\d{1,12}(\.\d*)?([eE]\+?0?\d)?\s*")
-# A key such as tag_name, entityClass or ne_type, as `_bare` spells it.
+# A key such as tag_name, entityClass or ne_type, as `_normalise_key` spells it.
 _ANY_LABEL = re.compile(r".*(label|tag|type|class|category)(name)?")
-# Letters and digits of the scripts below Hebrew, whose names have no particles attached.
+# Letters and digits of the scripts before Hebrew in Unicode, which attach no particles to names.
 _LATIN_WORD = re.compile(r"[^\W_\u0590-\U0010ffff]{2,}")
 _OFFSET_KEYS = frozenset(key for dialect in OBJECTS for key in dialect.keys)
 
@@ -115,26 +115,22 @@ class Shape(NamedTuple):
     has_others: bool
 
 
-def _bare(key: str) -> str:
+def _normalise_key(key: str) -> str:
     return re.sub(r"[\s_-]", "", key.lower())
 
 
 @lru_cache(256)
 def shape_of(keys: tuple[str, ...]) -> Shape | None:
-    spelled = {_bare(key): key for key in reversed(keys)}
+    spelled = {_normalise_key(key): key for key in reversed(keys)}
 
     def present(names: Sequence[str]) -> tuple[str, ...]:
-        return tuple(spelled[name] for name in map(_bare, names) if name in spelled)
+        return tuple(spelled[name] for name in map(_normalise_key, names) if name in spelled)
 
-    unusual = tuple(key for key in keys if _ANY_LABEL.fullmatch(_bare(key)))
+    unusual = tuple(key for key in keys if _ANY_LABEL.fullmatch(_normalise_key(key)))
     for dialect in OBJECTS:
         offsets, labels, mentions = map(present, (dialect.keys, dialect.labels, dialect.mentions))
-        if (
-            offsets
-            and dialect.labels is _MORE_LABELS
-            and len(unusual) == 1
-            and "entity" not in keys
-        ):
+        takes_any_label = offsets and dialect.labels is _MORE_LABELS
+        if takes_any_label and len(unusual) == 1 and "entity" not in keys:
             labels = labels or unusual
         is_pipeline = "word" in keys or ("score" in keys and not {"text", "value"} & {*keys})
         if dialect is PIPELINE and (not is_pipeline or {*LABEL_KEYS} & {*keys} - {"entity_group"}):
@@ -149,7 +145,7 @@ def shape_of(keys: tuple[str, ...]) -> Shape | None:
 
 
 def holds_spans(value: Any) -> bool:
-    """Whether the value starts as the spans of some dialect do, with their offsets."""
+    """Whether the value's first item is a span with offsets, in any dialect."""
     if isinstance(value, dict):
         mentions = next(iter(value.values()), None)
         places = next(iter(mentions.values()), None) if isinstance(mentions, dict) else None
@@ -258,7 +254,7 @@ def _rows(table: Mapping[str, Any]) -> list[Any] | None:
 
 
 def _dialect(shape: Shape, item: Mapping[str, Any]) -> Dialect:
-    """A key such as "span" may hold the mention itself, or only where it starts."""
+    """The item's dialect. It is MENTIONS if a key such as "span" holds no pair of offsets."""
     is_pair = len(shape.offsets) != 1 or isinstance(item[shape.offsets[0]], list | dict)
     return shape.dialect if is_pair else MENTIONS
 
@@ -283,7 +279,7 @@ def _from_object(
     if shape.has_others or not isinstance(item.get("subject", {}), dict):
         note("spans whose other keys were ignored")
     keys = (*shape.mentions, *shape.offsets) if dialect is MENTIONS else shape.mentions
-    # A "name" may be what the entity is called elsewhere.
+    # A "name" that is not in the text is a canonical name, and not the mention.
     given = [
         item[key] for key in keys if key != "name" or dialect is MENTIONS or _is_in(item[key], text)
     ]
@@ -295,12 +291,12 @@ def _from_object(
         note(DISCONTINUOUS, warn=True)
         yield RawSpan(dialect, 0, 0, "", name=item.get("id"))
     for label in labels if isinstance(labels, list) else [labels]:
-        for start, end, said in places:
-            yield _raw(item, dialect, start, end, name_of(label, names), said)
+        for start, end, surface in places:
+            yield _raw(item, dialect, start, end, name_of(label, names), surface)
 
 
 def _places(item: dict[str, Any], shape: Shape, mention: Any) -> list[tuple[Any, Any, Any]]:
-    """Each start, end and mention of one object. None at all, if they are one span's parts."""
+    """The object's (start, end, mention) triples. Empty for a discontinuous span."""
     values = [item[key] for key in shape.offsets]
     if shape.dialect.keys[1:] == ("length",) and all(type(value) is int for value in values):
         return [(values[0], sum(values), mention)]
@@ -316,10 +312,12 @@ def _places(item: dict[str, Any], shape: Shape, mention: Any) -> list[tuple[Any,
             places.append((place[0], place[1], mention))
         else:
             raise _not_a_span(item)
-    # Several places are repeats of the mention if each is as long as it.
+    # Several offset pairs are repeats of the mention if each is as long as the mention.
     repeats = all(
-        isinstance(said, str) and type(start) is type(end) is int and end - start >= len(said) - 1
-        for start, end, said in places
+        isinstance(surface, str)
+        and type(start) is type(end) is int
+        and end - start >= len(surface) - 1
+        for start, end, surface in places
     )
     return places if len(places) == 1 or repeats else []
 
@@ -375,9 +373,8 @@ def _raw(item: Any, dialect: Dialect, start: Any, end: Any, label: Any, mention:
     if isinstance(label, str) and dialect is not NATIVE:
         label = label.strip(" ")
     has_mention = isinstance(mention, str) and (mention.strip() or dialect is not MENTIONS)
-    if not (label and isinstance(label, str)):
-        raise _not_a_span(item)
-    if not (has_mention or (mention is None and dialect is not MENTIONS)):
+    may_omit_mention = mention is None and dialect is not MENTIONS
+    if not (label and isinstance(label, str) and (has_mention or may_omit_mention)):
         raise _not_a_span(item)
     fields = item if isinstance(item, dict) and len(item) > 1 else {}
     subject = fields.get("subject") if isinstance(fields.get("subject"), dict) else None

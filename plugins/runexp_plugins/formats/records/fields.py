@@ -1,4 +1,4 @@
-"""Telling which field of a record holds its text, its tokens, its spans and its id."""
+"""Detecting which fields of a record hold its text, tokens, spans and id."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -23,35 +23,35 @@ SPANS = (
     *("spans", "ner_tags", "entities", "ents", "labels", "label", "ner", "tags", "tag"),
     *("annotations", "标签", "实体"),
 )
-# A record's id, in the tasks that runexp writes for tools that number their own.
+# The key of a record's id in tasks written for annotation tools, which renumber them.
 OWN_ID = "runexp_id"
-# In those for doccano, a JSON string of the fields that it would change. Under "spans" are the
-# offsets as they were written, if a text has CRLF.
+# In tasks for doccano: a JSON string of the fields that doccano would alter. If the text has CRLF,
+# its "spans" key has the offsets as written.
 OWN_FIELDS = "runexp_fields"
 IDS = ("id",)
 RELATIONS = ("relations", "relation_mentions", "rels")
-# Rows of tags that are not about entities.
+# Names of fields whose tags are not entities, such as parts of speech.
 SYNTAX = re.compile(r"(^|_)([ux]?pos|chunk|dep|lemma|lang|head|feat)")
 _ENTITIES = re.compile("entit|mention|实体")
 
 
 class Classes(list[str]):
-    """Names that a tool or a schema marks as a text's classes, whatever their field is called."""
+    """A list that a tool or a schema declares to be classes, whatever its field's name."""
 
 
-# What a field holds, from the likeliest to be the record's labels.
+# Kinds of field content, from the most to the least likely to be the record's labels.
 _TAGS, _SPANS, _DAMAGED, _EMPTY, _OTHER = range(5)
 _SPANLIKE = re.compile(r"""\s*(\[\s*[\[({]|\[\s*["'](O["']|[BISU]-)|\{.*\[\[)""")
 
 
 @lru_cache(1024)
 def plain(name: str) -> str:
-    """A field's name, without the case and spacing that people vary."""
+    """Normalise a field name: lower case, with `_` for spaces and hyphens."""
     return re.sub(r"[\s_-]+", "_", name.strip().lower())
 
 
 def find(keys: Iterable[str], names: Sequence[str]) -> str | None:
-    """The key that has the first of these plain names."""
+    """The key that matches the earliest of `names`, after normalising with `plain`."""
     spelled = {plain(key): key for key in sorted(keys)}
     return next((spelled[name] for name in names if name in spelled), None)
 
@@ -72,7 +72,7 @@ def choose(record: Record, option: str, named: str | None, names: Sequence[str])
 
 
 def labels_in(value: Any) -> Any:
-    """A field's spans or tags as a list or a table, if a string holds them."""
+    """Parse a string that holds spans or a row of tags. Return other values unchanged."""
     if not isinstance(value, str) or is_packed(value):
         return unpack(value)
     words = value.split()
@@ -93,7 +93,7 @@ def _are_tags(words: Sequence[Any]) -> bool:
 
 
 def text_of(record: Record, named: str | None = None) -> str:
-    """The text as it stands, or its tokens with spaces, for telling what other fields hold."""
+    """The record's text, or its tokens joined by spaces, for detecting mentions in other fields."""
     key = find(record, [plain(named)] if named else [*TEXT, *TOKENS])
     value = record.get(key or "", "")
     return " ".join(map(str, value)) if isinstance(value, list) else str(value)
@@ -110,18 +110,18 @@ def choose_labels(record: Record, source: Source) -> str | None:
         for key, value in record.items()
         if plain(key) in SPANS and value not in (None, "")
     )
-    rivals = [key for rank, _, key in usual if rank == _SPANS]
+    found = [key for rank, _, key in usual if rank == _SPANS]
     if not usual or usual[0][0] >= _EMPTY:
-        # Labels under an unusual name must not leave the record passing for unlabelled.
+        # Look under other names too, so that a labelled record is not read as unlabelled.
         text = text_of(record, source.options.text_field)
         others = (key for key in record if key != "candidates" and plain(key) not in RELATIONS)
-        rivals = [key for key in others if _is_unusual(key, record[key], text)]
-        if len(rivals) == 1 and (not usual or usual[0][0] == _OTHER):
-            source.note(f'the labels were read from "{rivals[0]}"')
-            return rivals[0]
-    if len(rivals) > 1 and (not usual or usual[0][0] in (_SPANS, _OTHER)):
+        found = [key for key in others if _holds_labels(key, record[key], text)]
+        if len(found) == 1 and (not usual or usual[0][0] == _OTHER):
+            source.note(f'the labels were read from "{found[0]}"')
+            return found[0]
+    if len(found) > 1 and (not usual or usual[0][0] in (_SPANS, _OTHER)):
         raise InputError(
-            f"the fields {show(rivals)} all hold labels. Choose one with {setting('spans_field')}."
+            f"the fields {show(found)} all hold labels. Choose one with {setting('spans_field')}."
         )
     return usual[0][2] if usual else None
 
@@ -137,7 +137,7 @@ def _rank(value: Any) -> int:
     return _DAMAGED if any(isinstance(item, dict | list) for item in items) else _OTHER
 
 
-def _is_unusual(key: str, value: Any, text: str) -> bool:
+def _holds_labels(key: str, value: Any, text: str) -> bool:
     if isinstance(value, str):
         if value == text or SYNTAX.search(plain(key)):
             return False

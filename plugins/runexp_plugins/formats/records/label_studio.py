@@ -17,16 +17,19 @@ from runexp_plugins.formats.records.layouts import Context
 # The label of a relation in a project that names none.
 BARE_RELATION = "relation"
 
-# With valueType="url", a task holds only where its text is. A link to a page may be a text itself.
-_ADDRESS = re.compile(
+# With valueType="url", a task has only the URL of its text. Other links may be real texts.
+_TEXT_URL = re.compile(
     r"(/data/|/tasks/\d+/(resolve|presign)|(s3|gs|azure-blob)://|https?://\S+\.(txt|html?)(\?|$))\S*"
 )
 _LINK = re.compile(r"https?://\S+")
+_METADATA = frozenset(
+    {"id", "annotator", "annotation_id", "created_at", "updated_at", "lead_time", "agreement"}
+)
 
 
 @dataclass
 class _Project:
-    """The labelling config, as far as the first tasks show it."""
+    """The labelling config, as inferred from the first tasks."""
 
     # The key of `data` that each `to_name` shows.
     texts: dict[Any, str] = field(default_factory=dict)
@@ -41,7 +44,7 @@ def is_task(record: Record, context: Context) -> bool:
 
 def task(record: Record, context: Context, note: Note) -> Iterator[Record]:
     """A record for each text of the task that the project labels."""
-    project, data = context.fact(_survey), record["data"]
+    project, data = context.cached(_infer_project), record["data"]
     results = _results(record)
     named = choose(data, "text_field", context.options.text_field, ())
     usual = named or _usual_text(data)
@@ -78,10 +81,10 @@ def task(record: Record, context: Context, note: Note) -> Iterator[Record]:
         yield flat
 
 
-def _survey(context: Context) -> _Project:
+def _infer_project(context: Context) -> _Project:
     project, shown = _Project(), defaultdict[Any, Counter[str]](Counter)
     for record in context.sample:
-        # A damaged task is cited when its turn comes.
+        # A damaged task is reported later, when it is read.
         with suppress(InputError, KeyError, TypeError, AttributeError):
             for result in _results(record) or () if is_task(record, context) else ():
                 value, target = result.get("value", {}), result.get("to_name")
@@ -101,29 +104,29 @@ def _usual_text(data: Record) -> str | None:
 
 
 def _shown_text(result: Record, data: Record) -> str | None:
-    """`to_name` names a tag of the config, which is often but not always the key that it shows."""
+    """The key of `data` that a result labels. It often, but not always, equals `to_name`."""
     value, target = result.get("value", {}), result.get("to_name")
     keys = [key for key, text in data.items() if isinstance(text, str)]
     if "start" in value and isinstance(mention := value.get("text"), str):
-        keys = [key for key in keys if _squeezed(mention) in _squeezed(data[key])]
+        keys = [key for key in keys if _without_spaces(mention) in _without_spaces(data[key])]
         if type(start := value["start"]) is int:
             keys = [key for key in keys if data[key].startswith(mention, start)] or keys
     return target if target in keys else keys[0] if len(keys) == 1 else None
 
 
-def _squeezed(text: str) -> str:
+def _without_spaces(text: str) -> str:
     return "".join(text.replace("\\n", "").split())
 
 
 def _results(record: Record) -> list[Record] | None:
-    """Those of the annotation that counts, or None if there is none."""
+    """The results of the ground-truth or the agreed annotation, or None if there is none."""
     done = [
         annotation
         for annotation in record.get("annotations") or record.get("completions") or ()
         if not (annotation.get("was_cancelled") or annotation.get("skipped"))
     ]
     versions = [a["result"] for a in [a for a in done if a.get("ground_truth")] or done]
-    if len({frozenset(_meanings(results)) for results in versions}) > 1:
+    if len({frozenset(_comparable(results)) for results in versions}) > 1:
         raise InputError(
             f"the task has {len(versions)} annotations, and they disagree. Delete all but one, "
             'or give one "ground_truth": true.'
@@ -131,8 +134,8 @@ def _results(record: Record) -> list[Record] | None:
     return list(versions[0]) if versions else None
 
 
-def _meanings(results: Sequence[Record]) -> Iterator[str]:
-    """What the results say, without the ids that differ between annotators."""
+def _comparable(results: Sequence[Record]) -> Iterator[str]:
+    """The results in a comparable form, without the ids that differ between annotators."""
     places = {
         r.get("id"): (r["value"].get("start"), r["value"].get("end"))
         for r in results
@@ -212,7 +215,7 @@ def _require_text(text: Any, spans: Any) -> None:
         return
     has_spans = holds_spans(spans) and isinstance(spans, list) and isinstance(spans[0], dict)
     is_elsewhere = has_spans and _LINK.fullmatch(text) and str(spans[0].get("text")) not in text
-    if _ADDRESS.fullmatch(text) or is_elsewhere:
+    if _TEXT_URL.fullmatch(text) or is_elsewhere:
         raise InputError(
             f"the task has the URL {show(text)} in place of its text, which Label Studio does not "
             "export. Put each file's text there, and read the export again."
@@ -225,7 +228,7 @@ def is_flat(record: Record, context: Context) -> bool:
 
 def flat(record: Record, context: Context, note: Note) -> Iterator[Record]:
     """JSON-MIN leaves out the field of a control that was not used, and CSV leaves it empty."""
-    fields = context.fact(_flat_fields)
+    fields = context.cached(_flat_fields)
     record = {key: _flat_classes(key, value, fields) for key, value in record.items()}
     spans = [key for key, holds in fields.items() if holds == "spans"]
     is_done = record["annotation_id"] not in (None, "")
@@ -242,17 +245,6 @@ def flat(record: Record, context: Context, note: Note) -> Iterator[Record]:
         )
     _require_text(text_of(record, context.options.text_field), filled and record[filled[0]])
     yield record
-
-
-_METADATA = {
-    "id",
-    "annotator",
-    "annotation_id",
-    "created_at",
-    "updated_at",
-    "lead_time",
-    "agreement",
-}
 
 
 def _flat_fields(context: Context) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""From a file's values to flat records, each of one text and its labels."""
+"""Unwrapping a file's values into flat records, each with one text and its labels."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -10,23 +10,23 @@ from runexp_plugins.formats.records.dialects import Note, holds_spans
 from runexp_plugins.formats.records.fields import TEXT, TOKENS, Record, find, plain
 from runexp_plugins.formats.records.unread import looks_like_labels
 
-Fact = TypeVar("Fact")
+T = TypeVar("T")
 
 
 @dataclass
 class Context:
-    """What a layout may know of the whole file."""
+    """File-level information for layouts: the options, and a sample of the records."""
 
     options: ReadOptions
     # The file's first records, not yet flattened.
     sample: Sequence[Record]
-    _facts: dict[object, Any] = field(default_factory=dict)
+    _cache: dict[object, Any] = field(default_factory=dict)
 
-    def fact(self, survey: Callable[["Context"], Fact]) -> Fact:
-        """What `survey` finds, worked out once."""
-        if survey not in self._facts:
-            self._facts[survey] = survey(self)
-        found: Fact = self._facts[survey]
+    def cached(self, compute: Callable[["Context"], T]) -> T:
+        """The result of `compute(self)`, which is computed once."""
+        if compute not in self._cache:
+            self._cache[compute] = compute(self)
+        found: T = self._cache[compute]
         return found
 
 
@@ -95,7 +95,7 @@ def _has_pieces(record: Record) -> bool:
 
 
 def _lists_of_records(record: Record, options: ReadOptions) -> Iterator[tuple[str, list[Any]]]:
-    """In an object that has no text, and in the objects within it, the lists of things that do."""
+    """Find the lists of records, at any depth, in a wrapper object that has no text."""
     if record.keys() & {"text", "paragraphs", "doc_key"}:
         return
     if _has_pieces(record):
@@ -120,10 +120,8 @@ def _lists_of_records(record: Record, options: ReadOptions) -> Iterator[tuple[st
     def is_text(key: str, value: Any) -> bool:
         return plain(key) in names and not isinstance(value, dict) and not lists_records(value)
 
-    is_task = isinstance(record.get("data"), dict) and record.keys() & {
-        "annotations",
-        "completions",
-    }
+    is_annotated = record.keys() & {"annotations", "completions"}
+    is_task = is_annotated and isinstance(record.get("data"), dict)
     if is_task or any(is_text(*item) for item in record.items()):
         return
     for key, value in record.items():

@@ -30,7 +30,7 @@ def mentions_in(value: Any, text: str) -> list[str]:
 def locate(
     text: str, spans: Sequence[RawSpan], occurrences: str | None, note: Note
 ) -> Iterator[RawSpan]:
-    """The spans, with offsets for the mentions. One that could be in several places is refused."""
+    """Give offsets to the spans that are only mentions. An ambiguous one raises InputError."""
     sought = {at: span for at, span in enumerate(spans) if span.dialect is MENTIONS and span.label}
     mentions = [(span.mention or "", span.label) for span in sought.values()]
     placed = place_mentions(text, mentions, occurrences, partial(note, warn=True))

@@ -1,4 +1,4 @@
-"""A file's records with their parts found, but the meaning of their offsets not yet settled."""
+"""The first stage of reading: finding each record's text, tokens, id and raw labels."""
 
 import re
 from collections import Counter
@@ -39,14 +39,14 @@ from runexp_plugins.formats.records.relations import (
     raw_relations,
 )
 from runexp_plugins.formats.records.tools import LAYOUTS
-from runexp_plugins.formats.tagging import BARE, USUAL, Spelling, spelling_of
+from runexp_plugins.formats.tagging import BARE, USUAL, Spelling, named_tag, spelling_of
 
 Offsets = tuple[tuple[int, int], ...]
 # The line and the value of each record of a file. Every call starts over.
 Values = Callable[[Source], Iterator[tuple[int, Any]]]
 
-# What holds for the whole file is settled on this many records.
-SURVEY_RECORDS = 1000
+# File-level properties are inferred from this many records.
+SAMPLE_RECORDS = 1000
 
 _ASTRAL = re.compile("[\U00010000-\U0010ffff]")
 _TOKEN_LABELS = frozenset({"ner", "label", "entity", "ent_type", "ner_tag"})
@@ -57,7 +57,7 @@ class RawRecord:
     """A record's text and labels as its file gives them, before offsets are placed."""
 
     line: int
-    # Tells records apart in messages, where they share a line.
+    # Such as "record 3: ", for messages about records that share a line.
     prefix: str
     layout: Layout
     text: str
@@ -76,8 +76,8 @@ class RawRecord:
     # The field that they were in.
     key: str | None = None
     # Whether runexp wrote it for an annotation tool.
-    is_own: bool = False
-    # The offsets that runexp wrote for doccano, whose meaning is not in doubt.
+    is_runexp_task: bool = False
+    # The offsets that runexp wrote for doccano, whose convention is known.
     written: Sequence[Any] = ()
     _characters: dict[tuple[bool, bool], dict[int, int]] = field(default_factory=dict)
 
@@ -89,7 +89,7 @@ class RawRecord:
 
     @cached_property
     def first_astral(self) -> float:
-        """Where the first character is that takes two UTF-16 units."""
+        """The index of the first character that takes two UTF-16 units."""
         return match.start() if (match := _ASTRAL.search(self.text)) else float("inf")
 
     @cached_property
@@ -109,21 +109,21 @@ class RawRecord:
 
 
 class RawRecords:
-    """A file's records, and what its first ones settle for all."""
+    """Iterates over a file's raw records, after inferring its properties from the first ones."""
 
     def __init__(self, source: Source, values: Values) -> None:
         self._source, self._values = source, values
         quiet = copy(source)
-        first = [record for *_, record in islice(self._objects(quiet), SURVEY_RECORDS)]
+        first = [record for *_, record in islice(self._objects(quiet), SAMPLE_RECORDS)]
         self._context = Context(source.options, first)
-        sample = [record for *_, record in islice(self._flat(quiet), SURVEY_RECORDS)]
+        sample = [record for *_, record in islice(self._flat(quiet), SAMPLE_RECORDS)]
         self._spacing = Spacing(map(self._sample_words, sample), source.options.joiner)
         is_marked_up = source.options.markup and not source.options.class_field
         self._class_field = None if is_marked_up else class_field(sample, quiet)
-        self._labels_field, self.spelling = _survey_labels(sample, quiet)
+        self._labels_field, self.spelling = _infer_labels(sample, quiet)
 
     def look_ahead(self) -> Iterator[RawRecord]:
-        """Another pass, whose notes must not be counted twice."""
+        """A separate pass over the file, whose notes are discarded."""
         return self._read(copy(self._source))
 
     def __iter__(self) -> Iterator[RawRecord]:
@@ -132,7 +132,7 @@ class RawRecords:
     def _read(self, source: Source) -> Iterator[RawRecord]:
         classes = ClassReader(source, self._class_field) if self._class_field else None
         for line, prefix, layout, fields in self._flat(source):
-            try:
+            with source.error_context(line, prefix):
                 record = self._take_text(source, line, prefix, layout, dict(fields))
                 if classes:
                     record.classes, record.spans = classes.take(record.rest, record.text), None
@@ -141,8 +141,6 @@ class RawRecords:
                     self._take_labels(source, record)
                 if OWN_FIELDS in record.rest:
                     _restore_fields(record)
-            except InputError as error:
-                raise source.error(line, f"{prefix}{error}") from error
             yield record
         if classes:
             classes.finish()
@@ -162,15 +160,13 @@ class RawRecords:
 
     def _flat(self, source: Source) -> Iterator[tuple[int, str, Layout, Record]]:
         for line, prefix, value in self._objects(source):
-            try:
+            with source.error_context(line, prefix):
                 layout = next(layout for layout in LAYOUTS if layout.fits(value, self._context))
                 records = layout.apply(value, self._context, partial(source.note, line=line))
-            except InputError as error:
-                raise source.error(line, f"{prefix}{error}") from error
             yield from ((line, prefix, layout, record) for record in records)
 
     def _sample_words(self, record: Record) -> list[str]:
-        """The tokens of a record, if it has any. Faults are left for the reading to cite."""
+        """A record's tokens, if it has any. Errors are reported later, when it is read."""
         value = record.get(find(record, TOKENS) or "")
         if is_packed(value):
             with suppress(InputError):
@@ -207,7 +203,7 @@ class RawRecords:
                     line,
                     warn=True,
                 )
-        if is_own := OWN_ID in fields and not source.options.id_field:
+        if is_runexp_task := OWN_ID in fields and not source.options.id_field:
             fields["id"] = fields.pop(OWN_ID)
         name = choose(fields, "id_field", source.options.id_field, IDS)
         identity = fields.pop(name) if name else None
@@ -217,7 +213,7 @@ class RawRecords:
             source.note('records whose field "id" was not read', line)
         fields["id"] = None if identity == "" else identity
         parts = line, prefix, layout, text, has_text, tokens, countable, fields, spans
-        return RawRecord(*parts, is_own=is_own)
+        return RawRecord(*parts, is_runexp_task=is_runexp_task)
 
     def _take_labels(self, source: Source, record: RawRecord) -> None:
         fields = record.rest
@@ -247,7 +243,7 @@ class RawRecords:
 
 
 def _restore_fields(record: RawRecord) -> None:
-    """Undo the writer's packing. An empty string only filled a gap in doccano's table."""
+    """Restore the fields that were packed for doccano, and drop the empty placeholders."""
     packed = unpack(record.rest.pop(OWN_FIELDS))
     if not (isinstance(packed, dict) and isinstance(written := packed.pop("spans", []), list)):
         raise InputError(f'"{OWN_FIELDS}" is not as runexp wrote it. Remove the field.')
@@ -255,13 +251,13 @@ def _restore_fields(record: RawRecord) -> None:
     record.written = written
 
 
-def _survey_labels(sample: Sequence[Record], source: Source) -> tuple[str | None, Spelling]:
+def _infer_labels(sample: Sequence[Record], source: Source) -> tuple[str | None, Spelling]:
     """The field that most records have their labels in, and how any tags in it are spelled."""
     keys: Counter[str] = Counter()
     tags: Counter[str] = Counter()
     names, rows = source.options.label_names, 0
     for record in sample:
-        # A fault is cited when its record's turn comes.
+        # Errors are reported later, when the record is read.
         with suppress(InputError):
             key = choose_labels(record, source)
             value = labels_in(record[key]) if key else None
@@ -271,12 +267,7 @@ def _survey_labels(sample: Sequence[Record], source: Source) -> tuple[str | None
                 has_tokens and isinstance(value, list) and all(type(v) is str for v in value)
             ):
                 rows += 1
-                for tag in map(str, value or ()):
-                    tags[
-                        names[int(tag)]
-                        if tag.isdecimal() and len(tag) < 9 and int(tag) < len(names)
-                        else tag
-                    ] += 1
+                tags.update(named_tag(str(tag), names) for tag in value or ())
     is_named = bool(source.options.spans_field or names or keys["ner_tags"])
     spelling = spelling_of(tags, is_named=is_named) if 2 * rows > keys.total() else None
     return max(keys, key=keys.__getitem__, default=None), spelling or USUAL
@@ -288,7 +279,7 @@ def _text_and_words(source: Source, record: Record) -> tuple[str | None, list[An
     key = choose(record, "text_field", source.options.text_field, TEXT)
     text = record.pop(key) if key else None
     if key not in (None, TEXT[0]) and not source.options.text_field:
-        _doubt(source, str(key), record)
+        _check_other_texts(source, str(key), record)
     if isinstance(text, list):
         return None, text
     if not isinstance(text, str | None):
@@ -312,24 +303,24 @@ def _text_and_words(source: Source, record: Record) -> tuple[str | None, list[An
     return text, None
 
 
-def _doubt(source: Source, key: str, others: Record) -> None:
-    """Another field may hold the text, or the rest of it."""
+def _check_other_texts(source: Source, key: str, others: Record) -> None:
+    """Warn if another field may hold the text, and refuse a text pair."""
     texts = [name for name, value in others.items() if isinstance(value, str) and value.strip()]
     if second := find(texts, ["text_b"]):
         raise InputError(
             f'"{key}" and "{second}" are a pair, and runexp reads one text. Join them in one '
             f"field, or read one alone with {setting('text_field')}."
         )
-    if rival := find(texts, TEXT):
+    if other := find(texts, TEXT):
         source.note(
-            f'the text was read from "{key}", and not from "{rival}". Choose with '
+            f'the text was read from "{key}", and not from "{other}". Choose with '
             f"{setting('text_field')}",
             warn=True,
         )
 
 
 def _locate(words: list[Any], text: str) -> Offsets:
-    """Where each token stands in the text."""
+    """Each token's offsets in the text."""
     offsets, reach = [], 0
     for word in words:
         start = end = -1
@@ -351,6 +342,6 @@ def _locate(words: list[Any], text: str) -> Offsets:
 
 
 def _tagged_units(text: str, tags: int) -> Offsets:
-    """Tags with no tokens stand for the text's words, or for its characters."""
+    """The units that tags without tokens refer to: the text's words, or its characters."""
     words = split_text(text, unspaced=False)
     return split_text(text, unspaced=tags == len(text) or len(words) == 1 != tags)

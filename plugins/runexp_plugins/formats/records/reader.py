@@ -10,13 +10,13 @@ from runexp.api.formats import Source, cuts_word, from_record, setting, show
 from runexp_plugins.formats.records.dialects import EXACT, MENTIONS, NATIVE, RawSpan
 from runexp_plugins.formats.records.fields import Record
 from runexp_plugins.formats.records.mentions import Skipped, locate
-from runexp_plugins.formats.records.offsets import SURVEY_SPANS, OffsetResolver
+from runexp_plugins.formats.records.offsets import SAMPLE_SPANS, OffsetResolver
 from runexp_plugins.formats.records.raw import RawRecord, RawRecords, Values
 from runexp_plugins.formats.records.relations import from_prompts, link
 from runexp_plugins.formats.records.unread import UnreadFields
 from runexp_plugins.formats.tagging import TagReader
 
-# Fewer empty records in a row than this are never pointed out.
+# A shorter run of empty records never gets a warning.
 MIN_EMPTY_RUN = 10
 
 # From Hebrew and Arabic on, scripts attach particles to names, or have no spaces.
@@ -27,12 +27,10 @@ Entity = tuple[RawSpan, Record | None]
 
 
 def read_records(source: Source, values: Values) -> Iterator[Example]:
-    """Streams, except where a text's spans are spread over records that may lie anywhere."""
+    """Stream the examples. Layouts that spread a text over several records are buffered."""
     records = RawRecords(source, values)
-    resolver, tagger = (
-        OffsetResolver(source, records.look_ahead),
-        TagReader(source, records.spelling),
-    )
+    resolver = OffsetResolver(source, records.look_ahead)
+    tagger = TagReader(source, records.spelling)
     unread, empty, cuts = UnreadFields(source), _EmptyRuns(), _CutWords()
     gathered: dict[str, tuple[Example, str | None]] = {}
     position = 0
@@ -57,7 +55,7 @@ def read_records(source: Source, values: Values) -> Iterator[Example]:
         if record.spans and record.spans[0].mention is None:
             cuts.add(example)
         if not record.layout.partial:
-            yield _complete(example, source)
+            yield _deduplicated(example, source)
         elif example.text in gathered:
             source.note("records merged into an earlier one with the same text", record.line)
             first, layout = gathered[example.text]
@@ -69,7 +67,7 @@ def read_records(source: Source, values: Values) -> Iterator[Example]:
     for example, layout in gathered.values():
         if layout == "uie":
             example = from_prompts(example, partial(source.note, line=example.line))
-        yield _complete(example, source)
+        yield _deduplicated(example, source)
     tagger.finish()
     unread.finish()
     empty.finish(source)
@@ -87,24 +85,17 @@ def _merged(first: Example, other: Example) -> Example:
 def _example(
     record: RawRecord, position: int, resolver: OffsetResolver, tagger: TagReader, source: Source
 ) -> Example:
-    def cited(error: InputError) -> InputError:
-        return source.error(record.line, f"{record.prefix}{error}")
-
     raw, note = record.spans or [], partial(source.note, line=record.line)
-    try:
-        if any(span.dialect is MENTIONS for span in raw):
+    if any(span.dialect is MENTIONS for span in raw):
+        with source.error_context(record.line, record.prefix):
             raw = list(locate(record.text, raw, source.options.occurrences, note))
-    except InputError as error:
-        raise cited(error) from error
-    # The resolver's errors have their own place, which may be in a record ahead.
+    # The resolver's errors already cite a line, perhaps a later one.
     entities = [(span, _placed(record, span, resolver, source)) for span in raw]
-    try:
+    with source.error_context(record.line, record.prefix):
         spans = _span_records(record, entities, tagger, source)
         example = from_record(
             {**record.rest, "text": record.text, "spans": spans}, position, record.line
         )
-    except InputError as error:
-        raise cited(error) from error
     if record.spans:
         example = _trimmed(example, record, source)
     return example if record.tokens is None else replace(example, tokens=record.tokens)
@@ -166,39 +157,35 @@ def _placed(
 
 
 def _trimmed(example: Example, record: RawRecord, source: Source) -> Example:
-    """Without the spaces that a mouse takes in at a span's edges."""
+    """Trim the whitespace that annotators select by accident at the edges of spans."""
     text = example.text
     is_native = all(span.dialect is NATIVE for span in record.spans or ())
 
-    def is_loose(span: Span) -> bool:
+    def has_edge_space(span: Span) -> bool:
         is_class = is_native and span.end - span.start == len(text)
         return (text[span.start].isspace() or text[span.end - 1].isspace()) and not is_class
 
     def trim(span: Span) -> Span:
         mention = text[span.start : span.end]
-        if not is_loose(span) or mention.isspace():
+        if not has_edge_space(span) or mention.isspace():
             return span
         start = span.end - len(mention.lstrip())
         return replace(span, start=start, end=start + len(mention.strip()))
 
     spans = example.spans or ()
-    loose = [span for span in spans if span.subject is None and is_loose(span)]
-    # What runexp wrote must read back as it was, or a file would not score as its step did.
-    if (
-        is_native
-        and record.layout.name is None
-        and type(record.rest["id"]) is str
-        and record.key == "spans"
-    ):
-        for _ in loose:
+    padded = [span for span in spans if span.subject is None and has_edge_space(span)]
+    # runexp's own output must round-trip exactly, or scoring the file would give other numbers.
+    has_native_keys = type(record.rest["id"]) is str and record.key == "spans"
+    if is_native and has_native_keys and record.layout.name is None:
+        for _ in padded:
             source.note(
                 "spans that start or end on a space, read as they are", record.line, warn=True
             )
         return example
-    if not loose and not any(span.subject for span in spans):
+    if not padded and not any(span.subject for span in spans):
         return example
-    blank = {span.key for span in loose if text[span.start : span.end].isspace()}
-    for span in loose:
+    blank = {span.key for span in padded if text[span.start : span.end].isspace()}
+    for span in padded:
         if span.key in blank:
             source.note("spans of nothing but spaces, left out", record.line, warn=True)
         else:
@@ -207,8 +194,8 @@ def _trimmed(example: Example, record: RawRecord, source: Source) -> Example:
     return replace(example, spans=tuple(span.with_subjects(trim) for span in kept))
 
 
-def _complete(example: Example, source: Source) -> Example:
-    """With each span once, the subjects of its relations among them."""
+def _deduplicated(example: Example, source: Source) -> Example:
+    """Remove duplicate spans, and add any relation subjects that are missing from the spans."""
     unique: dict[object, Span] = {}
     for span in example.spans or ():
         if unique.setdefault(span.key, span) is not span:
@@ -223,7 +210,7 @@ def _complete(example: Example, source: Source) -> Example:
 
 
 class _CutWords:
-    """With no mentions to check by, only the edges of words show that offsets are wrong."""
+    """Warns if many spans cut words, the only sign of wrong offsets when there are no mentions."""
 
     def __init__(self) -> None:
         self._spans = 0
@@ -231,7 +218,7 @@ class _CutWords:
 
     def add(self, example: Example) -> None:
         text = example.text
-        for span in (example.spans or ())[: SURVEY_SPANS - self._spans]:
+        for span in (example.spans or ())[: SAMPLE_SPANS - self._spans]:
             self._spans += 1
             if text[span.start] < _ATTACHING and cuts_word(text, (span.start, span.end)):
                 self._cut.append(text[span.start : min(span.end, span.start + 40)])
@@ -247,7 +234,7 @@ class _CutWords:
 
 
 class _EmptyRuns:
-    """In a sheet or from doccano, a text that nobody has read looks like one with no entities."""
+    """Warns of a long run of records with no spans, which were probably never annotated."""
 
     def __init__(self) -> None:
         self._records = self._empty = 0
@@ -263,7 +250,7 @@ class _EmptyRuns:
     def finish(self, source: Source) -> None:
         length, line = self._longest
         share = (self._empty - length + 1) / (self._records - length + 2)
-        # How many such runs chance would give, were records as often empty as they are elsewhere.
+        # The expected number of such runs by chance, at the rate of empty records elsewhere.
         if length >= MIN_EMPTY_RUN and (self._records - length + 1) * share**length < 0.01:
             source.note(
                 f"{length:,} records in a row have empty labels, from line {line}. A model would "

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from runexp.api import Example, InputError, Span
+from runexp.api import Example, InputError
 from runexp.api.formats import BARE_LABEL, show
 from runexp_plugins.formats.records.dialects import MENTIONS, Note, RawSpan
 from runexp_plugins.formats.records.fields import Record
@@ -110,7 +110,7 @@ def link(
     text: str,
     note: Note,
 ) -> Iterator[Record]:
-    """`entities` pairs each span as given with its place, or with None if it was left out."""
+    """Resolve the relations' ends. `entities` has (raw span, placed span or None) pairs."""
     by_name: dict[str, list[Record | None]] = defaultdict(list)
     by_mention: dict[str, list[Record | None]] = defaultdict(list)
     by_offsets: dict[Any, Record | None] = {}
@@ -159,39 +159,40 @@ def link(
 
 
 def from_prompts(example: Example, note: Note) -> Example:
-    """A prompt that names another span of its text, as "X的Y" or "Y of X", asks for a relation."""
+    """Turn UIE prompts that name another span, as in "X的Y" or "Y of X", into relations."""
     spans, text = example.spans or (), example.text
     mentions = {text[span.start : span.end] for span in spans}
-    asked = {span.label: _parts(span.label, mentions) for span in spans}
-    settled = [span for span in spans if not asked[span.label]]
+    asked = {span.label: _split_prompt(span.label, mentions) for span in spans}
+    resolved = [span for span in spans if not asked[span.label]]
     waiting = [(span, *parts) for span in spans if (parts := asked[span.label])]
-    subjects = list(settled)
+    subjects = list(resolved)
     # Level by level, since the answer to one relation may be the subject of the next.
     while subjects:
         known = [(text[span.start : span.end], span) for span in subjects]
         subjects = [
             replace(span, label=relation, subject=subject)
             for span, mention, relation in waiting
-            for own, subject in known
-            if own == mention
+            for name, subject in known
+            if name == mention
         ]
         waiting = [item for item in waiting if item[1] not in dict(known)]
-        settled += subjects
-    settled += [span for span, _, _ in waiting]
-    for span in settled:
+        resolved += subjects
+    resolved += [span for span, _, _ in waiting]
+    for span in resolved:
         if span.subject:
             note("spans read as relations, since their prompts name another span")
         elif any(len(owner) > 1 and owner in text for owner in _owners(span.label)):
             note("prompts that seem to ask for a relation but name no span, read as labels")
-    return replace(example, spans=_in_order(settled)) if spans else example
+    resolved.sort(key=lambda span: span.key)
+    return replace(example, spans=tuple(resolved)) if spans else example
 
 
 def _owners(prompt: str) -> tuple[str, str]:
     return prompt.rpartition("的")[0], prompt.partition(" of ")[2]
 
 
-def _parts(prompt: str, mentions: set[str]) -> tuple[str, str] | None:
-    """The longest mention that the prompt asks about, and what it asks."""
+def _split_prompt(prompt: str, mentions: set[str]) -> tuple[str, str] | None:
+    """Split a prompt into the longest mention that it names, and the relation."""
     for mention in sorted(mentions, key=lambda mention: (-len(mention), mention)):
         for relation in (
             prompt.removeprefix(f"{mention}的"),
@@ -200,7 +201,3 @@ def _parts(prompt: str, mentions: set[str]) -> tuple[str, str] | None:
             if relation not in ("", prompt):
                 return mention, relation
     return None
-
-
-def _in_order(spans: Sequence[Span]) -> tuple[Span, ...]:
-    return tuple(sorted(spans, key=lambda span: span.key))

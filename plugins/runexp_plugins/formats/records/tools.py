@@ -1,9 +1,9 @@
-"""The tools whose records are not flat, and how each becomes so."""
+"""The record layouts of annotation tools and datasets, and how each is flattened."""
 
-import operator
 import re
 from collections.abc import Iterator
 from itertools import accumulate
+from operator import index as as_int
 
 from runexp.api import InputError
 from runexp.api.formats import setting, show, suggest
@@ -81,9 +81,11 @@ def _is_prodigy(record: Record, context: Context) -> bool:
 
 
 def _prodigy(task: Record, context: Context, note: Note) -> Iterator[Record]:
-    # To reject the one class of a file is to say that the text lacks it.
+    # In a file with a single class, "reject" means that the text does not have it.
     is_negative = task["answer"] == "reject" and _is_yes_or_no(task)
-    if task["answer"] != "accept" and not (is_negative and len(context.fact(_asked)) == 1):
+    if task["answer"] != "accept" and not (
+        is_negative and len(context.cached(_asked_classes)) == 1
+    ):
         note("records that were rejected or ignored, skipped")
         return
     record = {key: value for key, value in task.items() if key != "answer"}
@@ -113,16 +115,16 @@ def _is_yes_or_no(task: Record) -> bool:
     return isinstance(task.get("label"), str) and "accept" not in task and highlights
 
 
-def _asked(context: Context) -> set[str]:
+def _asked_classes(context: Context) -> set[str]:
     return {task["label"] for task in context.sample if _is_yes_or_no(task)}
 
 
 def _is_prodigy_teach(task: Record, context: Context) -> bool:
-    """Whether the task asked about one span or one of several classes, and about no other."""
+    """Whether the task is a binary question about one span or class, so labels are partial."""
     if not _is_prodigy(task, context):
         return False
     if _is_yes_or_no(task):
-        return context.fact(_has_rejects) and len(context.fact(_asked)) > 1
+        return context.cached(_has_rejects) and len(context.cached(_asked_classes)) > 1
     if "_view_id" in task:
         return task["_view_id"] in ("ner", "spans")
     spans, meta = task.get("spans"), task.get("meta")
@@ -167,12 +169,7 @@ def _dygie(document: Record, context: Context, note: Note) -> Iterator[Record]:
         record = {"id": name and f"{name}:{index}", "document": name, "tokens": tokens}
         if ner in document:
             record[ner] = [
-                RawSpan(
-                    DYGIE,
-                    operator.index(span[0]) - first,
-                    operator.index(span[1]) - first,
-                    span[2].strip(),
-                )
+                RawSpan(DYGIE, as_int(span[0]) - first, as_int(span[1]) - first, span[2].strip())
                 for span in document[ner][index]
             ]
         if relations := document.get("relations"):
@@ -181,7 +178,7 @@ def _dygie(document: Record, context: Context, note: Note) -> Iterator[Record]:
 
 
 def _is_rasa(record: Record, context: Context) -> bool:
-    return "intent" in record and "entities" not in record and context.fact(_has_entities)
+    return "intent" in record and "entities" not in record and context.cached(_has_entities)
 
 
 def _has_entities(context: Context) -> bool:
@@ -229,7 +226,7 @@ def _mention_columns(context: Context) -> tuple[str, str] | None:
 
 
 def _mention_row(record: Record, context: Context, note: Note) -> Iterator[Record]:
-    columns, row = context.fact(_mention_columns), dict(record)
+    columns, row = context.cached(_mention_columns), dict(record)
     assert columns is not None
     note(
         f'rows read as a mention under "{columns[0]}", with its label under "{columns[1]}". If '
@@ -241,7 +238,7 @@ def _mention_row(record: Record, context: Context, note: Note) -> Iterator[Recor
 
 
 def _mention_fields(context: Context) -> list[str]:
-    """None of them, in a file that shares its options with one that has them."""
+    """The keys that `mention_fields` names. Empty if this file has none of them."""
     keys = {key for record in context.sample for key in record}
     found = {
         name: name if name in keys else find(keys, [plain(name)])
@@ -260,7 +257,7 @@ def _label_columns(record: Record, context: Context, note: Note) -> Iterator[Rec
     row, text = dict(record), text_of(record, context.options.text_field)
     spans = [
         RawSpan(MENTIONS, 0, 0, key.strip(), mention)
-        for key in context.fact(_mention_fields)
+        for key in context.cached(_mention_fields)
         for mention in mentions_in(row.pop(key, None), text)
     ]
     yield {**row, "spans": spans}
@@ -269,7 +266,7 @@ def _label_columns(record: Record, context: Context, note: Note) -> Iterator[Rec
 # The first that fits a record flattens it.
 LAYOUTS = (
     Layout("label-studio", label_studio.is_task, label_studio.task),
-    Layout("a column for each label", lambda r, c: c.fact(_mention_fields), _label_columns),
+    Layout("a column for each label", lambda r, c: c.cached(_mention_fields), _label_columns),
     Layout("label-studio", label_studio.is_flat, label_studio.flat),
     Layout(
         "uie",
@@ -284,6 +281,6 @@ LAYOUTS = (
     Layout("dygie", _is_dygie, _dygie),
     Layout("rasa", _is_rasa, lambda r, c, note: iter([{**r, "entities": []}])),
     Layout("a span a row", _is_span_row, _span_row, partial=True),
-    Layout("a mention a row", lambda r, c: c.fact(_mention_columns), _mention_row, partial=True),
+    Layout("a mention a row", lambda r, c: c.cached(_mention_columns), _mention_row, partial=True),
     Layout(None, lambda r, c: True, lambda r, c, note: iter([r])),
 )

@@ -1,4 +1,4 @@
-"""Pointing out the fields that look like labels, and were not read."""
+"""Warnings about fields that look like labels but were not read."""
 
 import re
 from collections import defaultdict
@@ -20,8 +20,8 @@ from runexp_plugins.formats.records.fields import (
 )
 from runexp_plugins.formats.records.relations import holds_triples
 
-# A field is judged on this many of its values, and this many fields are.
-SURVEY_VALUES = 1000
+# The most values to examine in each field, and the most fields.
+SAMPLE_VALUES = 1000
 MAX_FIELDS = 200
 # A column of an unlabelled file may be classes if it has no more values than this.
 MAX_CLASSES = 20
@@ -47,14 +47,14 @@ _OPTIONS = {"spans": "spans_field", "classes": "class_field", "mentions": "menti
 class _Field:
     line: int = 0
     filled: int = 0
-    # What its values' form or its name shows it to hold.
+    # What it seems to hold, from its name or its values.
     kind: str | None = None
     in_text: int = 0
     values: set[str] = field(default_factory=set)
 
 
 class UnreadFields:
-    """Watches what is left of each record once its labels are taken."""
+    """Collects statistics on the fields that remain after the labels are read."""
 
     def __init__(self, source: Source) -> None:
         self._source = source
@@ -65,11 +65,8 @@ class UnreadFields:
         """`units` is the number of tokens, and `read` what was read: spans, classes or nothing."""
         self._has_labels |= read is not None
         self._has_spans |= read == "spans"
-        if (
-            read is None
-            and (style := markup.style_of(text))
-            and not self._source.options.spans_field
-        ):
+        style = markup.style_of(text) if read is None else None
+        if style and not self._source.options.spans_field:
             self._source.note(f"texts with {markup.advice(style)}", line, warn=True)
         for key, value in rest.items():
             if value in (None, "", [], {}) or (
@@ -86,7 +83,7 @@ class UnreadFields:
                 continue
             seen = self._fields[key]
             seen.line, seen.filled = seen.line or line, seen.filled + 1
-            if seen.filled > SURVEY_VALUES:
+            if seen.filled > SAMPLE_VALUES:
                 continue
             kind = _kind(key, value, text, units)
             seen.kind = kind if seen.kind in (None, "classes") and kind else seen.kind
@@ -97,16 +94,16 @@ class UnreadFields:
     def finish(self) -> None:
         by_kind: dict[str, list[str]] = defaultdict(list)
         for key, seen in self._fields.items():
-            judged = min(seen.filled, SURVEY_VALUES)
+            sampled = min(seen.filled, SAMPLE_VALUES)
             is_named = _MENTIONS.search(plain(key))
             may_be_mentions = (
                 seen.kind == "classes" if is_named else not (seen.kind or self._has_spans)
             )
-            if may_be_mentions and seen.in_text >= 0.8 * judged:
+            if may_be_mentions and seen.in_text >= 0.8 * sampled:
                 by_kind["mentions"].append(key)
             elif seen.kind:
                 by_kind[seen.kind].append(key)
-            elif not self._has_labels and 1 < len(seen.values) <= _most_classes(judged):
+            elif not self._has_labels and 1 < len(seen.values) <= _most_classes(sampled):
                 by_kind["classes"].append(key)
             elif not self._has_labels:
                 by_kind["other"].append(key)
@@ -155,13 +152,8 @@ def _kind(key: str, value: Any, text: str, units: int) -> str | None:
     with suppress(InputError):
         value = labels_in(value) if is_named or str(value)[:1] in "[{" else value
     if not isinstance(value, list | dict):
-        return (
-            "classes"
-            if is_named
-            else "labels"
-            if _START.search(plain(key)) and "_" in key and type(value) is int
-            else None
-        )
+        is_offset = _START.search(plain(key)) and "_" in key and type(value) is int
+        return "classes" if is_named else "labels" if is_offset else None
     if holds_spans(value) or holds_triples(value) or (holds_mentions(value, text) and is_named):
         return "spans"
     if isinstance(value, list) and all(isinstance(item, str | int) for item in value):
@@ -176,7 +168,7 @@ def _are_offsets(value: Any, text: str) -> bool:
 
 
 def looks_like_labels(value: Any, text: str) -> bool:
-    """Whether a name stands beside offsets or beside a mention, anywhere in the value."""
+    """Whether the value has, at any depth, a label together with offsets or a mention."""
     if isinstance(value, dict):
         names = [item for item in value.values() if isinstance(item, str) and item.strip()]
         has_offsets = any(
@@ -197,7 +189,7 @@ def looks_like_labels(value: Any, text: str) -> bool:
 
 
 def _is_in(value: Any, text: str) -> bool:
-    """Whether the value is one or more parts of the text. A short number may be so by chance."""
+    """Whether the value is one or more mentions. A single ASCII character does not count."""
     if isinstance(value, str) and value.strip() not in text:
         value = re.findall(r"""[^;|,，；、\[\]'"]+""", value[:1000])
     items = [

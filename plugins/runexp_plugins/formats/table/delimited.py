@@ -15,7 +15,7 @@ from runexp_plugins.formats.records.fields import SPANS, find, plain
 from runexp_plugins.formats.table.delimited_writer import FORMULA, Delimited
 from runexp_plugins.formats.table.delimited_writer import write_table as write_table
 from runexp_plugins.formats.table.rows import (
-    SURVEY_ROWS,
+    SAMPLE_ROWS,
     TITLE_ROWS,
     Cells,
     Header,
@@ -23,8 +23,8 @@ from runexp_plugins.formats.table.rows import (
     named_header,
     read_rows,
     sentence_column,
-    steady_width,
     text_column,
+    usual_width,
 )
 
 EXTENSIONS = (".csv", ".tsv")
@@ -54,9 +54,9 @@ def claim(source: Source) -> Claim | None:
 
 def read(source: Source) -> Iterator[Example]:
     table, rows = _open(source)
-    if guarded := _guarded_columns(source, table.header.names or []):
-        rows = partial(_unguarded, rows, guarded)
-        names = _unguard(table.header.names or [], guarded)
+    if escaped := _escaped_columns(source, table.header.names or []):
+        rows = partial(_unescaped_rows, rows, escaped)
+        names = _unescape(table.header.names or [], escaped)
         table = table._replace(header=table.header._replace(names=names))
     return read_rows(source, table.header, rows, _advice(table))
 
@@ -83,32 +83,34 @@ def _advice(table: Shape) -> str:
     )
 
 
-def _guarded_columns(source: Source, names: Cells) -> Collection[int]:
-    """The columns that runexp wrote, where an apostrophe before a formula is no part of the cell.
+def _escaped_columns(source: Source, names: Cells) -> Collection[int]:
+    """The columns that runexp wrote, where a leading apostrophe only escapes a formula.
 
-    In other people's columns it may be, and their offsets would count it.
+    In other columns the apostrophe may be part of the text, and counted by offsets.
     """
     with source.open() as file:
-        has_mark = file.read(3) == codecs.BOM_UTF8
-    # Labelled records, a review sheet, and as runexp saves them, bare texts or predictions.
-    is_own = names[2:3] == ["spans"] or "reviewed" in names
-    is_own |= has_mark and ("mention" in names or not find(names, SPANS))
-    if is_own and names[:2] == ["id", "text"]:
+        has_bom = file.read(3) == codecs.BOM_UTF8
+    # runexp writes labelled records, review sheets, and (with a BOM) bare texts or predictions.
+    is_from_runexp = names[2:3] == ["spans"] or "reviewed" in names
+    is_from_runexp |= has_bom and ("mention" in names or not find(names, SPANS))
+    if is_from_runexp and names[:2] == ["id", "text"]:
         return range(len(names))
     mentions = {*map(plain, source.options.mention_fields), "mention"}
     return [at for at, name in enumerate(names) if plain(name) in mentions]
 
 
-def _unguard(row: Cells, columns: Collection[int]) -> Cells:
+def _unescape(row: Cells, columns: Collection[int]) -> Cells:
     return [
         cell[1:] if cell[:1] == "'" and at in columns and FORMULA.match(cell) else cell
         for at, cell in enumerate(row)
     ]
 
 
-def _unguarded(rows: Callable[[Source], Rows], columns: Collection[int], source: Source) -> Rows:
+def _unescaped_rows(
+    rows: Callable[[Source], Rows], columns: Collection[int], source: Source
+) -> Rows:
     for line, row in rows(source):
-        cells = _unguard(row, columns)
+        cells = _unescape(row, columns)
         if cells != row:
             source.note("apostrophes dropped, which kept a cell from being a formula", line)
         yield line, cells
@@ -140,7 +142,7 @@ def _split(
     strict: bool = False,
     spaced: bool = False,
 ) -> Iterator[Cells]:
-    # The limit is the whole process's, and its default would refuse a long text.
+    # The csv module's limit is global, and its default would refuse a long text.
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
     return csv.reader(
         lines,
@@ -171,8 +173,8 @@ def _table(source: Source, separator: str) -> Shape | None:
     # Above the header, a line is a row even if a quote in it is never closed.
     titles = [next(_split([line], separator), []) for line in lines[:TITLE_ROWS]]
     for index in range(len(titles)):
-        rows = [*titles[:index], *islice(_split(lines[index:], separator), SURVEY_ROWS)]
-        header = named_header(rows, source.options, steady_width(rows))
+        rows = [*titles[:index], *islice(_split(lines[index:], separator), SAMPLE_ROWS)]
+        header = named_header(rows, source.options, usual_width(rows))
         if header and header.above == index:
             line = lines[index]
             spaced = 0 < line.count(separator) == line.count(f"{separator} ")
@@ -184,20 +186,16 @@ def _table(source: Source, separator: str) -> Shape | None:
     # A table with unknown columns must not pass for plain text. Prose has spaces after commas.
     for index, line in enumerate(lines[:4]):
         prose = separator != "\t" and f"{separator} " in line
-        rows = [row for row in islice(_split(lines[index:], separator), SURVEY_ROWS) if any(row)]
-        if (
-            line.strip()
-            and len(rows) > 1
-            and not prose
-            and steady_width(rows) == len(titles[index]) > 1
-        ):
+        rows = [row for row in islice(_split(lines[index:], separator), SAMPLE_ROWS) if any(row)]
+        is_regular = len(rows) > 1 and usual_width(rows) == len(titles[index]) > 1
+        if line.strip() and is_regular and not prose:
             is_list = separator == "," and ".txt" in source.path.suffixes and _are_texts(rows)
             return None if is_list else Shape(separator, Header(0, index, titles[index]))
     return None
 
 
 def _are_texts(rows: Sequence[Cells]) -> bool:
-    """Whether the rows could be addresses: no header, no column of ids, and none of classes."""
+    """Whether the rows may be texts with commas, such as addresses: no header, ids or classes."""
     first, last = ({row[column].strip() for row in rows} for column in (0, -1))
     is_header = not any(re.search(r"[\d ]|[^\x00-\x7f]{5}", cell) for cell in rows[0])
     few = any(len(values) <= max(len(rows) / 4, 2) < len(rows) for values in (first, last))
@@ -205,7 +203,7 @@ def _are_texts(rows: Sequence[Cells]) -> bool:
 
 
 def _is_quoted(source: Source, separator: str) -> bool:
-    """Spreadsheets quote the cells of a TSV file. Scripts often leave a cell's own quotes bare."""
+    """Whether quotes enclose cells. Spreadsheets quote TSV cells, but scripts often do not."""
     if source.options.quotes or separator != "\t":
         return source.options.quotes != "literal"
     for number, line in source.lines():

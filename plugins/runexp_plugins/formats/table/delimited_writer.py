@@ -1,4 +1,4 @@
-"""Writing CSV and TSV that a spreadsheet opens rightly."""
+"""Writing CSV and TSV that spreadsheets open correctly, with formulas escaped."""
 
 import csv
 import logging
@@ -13,13 +13,13 @@ from runexp.api.formats import Columns, Table, cell_text
 
 log = logging.getLogger("runexp")
 
-# What a spreadsheet may run. Text that looks guarded is guarded again, so reading can undo it.
+# A cell that a spreadsheet may run as a formula. Escaped cells match too, so escaping round-trips.
 FORMULA = re.compile(r"'*(?:\s*[=+\-@＝＋－＠]|[\t\r])")
 
 
 @dataclass
 class Delimited(Table):
-    """A table that came from such a file."""
+    """A table that was read from a CSV or TSV file."""
 
     separator: str
     # The lines above the header.
@@ -28,19 +28,19 @@ class Delimited(Table):
 
 
 def write_table(table: Table, columns: Columns, path: Path, suffix: str) -> None:
-    own, guarded = table if isinstance(table, Delimited) else None, 0
+    original, escaped = table if isinstance(table, Delimited) else None, 0
 
-    def inert(value: Any) -> str:
-        nonlocal guarded
+    def escape(value: Any) -> str:
+        nonlocal escaped
         if isinstance(value, str) and FORMULA.match(value):
-            guarded += 1
+            escaped += 1
             return f"'{value}"
         if isinstance(value, datetime):
             # A workbook's dates come with a time.
             return str(value).removesuffix(" 00:00:00")
         return str(value).upper() if isinstance(value, bool) else cell_text(value)
 
-    separator, titles = (own.separator, own.titles) if own else (",", ())
+    separator, titles = (original.separator, original.titles) if original else (",", ())
     # After a line such as "sep=;", Excel would ignore the mark that says UTF-8.
     if titles and re.fullmatch('"?sep=."?', titles[0]):
         separator, titles = ",", titles[1:]
@@ -49,15 +49,20 @@ def write_table(table: Table, columns: Columns, path: Path, suffix: str) -> None
     with path.open("w", encoding="utf-8-sig", newline="") as file:
         file.writelines(f"{title}\r\n" for title in titles)
         out = csv.writer(file, delimiter=separator)
-        # The cells of a CSV file are no more and no less formulas than they were.
-        if own is None or own.has_header:
+        # Cells copied from a CSV file are left as they were. Only new cells are escaped.
+        if original is None or original.has_header:
             out.writerow(
-                [*(table.names if own else map(inert, table.names)), *map(inert, columns.types)]
+                [
+                    *(table.names if original else map(escape, table.names)),
+                    *map(escape, columns.types),
+                ]
             )
         else:
             log.info("The table has no header. The new columns are: %s.", ", ".join(columns.types))
         for old, new in columns.beside(table):
-            out.writerow([*(old if own else map(inert, old)), *map(inert, new)] if old else [])
-    if guarded:
+            out.writerow(
+                [*(old if original else map(escape, old)), *map(escape, new)] if old else []
+            )
+    if escaped:
         note = "Cells that a spreadsheet would take for a formula got a ' before them: %s. %s"
-        log.warning(note, f"{guarded:,}", "An .xlsx or .parquet file needs none.")
+        log.warning(note, f"{escaped:,}", "An .xlsx or .parquet file needs none.")

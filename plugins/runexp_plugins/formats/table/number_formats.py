@@ -1,4 +1,4 @@
-"""Excel's number formats that make a code of a whole number, such as a postcode or a phone's."""
+"""Applying Excel's number formats to integers that are codes, such as postcodes."""
 
 import operator
 import re

@@ -21,13 +21,13 @@ from runexp_plugins.formats.records.fields import (
     find,
     plain,
 )
-from runexp_plugins.formats.tagging import RETURNING, looks_like_tag
+from runexp_plugins.formats.tagging import REUSED_SENTENCE_ID, looks_like_tag
 
-# The header is sought among this many rows, and checked against this many.
+# The header must be within TITLE_ROWS rows, and is checked against SAMPLE_ROWS rows.
 TITLE_ROWS = 20
-SURVEY_ROWS = 200
-# Where the sentences of a table of tokens end is settled on this many rows.
-SURVEY_TOKENS = 20_000
+SAMPLE_ROWS = 200
+# The sentence boundaries of a token table are inferred from this many rows.
+SAMPLE_TOKENS = 20_000
 # Excel's own limit. A damaged sheet may claim a row far past it.
 MAX_ROWS = 1_048_576
 
@@ -72,15 +72,15 @@ def named_header(rows: Sequence[Cells], options: ReadOptions, width: int) -> Hea
         # One usual name may be a word of the data, unless only a title is above it.
         is_top = all(sum(map(bool, above)) < max(len(names), 2) for above in rows[:index])
         is_alone = len(row) == 1 and index == 0 and names <= {*TEXT, *named}
-        is_steady = len(row) > 1 and steady_width(rows[index:]) == len(row)
-        if known > 1 or is_alone or (is_top and is_steady):
+        is_regular = len(row) > 1 and usual_width(rows[index:]) == len(row)
+        if known > 1 or is_alone or (is_top and is_regular):
             headers.append(Header(min(known, 2), index, row))
     return max(headers, key=lambda header: (header.known, -header.above), default=None)
 
 
-def steady_width(rows: Iterable[Cells]) -> int:
+def usual_width(rows: Iterable[Cells]) -> int:
     """The number of cells that nearly all rows have, or 0."""
-    widths = Counter(len(row) for row in islice(rows, SURVEY_ROWS) if any(row))
+    widths = Counter(len(row) for row in islice(rows, SAMPLE_ROWS) if any(row))
     [(width, times)] = widths.most_common(1) or [(0, 0)]
     return width if times >= 0.8 * widths.total() else 0
 
@@ -90,7 +90,7 @@ def sentence_column(names: Iterable[str]) -> str | None:
 
 
 def text_column(source: Source, line: int | None, names: Sequence[str]) -> int | None:
-    """For a table that is carried through. None if it has tokens in place of texts."""
+    """The index of the text column, or None if the table has tokens in place of texts."""
     named = source.options.text_field
     key = named if named in names else find(names, [plain(named)] if named else TEXT)
     if key is None and not named and find(names, TOKENS):
@@ -109,7 +109,7 @@ def text_column(source: Source, line: int | None, names: Sequence[str]) -> int |
 def read_rows(
     source: Source, header: Header, rows: Callable[[Source], Rows], advice: str = ""
 ) -> Iterator[Example]:
-    """`rows` starts at the header. `advice` is for a row with the wrong number of cells."""
+    """Read the rows, which start at the header. `advice` ends the error for a ragged row."""
     options, names = source.options, header.names
     if names and not options.text_field and not find(names, [*TEXT, *TOKENS]):
         as_text = f" If each line is a text, set {setting('format', 'text')}." if advice else ""
@@ -128,7 +128,7 @@ def _records(source: Source, rows: Records) -> Records:
         if not first:
             source.note("empty rows skipped", line)
             continue
-        head = [(line, first), *islice(rows, SURVEY_ROWS)]
+        head = [(line, first), *islice(rows, SAMPLE_ROWS)]
         if columns := _token_columns([row for _, row in head if row], source.options):
             yield from _sentences(source, chain(head, rows), *columns)
             return
@@ -171,8 +171,8 @@ def _token_columns(
 
 
 def _sentences(source: Source, rows: Records, word: str, tag: str, sentence: str | None) -> Records:
-    """Gather rows of one token each. A sentence ends at a new name, or else at an empty row."""
-    head = list(islice(rows, SURVEY_TOKENS))
+    """Group token rows into sentences, by their sentence id or else at empty rows."""
+    head = list(islice(rows, SAMPLE_TOKENS))
     for other in sorted(head[0][1].keys() - {word, tag, sentence}):
         source.note(f'the column "{other}" was skipped')
     if not any(row.get(word) for _, row in head):
@@ -205,7 +205,7 @@ def _sentences(source: Source, rows: Records, word: str, tag: str, sentence: str
             yield first, dict(zip(keys, (tokens, tags), strict=True))
             tokens, tags = [], []
             if sentence and name in named:
-                source.note(RETURNING, line, warn=True)
+                source.note(REUSED_SENTENCE_ID, line, warn=True)
         if row:
             first, current = first if tokens else line, name
             named.add(name)
@@ -216,7 +216,7 @@ def _sentences(source: Source, rows: Records, word: str, tag: str, sentence: str
 
 
 def _are_interleaved(rows: Sequence[tuple[str, str, str]]) -> bool:
-    """Whether a sentence's id comes back in mid-entity, or in lower case after a capital."""
+    """Whether sentences' rows are interleaved: an id returns mid-entity or mid-sentence."""
     runs: dict[str, list[tuple[str, str, str]]] = {}
     for name, group in groupby(rows, key=itemgetter(0)):
         run = list(group)
@@ -232,7 +232,7 @@ def _are_interleaved(rows: Sequence[tuple[str, str, str]]) -> bool:
 
 
 def _by_name(source: Source, names: Cells | None, rows: Rows, advice: str) -> Records:
-    """Each row below the header by its columns' names. An empty row has none."""
+    """Each row below the header as a dict by column name. An empty row gives an empty dict."""
     top = None
     if names is not None:
         line, top = next(rows, (0, None))

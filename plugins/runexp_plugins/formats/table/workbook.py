@@ -1,4 +1,4 @@
-"""Excel workbooks. A message's line is the row's number."""
+"""Excel workbooks. Errors cite the row number as the line."""
 
 import datetime
 import re
@@ -17,7 +17,7 @@ from runexp.api.formats import Claim, Columns, Source, Table, setting, show, sug
 from runexp_plugins.formats.table.number_formats import as_shown
 from runexp_plugins.formats.table.rows import (
     MAX_ROWS,
-    SURVEY_ROWS,
+    SAMPLE_ROWS,
     Header,
     Rows,
     named_header,
@@ -87,7 +87,7 @@ def read_table(source: Source) -> Table | None:
                 shown.append(_text(results[text]) if text < len(results) else "")
 
     def rows() -> Iterator[Sequence[Any]]:
-        """Only another kind of file needs these. The workbook's own copy keeps its formulas."""
+        """Used only to write another format, since a copied workbook keeps its formulas."""
         for (number, row), (_, results) in zip(stored, computed, strict=False):
             _require_results(source, number, row if number >= top else (), results)
         return iter(values)
@@ -98,11 +98,11 @@ def read_table(source: Source) -> Table | None:
 def write_table(table: Table, columns: Columns, path: Path, suffix: str) -> None:
     from runexp_plugins.formats.table import workbook_writer
 
-    is_own = isinstance(table, Sheet) and columns.types and not columns.long
+    extends_sheet = isinstance(table, Sheet) and columns.types and not columns.long
     has_macros = isinstance(table, Sheet) and table.source.path.suffix.lower() == ".xlsm"
-    if suffix == ".xlsm" and not (is_own and has_macros):
+    if suffix == ".xlsm" and not (extends_sheet and has_macros):
         raise InputError("Excel would refuse this workbook under the name .xlsm. Name it .xlsx.")
-    if not (isinstance(table, Sheet) and is_own):
+    if not (isinstance(table, Sheet) and extends_sheet):
         workbook_writer.write_new(table, columns, path)
         return
     if has_macros and suffix == ".xlsx":
@@ -116,7 +116,7 @@ def write_table(table: Table, columns: Columns, path: Path, suffix: str) -> None
 
 @contextmanager
 def _books(source: Source) -> Iterator[Callable[[bool], Any]]:
-    """Gives the workbook with its formulas, or with their results. Each is opened when wanted."""
+    """Yield `book(computed)`, which lazily opens the workbook with formulas or their results."""
     with ExitStack() as stack:
         yield cache(lambda computed: stack.enter_context(_opened(source, computed)))
 
@@ -127,7 +127,7 @@ def _opened(source: Source, computed: bool) -> Iterator[Any]:
     import openpyxl
 
     with source.open() as file:
-        with _damage_cited(source):
+        with _reporting_damage(source):
             source.check_growth(sum(part.file_size for part in zipfile.ZipFile(file).infolist()))
             book = openpyxl.load_workbook(
                 file, read_only=True, data_only=computed, keep_links=False
@@ -137,7 +137,7 @@ def _opened(source: Source, computed: bool) -> Iterator[Any]:
 
 
 @contextmanager
-def _damage_cited(source: Source) -> Iterator[None]:
+def _reporting_damage(source: Source) -> Iterator[None]:
     try:
         # openpyxl warns of the styles and extensions that it would drop on saving.
         with warnings.catch_warnings(action="ignore", category=UserWarning):
@@ -158,7 +158,7 @@ def _choose_sheet(source: Source, book: Any, strict: bool = True) -> tuple[str, 
         raise source.error(None, f'there is no sheet "{wanted}". {suggest(wanted, names)}')
     headers: dict[str, Header] = {}
     for name in [wanted] if wanted else names:
-        rows = [cells for _, cells in islice(_rows(source, book, name, strict), SURVEY_ROWS)]
+        rows = [cells for _, cells in islice(_rows(source, book, name, strict), SAMPLE_ROWS)]
         width = max(map(len, rows), default=0)
         padded = [[*cells, *[""] * (max(width, 2) - len(cells))] for cells in rows]
         if rows:
@@ -185,7 +185,7 @@ def _below_title(book: Any, name: str, above: int, source: Source) -> Rows:
 
 
 def _rows(source: Source, book: Any, name: str, strict: bool = True) -> Rows:
-    """From the first row that is not empty, each without the empty cells at its end."""
+    """The rows from the first non-empty one, each without its trailing empty cells."""
     results = None
 
     def filled() -> Rows:
@@ -215,7 +215,7 @@ def _require_results(source: Source, number: int, stored: Any, results: Any) -> 
 
 
 def _filled(row: Sequence[Any]) -> Sequence[Any]:
-    """Without the empty cells at its end."""
+    """The row without its trailing empty cells."""
     return row[: max((at + 1 for at, cell in enumerate(row) if cell.value is not None), default=0)]
 
 
@@ -223,9 +223,9 @@ def _cells(source: Source, sheet: Any) -> Iterator[tuple[int, Any]]:
     # Programs state a sheet's size wrongly, and openpyxl would cut the rows to it.
     sheet.reset_dimensions()
     rows = sheet.iter_rows()
-    for first in range(1, MAX_ROWS + 2, SURVEY_ROWS):
-        with _damage_cited(source):
-            block = list(islice(rows, SURVEY_ROWS))
+    for first in range(1, MAX_ROWS + 2, SAMPLE_ROWS):
+        with _reporting_damage(source):
+            block = list(islice(rows, SAMPLE_ROWS))
             for cell in (cell for row in block for cell in row if cell.data_type == "n"):
                 # A damaged style fails only when it is asked for.
                 _ = cell.number_format
@@ -236,7 +236,7 @@ def _cells(source: Source, sheet: Any) -> Iterator[tuple[int, Any]]:
 
 
 def _value(cell: Any) -> Any:
-    """A number that is shown as a code, such as a postcode, goes elsewhere as text."""
+    """The cell's value. A number formatted as a code, such as a postcode, becomes a string."""
     is_code = type(cell.value) is int and _text(cell) != str(cell.value)
     return _text(cell) if is_code or isinstance(cell.value, str) else cell.value
 

@@ -48,7 +48,7 @@ def _as_stored(text: str, row: int) -> str:
 
 
 def _check_fit(table: Table, columns: Columns) -> None:
-    """Refuse what no sheet holds, before a model has spent any time on the new cells."""
+    """Refuse a table that exceeds Excel's limits, before any time is spent on predictions."""
     for number, row in enumerate(chain([[*table.names, *columns.types]], table.rows()), 1):
         if (number > MAX_ROWS and not columns.long) or len(row) > MAX_COLUMNS:
             raise InputError(_TOO_LARGE)
@@ -82,7 +82,7 @@ def write_new(table: Table, columns: Columns, path: Path) -> None:
 
 
 def _is_native(value: Any) -> bool:
-    """Whether Excel holds it as it is. It has 15 digits, no infinity and no time zones."""
+    """Whether Excel can store the value exactly. It has 15 digits, no infinity, no time zones."""
     if isinstance(value, int | float):
         return abs(value) < 1e15 if isinstance(value, int) else math.isfinite(value)
     return value is None or (
@@ -139,7 +139,7 @@ class _MergedAreas(ContentHandler):
 
 
 class _Sheet(XMLGenerator):
-    """Passes a sheet's XML through. The new columns hold no values, but may have styled cells."""
+    """A SAX filter that copies a sheet's XML, and writes the new columns over any empty cells."""
 
     def __init__(
         self, out: IO[bytes], columns: range, rows: Iterator[tuple[int, Sequence[Any]]]
@@ -200,7 +200,7 @@ class _Sheet(XMLGenerator):
             self.ignorableWhitespace(escape(content, {"\r": "&#13;"}))
 
     def _unhidden(self, attrs: dict[str, str]) -> list[Any]:
-        """A range of columns, cut so that the new ones among them can be seen."""
+        """Split a hidden range of columns, so that the new columns in it are visible."""
         low, high = int(attrs["min"]), int(attrs["max"])
         first, last = max(low, self._columns[0]), min(high, self._columns[-1])
         is_hidden = attrs.get("hidden") in ("1", "true") or float(attrs.get("width", 1)) < 1
