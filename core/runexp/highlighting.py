@@ -8,14 +8,6 @@ from html import escape
 from typing import Any
 from zlib import crc32
 
-SHOWN = 50
-
-
-class Examples(list[Any]):
-    def _repr_html_(self) -> str:
-        more = f"<p>… and {len(self) - SHOWN:,} more.</p>" * (len(self) > SHOWN)
-        return "".join(map(highlighted, self[:SHOWN])) + more
-
 
 def highlighted(example: Any) -> str:
     """Spans may nest. A relation, or a span that crosses another, is listed after the text."""

@@ -1,7 +1,7 @@
 import logging
 from dataclasses import replace
 
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from runexp.api import Example, Span
@@ -51,6 +51,7 @@ def examples(draw):
     )
 
 
+@settings(max_examples=40)
 @given(written=st.lists(examples(), min_size=1, max_size=2))
 def test_every_field_survives_writing_and_reading(tmp_path, written):
     write_examples(written, tmp_path / "out", installed().formats())

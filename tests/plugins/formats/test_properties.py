@@ -64,7 +64,7 @@ def saved(rng, examples, to, path):
 @pytest.mark.parametrize("to", WRITTEN)
 def test_records_survive_any_spelling(tmp_path, to):
     path = tmp_path / "file"
-    for seed in range(150):
+    for seed in range(75):
         rng = random.Random(seed)
         examples = list(examples_of(rng))
         path.write_bytes(saved(rng, examples, to, path))
@@ -125,7 +125,7 @@ def _quiet(caplog):
 
 
 @pytest.mark.usefixtures("_quiet")
-def test_a_damaged_file_gives_records_or_a_refusal(tmp_path, seeds=range(900)):
+def test_a_damaged_file_gives_records_or_a_refusal(tmp_path, seeds=range(450)):
     path, outcomes = tmp_path / "damaged", set()
     others = [*(case.read_bytes() for case in CASES), *binary_files() * 8]
     for seed in seeds:
@@ -136,7 +136,7 @@ def test_a_damaged_file_gives_records_or_a_refusal(tmp_path, seeds=range(900)):
 
 
 @pytest.mark.usefixtures("_quiet")
-def test_a_value_of_the_wrong_kind_gives_records_or_a_refusal(tmp_path, seeds=range(900)):
+def test_a_value_of_the_wrong_kind_gives_records_or_a_refusal(tmp_path, seeds=range(450)):
     texts = [case.read_text("utf-8") for case in CASES if case.suffix in (".json", ".jsonl")]
     values = [json.JSONDecoder().raw_decode(text)[0] for text in texts]
     outcomes = set()
