@@ -2,6 +2,7 @@
 
 import pickle
 import shutil
+from dataclasses import replace
 
 import pandas as pd
 import pytest
@@ -9,6 +10,9 @@ import pytest
 import runexp
 import tiny
 from runexp import Example, InputError, Span
+from runexp.models import folder
+from runexp.models.base import Predictor
+from runexp.models.description import Description, write_description
 from runexp.models.splitting import Splitter
 
 TEXTS = [record["text"] for record in tiny.records(12, 5)]
@@ -55,6 +59,30 @@ def test_a_threshold_keeps_the_spans_from_that_score_up(released, step):
     assert strict == model.predict(TEXTS, threshold=middle)
     kept = [span.score for example in strict for span in example.spans]
     assert min(kept) == middle and len(scores) > len(kept) >= len(scores) // 2
+
+
+class FirstLetter(Predictor):
+    labels = ("initial",)
+
+    def predict_batch(self, examples):
+        return [replace(e, spans=(Span(0, 1, "initial", 0.6),) * bool(e.text)) for e in examples]
+
+
+class FirstLetterModel(Description):
+    runtime: str = "first_letter"
+
+    def open(self, folder, members):
+        return FirstLetter()
+
+
+def test_a_new_kind_of_model_needs_only_a_description_and_a_predictor(tmp_path, monkeypatch, frame):
+    monkeypatch.setitem(folder._KINDS, "first_letter", FirstLetterModel)
+    write_description(tmp_path, FirstLetterModel(rename={"initial": "letter"}))
+    model = runexp.load(tmp_path)
+    assert list(model.predict_frame(frame, "ship_to").letter.fillna("-")) == ["O", "-", "P"]
+    assert (
+        model.predict(["Oakby"])[0].spans and not model.predict(["Oakby"], threshold=0.7)[0].spans
+    )
 
 
 def test_a_notebook_shows_spans_and_no_markup_of_the_users():

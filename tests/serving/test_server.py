@@ -19,7 +19,8 @@ import runexp
 import tiny
 from project import wait_until
 from runexp.io.native import to_record
-from runexp.models.predictor import Model, Predictor
+from runexp.models.base import Predictor
+from runexp.models.neural import NeuralPredictor
 from runexp.serving import server as serving
 from runexp.serving.batching import BATCH_CHARACTERS, Batcher
 
@@ -27,14 +28,15 @@ TEXTS = ["", "Bo 🙂 left 青川市", *(record["text"] for record in tiny.recor
 # A model that holds the text "wait" until the file `go` exists.
 HELD = """
 import pathlib, time, runexp
-class Held(runexp.Model):
+from runexp.models.base import Predictor
+class Held(Predictor):
     labels = ()
-    def _label(self, examples):
+    def predict_batch(self, examples):
         while examples[0].text == "wait" and not pathlib.Path("go").exists():
             pathlib.Path("held").touch()
             time.sleep(0.01)
         return [runexp.Example(example.id, example.text, ()) for example in examples]
-runexp.serve(Held(), port=0, max_requests=1)
+runexp.serve(runexp.Model(Held()), port=0, max_requests=1)
 """
 
 
@@ -139,13 +141,13 @@ def test_a_full_queue_gets_503_and_sigterm_finishes_what_is_in_hand(tmp_path):
         assert held.result()[0] == 200 and process.wait(60) == 0
 
 
-class Picky(Model):
+class Picky(Predictor):
     labels = ("<i>",)
 
     def __init__(self):
         self.batches = []
 
-    def _label(self, examples):
+    def predict_batch(self, examples):
         self.batches.append(texts := [example.text for example in examples])
         if "bad" in texts:
             raise runexp.InputError("a bad text")
@@ -156,7 +158,7 @@ class Picky(Model):
 
 def together(*requests):
     async def send():
-        batcher = Batcher(model)
+        batcher = Batcher(runexp.Model(model))
         return await asyncio.gather(*map(batcher.predict, requests), return_exceptions=True)
 
     model = Picky()
@@ -184,7 +186,7 @@ class Gate:
     def __init__(self, monkeypatch):
         self.log, self.opened = [], threading.Event()
         monkeypatch.setattr("runexp.serving.batching.BATCH_CHARACTERS", 200)
-        initialise = Predictor.__post_init__
+        initialise = NeuralPredictor.__post_init__
 
         def watch(predictor):
             initialise(predictor)
@@ -197,7 +199,7 @@ class Gate:
 
             predictor.scorer, predictor._splitter.positions = scorer, 64
 
-        monkeypatch.setattr(Predictor, "__post_init__", watch)
+        monkeypatch.setattr(NeuralPredictor, "__post_init__", watch)
 
 
 @pytest.mark.parametrize("name", ["onnx", "vote"])
@@ -261,7 +263,10 @@ HEALTH = b"GET /health HTTP/1.1\r\nHost: here\r\n"
 )
 def test_a_connection_with_unfinished_headers_is_closed(monkeypatch, sent):
     monkeypatch.setattr(serving, "UPLOAD_SECONDS", 0.2)
-    with in_thread(Picky()) as port, socket.create_connection(("127.0.0.1", port), 60) as client:
+    with (
+        in_thread(runexp.Model(Picky())) as port,
+        socket.create_connection(("127.0.0.1", port), 60) as client,
+    ):
         client.sendall(sent)
         if b"\r\n\r\n" in sent:
             first = http.client.HTTPResponse(client)
@@ -273,7 +278,7 @@ def test_a_connection_with_unfinished_headers_is_closed(monkeypatch, sent):
 
 
 def test_a_failure_of_the_model_is_a_500_in_words_and_labels_stay_text(caplog):
-    with in_thread(Picky()) as port:
+    with in_thread(runexp.Model(Picky())) as port:
         status, answer = ask(port, {"texts": ["bug"]})
         page = ask(port, path="/")[1]
     assert status == 500 and "server's log" in answer["detail"]

@@ -19,8 +19,8 @@ def found(spans):
 def test_pipe_batches_and_gives_the_models_spans_and_scores(released, monkeypatch):
     texts, nlp = ["", *(r["text"] for r in tiny.records(9))], pipeline(released / "onnx")
     model, sizes = nlp.get_pipe("runexp")._model, []
-    expected, label = model.predict(texts), model._label
-    monkeypatch.setattr(model, "_label", lambda batch: sizes.append(len(batch)) or label(batch))
+    expected, predict = model.predict(texts), model.predict
+    monkeypatch.setattr(model, "predict", lambda part: sizes.append(len(part)) or predict(part))
     docs = list(nlp.pipe(texts, batch_size=6))
     assert sizes == [6, 4] and any(doc.ents for doc in docs)
     for doc, example in zip(docs, expected, strict=True):
@@ -37,7 +37,7 @@ def test_nested_spans_and_those_inside_a_token_are_kept(rules, monkeypatch, capl
         runexp.Span(9, 11, "n", 0.7),
     )
     answer = [runexp.Example("0", "Port Elm 12b", spans)]
-    monkeypatch.setattr(nlp.get_pipe("runexp")._model, "_label", lambda _: answer)
+    monkeypatch.setattr(nlp.get_pipe("runexp")._model.predictor, "predict_batch", lambda _: answer)
     doc = nlp("Port Elm 12b")
     assert [span.text for span in doc.ents] == ["Port Elm", "12b"]
     assert doc.spans["runexp"].attrs["offsets"] == [[0, 8], [5, 8], [9, 11]]

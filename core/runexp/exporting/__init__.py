@@ -1,1 +1,4 @@
 """Exporting a model to ONNX, verifying the export, and writing its card."""
+
+# The points of F1 that an int8 export may lose, unless the user says otherwise.
+MAX_F1_LOSS = 0.5

@@ -8,16 +8,11 @@ from typing import Any
 from runexp import __version__
 from runexp.api.registry import Registry
 from runexp.atomic import write_text
-from runexp.models.folder import (
-    RuleModel,
-    SingleModel,
-    VotedModel,
-    leaves,
-    member_folder,
-    read_description,
-    traits,
-)
+from runexp.models.description import Description
+from runexp.models.folder import leaves, metadata, read_description
 from runexp.models.integrity import CARD, DESCRIPTION
+from runexp.models.neural import SingleModel
+from runexp.models.rules import RuleModel
 from runexp.reporting.layout import escape_markdown
 from runexp.text.windows import OVERLAP, PROMPT
 
@@ -49,25 +44,25 @@ def write_card(
     comparison: Mapping[str, Any],
     corpus: Mapping[str, Any],
 ) -> None:
-    models, labels = list(leaves(folder, registry)), traits(folder, registry)["labels"]
+    models, labels = list(leaves(folder, registry)), metadata(folder, registry)["labels"]
     networks = [model for model in models if isinstance(model, SingleModel)]
     kind = "A vote of: " if len(models) > 1 else "Model: "
     has_classes = any(network.task == "classes" for network in networks)
     job = "Text classifier" if has_classes else "Span extractor"
     runtime = f" in {'int8' if comparison['int8'] else 'fp32'} ONNX" if networks else ""
     paragraphs = [
-        _metadata(networks, has_classes),
+        _front_matter(networks, has_classes),
         f"# {job}{runtime}",
-        f"Exported by runexp {__version__}. {kind}{'; '.join(map(_parts, models))}.",
+        f"Exported by runexp {__version__}. {kind}{'; '.join(map(_architecture, models))}.",
         f"Labels: {escape_markdown(', '.join(labels))}.",
         *(line for network in networks[:1] for line in _schema(network)),
         USAGE,
         "## Scores",
-        *_data(corpus),
+        *_training_data(corpus),
         *(
-            f"On {escape_markdown(split)}: precision {100 * own['precision']:.2f}, "
-            f"recall {100 * own['recall']:.2f}, F1 {100 * own['f1']:.2f}."
-            for split, own in metrics.items()
+            f"On {escape_markdown(split)}: precision {100 * score['precision']:.2f}, "
+            f"recall {100 * score['recall']:.2f}, F1 {100 * score['f1']:.2f}."
+            for split, score in metrics.items()
         ),
         compare(comparison),
         *_graphs(folder, Path(), registry),
@@ -75,8 +70,8 @@ def write_card(
     write_text(folder / CARD, ["\n\n".join(paragraphs), "\n"])
 
 
-def _metadata(networks: Sequence[SingleModel], has_classes: bool) -> str:
-    """What the Hugging Face hub reads. Each value is written as JSON, which is YAML too."""
+def _front_matter(networks: Sequence[SingleModel], has_classes: bool) -> str:
+    """The metadata for the Hugging Face hub. Values are written as JSON, which is valid YAML."""
     origins = (getattr(network.encoder.options, "model", None) for network in networks)
     fields = {
         "library_name": "runexp",
@@ -91,10 +86,9 @@ def _metadata(networks: Sequence[SingleModel], has_classes: bool) -> str:
 def _graphs(root: Path, place: Path, registry: Registry) -> Iterator[str]:
     """What a program needs to know in order to run each graph without runexp."""
     model = read_description(root / place, registry)
-    if isinstance(model, VotedModel):
-        for index in range(len(model.weights)):
-            yield from _graphs(root, member_folder(place, index), registry)
-    elif isinstance(model, SingleModel):
+    for member in model.member_folders(place):
+        yield from _graphs(root, member, registry)
+    if isinstance(model, SingleModel):
         yield from _graph(model, root, place)
 
 
@@ -129,7 +123,7 @@ def _graph(model: SingleModel, root: Path, place: Path) -> Iterator[str]:
 
 
 def compare(comparison: Mapping[str, Any]) -> str:
-    """The torch model beside its export, as Markdown that also reads well in a terminal."""
+    """A table that compares torch with the export, in Markdown that reads well as text."""
     if comparison.get("rules"):
         return "Rules need no conversion, so it is a copy."
     lines = [
@@ -141,9 +135,9 @@ def compare(comparison: Mapping[str, Any]) -> str:
         "| ------- | -----: | -------: | -------: |",
     ]
     for runtime in ("torch", "onnx"):
-        own = comparison[runtime]
-        f1 = "-" if own["f1"] is None else f"{100 * own['f1']:.2f}"
-        size, speed = own["megabytes"], own["texts_per_second"]
+        figures = comparison[runtime]
+        f1 = "-" if figures["f1"] is None else f"{100 * figures['f1']:.2f}"
+        size, speed = figures["megabytes"], figures["texts_per_second"]
         lines.append(f"| {runtime:7} | {f1:>6} | {size:8.1f} | {speed:8.1f} |")
     return "\n".join(lines)
 
@@ -157,9 +151,11 @@ def _schema(model: SingleModel) -> Iterator[str]:
             yield f"It looks for these labels, and for these relations of each: {asks}."
 
 
-def _parts(model: SingleModel | RuleModel) -> str:
+def _architecture(model: Description) -> str:
     if isinstance(model, RuleModel):
         return "a lexicon and patterns" if model.patterns else "a lexicon"
+    if not isinstance(model, SingleModel):
+        return model.runtime
     assert model.head is not None
     checkpoint = getattr(model.encoder.options, "model", None)
     name = checkpoint.name if isinstance(checkpoint, Path) else checkpoint
@@ -167,7 +163,7 @@ def _parts(model: SingleModel | RuleModel) -> str:
     return escape_markdown(f"a {model.head.name} head on a {model.encoder.name} encoder{origin}")
 
 
-def _data(corpus: Mapping[str, Any]) -> Iterator[str]:
+def _training_data(corpus: Mapping[str, Any]) -> Iterator[str]:
     if not corpus:
         yield "The training data is not known."
         return

@@ -1,119 +1,117 @@
-"""Writing a model as an ONNX folder, and verifying that folder."""
+"""`runexp export`: exporting a model that is already trained."""
 
 import logging
-from collections.abc import Sequence
-from dataclasses import dataclass
+import shutil
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from time import perf_counter
 from typing import Any
 
 from runexp.api.registry import Registry
-from runexp.errors import InputError, RunError, count
+from runexp.atomic import sibling
+from runexp.data.corpus import load_corpus
+from runexp.data.relabelling import relabel
+from runexp.data.settings import DataSettings
+from runexp.datasets.addresses import generate
+from runexp.errors import InputError
+from runexp.evaluation.alignment import require_labelled
+from runexp.evaluation.results import RECORD, read_record
 from runexp.evaluation.scoring import score
-from runexp.models.folder import (
-    SingleModel,
-    VotedModel,
-    copy_model,
-    leaves,
-    member_folder,
-    read_description,
-    write_description,
-)
-from runexp.models.loading import open_model
-from runexp.records import Example, SpanKey, is_labelled
+from runexp.exporting import MAX_F1_LOSS
+from runexp.exporting.card import write_card
+from runexp.exporting.converting import export_model
+from runexp.io.files import read_examples
+from runexp.io.memory import Arguments
+from runexp.io.native import read_native
+from runexp.io.options import ReadOptions, read_options
+from runexp.logs import show_notes
+from runexp.models.finding import find_model
+from runexp.prediction.arguments import model_path
+from runexp.prediction.model import Model
+from runexp.records import Example, is_labelled, labels_of
 
 log = logging.getLogger("runexp")
 
-# The share of records, and one more, whose spans may differ in fp32 through near-ties.
-NEAR_TIES = 0.001
 
-
-@dataclass(frozen=True)
-class _Trial:
-    predictions: list[Example]
-    figures: dict[str, float | None]
-
-
-def export_model(
-    source: Path,
-    target: Path,
-    registry: Registry,
-    split: str,
-    examples: Sequence[Example],
+def export(
+    model: str | Path | Model,
+    output: str | Path,
     *,
-    int8: bool,
-    max_f1_loss: float,
-) -> tuple[list[Example], dict[str, Any]]:
-    """Fill the new folder `target`. Return its predictions, and how it compares with torch."""
-    runtimes = {model.runtime for model in leaves(source, registry)}
-    if "onnx" in runtimes:
-        raise InputError(f"{source} is already an export. Give the step that it was made from.")
-    _convert(source, target, registry, int8)
-    before, after = (_try(folder, registry, examples) for folder in (source, target))
-    pairs = zip(before.predictions, after.predictions, strict=True)
-    differing = [old.id for old, new in pairs if _keys(old) != _keys(new)]
-    comparison = {
-        "int8": int8,
-        "split": split,
-        "records": len(examples),
-        "same_records": len(examples) - len(differing),
-        "torch": before.figures,
-        "onnx": after.figures,
-        **({"rules": True} if runtimes == {"rules"} else {}),
-    }
-    if int8:
-        _limit_loss(before.figures["f1"], after.figures["f1"], split, max_f1_loss)
-    elif len(differing) > 1 + NEAR_TIES * len(examples):
-        raise RunError(
-            f"the export gives other spans than torch for {count(len(differing), 'record')} of "
-            f"{split}, such as the one with id {differing[0]}. Check that the encoder and head "
-            "do not branch on a tensor's values in Python."
-        )
-    return after.predictions, comparison
+    int8: bool = False,
+    check: Any = None,
+    max_f1_loss: float = MAX_F1_LOSS,
+    plugins: Iterable[str | Path] = (),
+    options: ReadOptions | Mapping[str, Any] | None = None,
+) -> dict[str, Any]:
+    """Write a run or an ensemble as a verified ONNX folder. Return its comparison with torch.
 
-
-def _convert(source: Path, target: Path, registry: Registry, int8: bool) -> None:
-    description = read_description(source, registry)
-    if isinstance(description, VotedModel):
-        for index in range(len(description.weights)):
-            _convert(member_folder(source, index), member_folder(target, index), registry, int8)
-        write_description(target, description)
-    elif isinstance(description, SingleModel):
-        from runexp.exporting.graph import convert
-
-        convert(description, source, target, int8)
+    They are compared on `check` (a file, DataFrame or list of records), or else on the dev split
+    of the model's step. `options` has the keys of [data] that say how `check` is read.
+    """
+    show_notes()
+    if isinstance(model, Model):
+        plugins = [*plugins, *(file.path for file in model.plugin_files)]
+    output, registry = Path(output), Registry(map(Path, plugins))
+    source = find_model(model_path(model), registry)
+    if not max_f1_loss >= 0:
+        raise InputError(f"the allowed loss of F1 is {max_f1_loss}. Give 0 or more points.")
+    if output.exists() and (output.is_file() or any(output.iterdir())):
+        raise InputError(f"{output} exists and is not an empty folder. Name another output.")
+    if source.resolve() in output.resolve().parents:
+        raise InputError(f"{output} is inside the model's own folder. Name another output.")
+    step = source.resolve().parent
+    record = read_record(step) if (step / RECORD).is_file() else {}
+    if check is None:
+        split, examples = _dev_split(step, record, registry)
     else:
-        copy_model(source, target, registry)
-
-
-def _try(folder: Path, registry: Registry, examples: Sequence[Example]) -> _Trial:
-    model = open_model(folder, registry, "cpu")
-    # The first batch also reads the weights in.
-    model.predict([examples[0].text])
-    began = perf_counter()
-    predictions = list(model.stream(examples))
-    seconds = perf_counter() - began
-    size = sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
-    figures = {
-        "f1": score(examples, predictions).f1 if is_labelled(examples) else None,
-        "megabytes": round(size / 1e6, 3),
-        "texts_per_second": round(len(examples) / seconds, 1),
-    }
-    return _Trial(predictions, figures)
-
-
-def _limit_loss(before: float | None, after: float | None, split: str, limit: float) -> None:
-    if before is None or after is None:
-        log.warning("there is no labelled text to check on, so int8's loss of F1 is not known")
-    elif before == 0:
-        log.warning("the model finds no gold span of %s, so int8's loss of F1 is not known", split)
-    elif 100 * (before - after) > limit:
-        raise RunError(
-            f"int8 takes F1 on {split} from {100 * before:.2f} to {100 * after:.2f}, and "
-            f'`max_f1_loss` is {limit:g}. Fine-tune with the strategy "qat", export without '
-            "int8, or allow a greater loss."
+        with Arguments() as arguments:
+            file = arguments.file(check, "check")
+            examples = list(read_examples(file, registry.formats(), read_options(options)))
+            split, examples = file.name, _relabel_as_trained(file, examples, record)
+    output = output.resolve()
+    output.parent.mkdir(parents=True, exist_ok=True)
+    draft, corpus = sibling(output), record.get("corpus", {})
+    try:
+        predicted, comparison = export_model(
+            source, draft, registry, split, examples, int8=int8, max_f1_loss=max_f1_loss
         )
+        scores = {split: score(examples, predicted).to_json()} if is_labelled(examples) else {}
+        write_card(draft, registry, scores, comparison, corpus)
+        if output.exists():
+            output.rmdir()
+        draft.rename(output)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+    return comparison
 
 
-def _keys(example: Example) -> list[SpanKey]:
-    return [span.key for span in example.spans or ()]
+def _relabel_as_trained(
+    file: Path, examples: list[Example], record: Mapping[str, Any]
+) -> list[Example]:
+    """Apply the step's `rename` and `drop`, or mismatched labels would hide int8's loss of F1."""
+    if not any(example.spans is not None for example in examples):
+        return examples
+    require_labelled(str(file), examples)
+    data, present = record.get("data", {}), labels_of(examples)
+    rename = {old: new for old, new in data.get("rename", {}).items() if old in present}
+    drop = [label for label in data.get("drop", ()) if label in present]
+    return relabel({"check": examples}, rename, drop)["check"]
+
+
+def _dev_split(
+    step: Path, record: Mapping[str, Any], registry: Registry
+) -> tuple[str, list[Example]]:
+    """A name and examples for the step's dev split, labelled if its files are unchanged."""
+    predictions = step / "predictions" / "dev.jsonl"
+    if not record or not predictions.is_file():
+        log.warning("there is no dev split, so synthetic text is used. Give your own as --check.")
+        return "synthetic text", [Example(e.id, e.text) for e in generate()["dev"]]
+    texts = [Example(example.id, example.text) for example in read_native(predictions)]
+    try:
+        settings = DataSettings.model_validate(record["data"])
+        dev = load_corpus(settings, registry.formats(), record["corpus"]["limit"]).splits.get("dev")
+        if dev is None or [e.text for e in dev] != [e.text for e in texts]:
+            raise InputError("it has changed since the model was trained.")
+    except InputError as error:
+        log.warning("the dev split's labels cannot be used: %s Give a file as --check.", error)
+        return "dev", texts
+    return "dev", dev

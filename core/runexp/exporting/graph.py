@@ -1,4 +1,4 @@
-"""A network as an ONNX graph that gives its scores. Decoding stays outside the graph."""
+"""Tracing a network into an ONNX graph, and checking its scores. Decoding stays in Python."""
 
 import logging
 import warnings
@@ -15,23 +15,23 @@ from torch import Tensor, nn
 from runexp.api.int8 import freeze_int8
 from runexp.api.nn import Batch, Scores
 from runexp.errors import RunError, count
-from runexp.models.folder import SingleModel, write_description
+from runexp.models.description import write_description
 from runexp.models.integrity import copy_files, saved_files
 from runexp.models.network import Network, read_network
+from runexp.models.neural import Scorer, SingleModel
 from runexp.models.onnx_runtime import GRAPH, MASK, OUTPUTS, open_exported
-from runexp.models.predictor import Scorer
 from runexp.records import Example
 from runexp.text.windows import Window
 
 OPSET = 20
 # One ONNX file holds 2 GB at most. Above this, the weights go in a second file.
 ONE_FILE_BYTES = 1_800_000_000
-# The lengths in each batch. A loop that was unrolled at the traced ones fails at the others.
+# Window lengths for tracing, and for checking. A loop unrolled by tracing fails at other lengths.
 TRACED = (9, 5, 7)
 PROBED = ((1,), (2, 1), (13, 30, 4, 21, 8), (150, 70), (10**4,))
 PROBE_TEXT = "Ada Quill left 12 Elmford Road, 青川市柳岸路 7 号, on Friday. "
-# How far the graph's scores may lie from torch's: a share of their size, and in int8 also a
-# multiple of the error of rounding.
+# The tolerance between the graph's scores and torch's: a share of their magnitude, plus in int8 a
+# multiple of the quantisation error.
 FLOAT_NOISE, ROUNDING_MARGIN = 1e-3, 2
 EXPORTER_LOGS = ("torch.onnx", "onnxscript", "onnx_ir")
 
@@ -45,13 +45,13 @@ def convert(description: SingleModel, source: Path, target: Path, int8: bool) ->
             file.unlink()
     else:
         copy_files(source, target, (n for n in saved_files(source) if not fnmatch(n, weights)))
-    unrounded = probe(network) if int8 else []
+    fp32_scores = probe(network) if int8 else []
     if int8:
         freeze_int8(network.encoder)
     write_graph(network, target)
     exported = description.model_copy(update={"runtime": "onnx"})
     write_description(target, exported)
-    check_graph(network, open_exported(exported, target, "cpu").scorer, unrounded)
+    check_graph(network, open_exported(exported, target, "cpu").scorer, fp32_scores)
 
 
 class _Graph(nn.Module):
@@ -65,7 +65,7 @@ class _Graph(nn.Module):
 
 
 def _batch(network: Network, lengths: Sequence[int]) -> Batch:
-    """Windows of those lengths, or as long as the encoder allows."""
+    """A batch of windows with these lengths, capped at the encoder's maximum."""
     predictor = network.predictor()
     pieces = predictor.windower.cut(Example("probe", PROBE_TEXT * 40))[0].pieces
     prompted, windows = predictor.decoder.reads_prompts, []
@@ -80,7 +80,7 @@ def write_graph(network: Network, folder: Path) -> None:
     tensors = (*batch.inputs.values(), batch.mask)
     graph = _Graph(network, list(batch.inputs)).eval()
     dynamic = torch.export.Dim.DYNAMIC
-    with torch.no_grad(), _exporter_quietened():
+    with torch.no_grad(), _quiet_exporter():
         try:
             program = torch.onnx.export(
                 graph,
@@ -100,7 +100,7 @@ def write_graph(network: Network, folder: Path) -> None:
     assert program is not None
     program.rename_axes(_axis_names(program.model.graph.inputs, network))
     for node in program.model.graph.all_nodes():
-        # Stack traces, with the paths of the machine that exported.
+        # These hold stack traces, which would leak local paths.
         node.metadata_props.clear()
     weights = program.model.graph.initializers.values()
     size = sum(value.const_value.nbytes for value in weights if value.const_value is not None)
@@ -108,23 +108,23 @@ def write_graph(network: Network, folder: Path) -> None:
 
 
 def _axis_names(inputs: Sequence[Any], network: Network) -> dict[Any, str]:
-    """For the exporter's symbols. ONNX Runtime takes axes of one name to be equally long."""
+    """Names for the dynamic axes. ONNX Runtime assumes that axes with one name have one length."""
     batches = [_batch(network, lengths) for lengths in PROBED]
     widths = [[t.shape[1] for t in (*b.inputs.values(), b.mask)] for b in batches]
     *_, positions = sizes = list(zip(*widths, strict=True))
     tokens = list(dict.fromkeys(size for size in sizes if size != positions))
-    words = {size: f"token{at or ''}" for at, size in enumerate(tokens)} | {positions: "position"}
+    names = {size: f"token{at or ''}" for at, size in enumerate(tokens)} | {positions: "position"}
     return {
         axis.value: name
-        for given, size in zip(inputs, sizes, strict=True)
-        for axis, name in zip(given.shape, ("batch", words[size]), strict=False)
+        for value, size in zip(inputs, sizes, strict=True)
+        for axis, name in zip(value.shape, ("batch", names[size]), strict=False)
         if not isinstance(axis, int)
     }
 
 
 @contextmanager
-def _exporter_quietened() -> Iterator[None]:
-    """It warns of its own deprecations and skipped optimisations. The graph is verified later."""
+def _quiet_exporter() -> Iterator[None]:
+    """Hide warnings of deprecations and skipped optimisations. The graph is verified later."""
     levels = {log: log.level for log in map(logging.getLogger, EXPORTER_LOGS)}
     for log in levels:
         log.setLevel(logging.ERROR)
@@ -143,17 +143,18 @@ def probe(network: Network) -> list[Scores]:
     return [network(batch.inputs, batch.mask) for batch in batches]
 
 
-def check_graph(network: Network, scorer: Scorer, unrounded: Sequence[Scores] = ()) -> None:
-    """Require the network's scores at untraced shapes. For int8, give the probe of its fp32 form.
+def check_graph(network: Network, scorer: Scorer, fp32_scores: Sequence[Scores] = ()) -> None:
+    """Check that `scorer` matches the network at shapes that were not traced.
 
-    In int8, float noise tips a rounding, and every later layer then rounds differently. So two
-    right results can differ by nearly as much as rounding moves this model, and that is measured.
+    For int8, `fp32_scores` is `probe` from before quantising. Float noise can flip one rounding,
+    which changes all later layers, so two correct results can differ by nearly the quantisation
+    error. That error is measured here, and added to the tolerance.
     """
     probed = probe(network)
-    pairs = zip(probed, unrounded, strict=bool(unrounded))
-    rounding = max((_size(own.cells() - plain.cells()) for own, plain in pairs), default=0.0)
+    pairs = zip(probed, fp32_scores, strict=bool(fp32_scores))
+    rounding = max((_rms(int8.cells() - fp32.cells()) for int8, fp32 in pairs), default=0.0)
     advice = "The encoder or head probably loops or branches on a size in Python."
-    if unrounded:
+    if fp32_scores:
         advice += " If it exports without int8, this CPU's int8 products are at fault."
     for lengths, scores in zip(PROBED, probed, strict=True):
         batch = _batch(network, lengths)
@@ -165,14 +166,14 @@ def check_graph(network: Network, scorer: Scorer, unrounded: Sequence[Scores] = 
         if logits.shape != scores.logits.shape:
             fault = f"their shape is {tuple(logits.shape)}, not {tuple(scores.logits.shape)}"
         else:
-            gap = _size(logits[scores.mask] - scores.cells())
-            allowed = FLOAT_NOISE * _size(scores.cells()) + ROUNDING_MARGIN * rounding
+            gap = _rms(logits[scores.mask] - scores.cells())
+            allowed = FLOAT_NOISE * _rms(scores.cells()) + ROUNDING_MARGIN * rounding
             if gap <= allowed:
                 continue
             fault = f"they lie {gap:.2g} from torch's, and noise explains {allowed:.2g}"
         raise RunError(f"the exported graph gives other scores for {shape}: {fault}. {advice}")
 
 
-def _size(values: Tensor) -> float:
+def _rms(values: Tensor) -> float:
     """The root mean square."""
     return float(values.square().mean().sqrt())

@@ -14,13 +14,13 @@ from runexp.io.outputs import guard_output
 from runexp.labelling.selection import check_request
 from runexp.labelling.tasks import write_tasks
 from runexp.logs import show_notes
-from runexp.models.predictor import Model
 from runexp.prediction.arguments import model_path, training_files
+from runexp.prediction.model import Model
 from runexp.records import Example, Span, is_class
 
 log = logging.getLogger("runexp")
 
-# What would be wrong with the gold, for each kind of the model's "mistakes".
+# For each kind of model error, the annotation error that it implies if the model is right.
 FAULTS = {"label": "wrong label", "boundary": "badly cut", "spurious": "missing", "missed": "extra"}
 FOR_TRAIN = "To audit train, run its manifest with --set runs.NAME.folds=5, and audit NAME."
 
@@ -34,7 +34,7 @@ def audit(
     to: str | None = None,
     overwrite: bool = False,
 ) -> list[Example]:
-    """The `n` records whose labels a step most disputes, the most suspect first.
+    """The `n` records whose labels a step's predictions contradict most, worst first.
 
     They are from train if the step has folds, and otherwise from dev. Each has the model's spans,
     and in `extra` its `suspicion`, a `note` in words, and its `disputes`.
@@ -66,8 +66,8 @@ def _most_disputed(folder: Path, n: int) -> tuple[list[Example], list[Example]]:
     by_record: dict[str, list[Dispute]] = defaultdict(list)
     for dispute in disputes(gold, [predicted]):
         by_record[dispute.mistake.record.id].append(dispute)
-    guesses = {truth.id: guess for truth, guess in zip(gold, predicted, strict=True)}
-    tasks = [_task(name, guesses[name], by_record[name]) for name in list(by_record)[:n]]
+    by_id = {truth.id: example for truth, example in zip(gold, predicted, strict=True)}
+    tasks = [_task(name, by_id[name], by_record[name]) for name in list(by_record)[:n]]
     log.info(
         "The model disputes %s of the %s in %s. -n keeps the %s most suspect.",
         *(f"{len(by_record):,}", count(len(gold), "record"), split.replace("oof", "train"), n),
@@ -75,13 +75,13 @@ def _most_disputed(folder: Path, n: int) -> tuple[list[Example], list[Example]]:
     return tasks, gold
 
 
-def _task(name: str, guess: Example, found: list[Dispute]) -> Example:
+def _task(name: str, predicted: Example, found: list[Dispute]) -> Example:
     extra = {
         "suspicion": round(found[0].suspicion, 4),
-        "note": " ".join(_sentence(dispute) for dispute in found),
+        "note": " ".join(_note(dispute) for dispute in found),
         "disputes": [dict(_fields(dispute)) for dispute in found],
     }
-    return replace(guess, id=name, candidates=(), tokens=None, extra=extra)
+    return replace(predicted, id=name, candidates=(), tokens=None, extra=extra)
 
 
 def _fields(dispute: Dispute) -> Iterator[tuple[str, Any]]:
@@ -91,13 +91,13 @@ def _fields(dispute: Dispute) -> Iterator[tuple[str, Any]]:
         yield side, span and {"start": span.start, "end": span.end, "label": span.label}
 
 
-def _sentence(dispute: Dispute) -> str:
-    text, gold, guess = dispute.mistake.record.text, dispute.mistake.gold, dispute.mistake.predicted
+def _note(dispute: Dispute) -> str:
+    text, mistake = dispute.mistake.record.text, dispute.mistake
 
-    def shown(span: Span | None) -> str:
+    def describe(span: Span | None) -> str:
         if span is None or is_class(span, text):
             return span.label if span else "nothing"
         subject = f"{text[span.subject.start : span.subject.end]} → " if span.subject else ""
         return f"“{subject}{text[span.start : span.end]}” as {span.label}"
 
-    return f"Was {shown(gold)}, and the model has {shown(guess)}."
+    return f"Was {describe(mistake.gold)}, and the model has {describe(mistake.predicted)}."

@@ -1,4 +1,4 @@
-"""`runexp select`: the unlabelled texts that are most worth labelling."""
+"""`runexp select`: active learning, which picks the texts that are most worth labelling."""
 
 import heapq
 import logging
@@ -22,15 +22,16 @@ from runexp.io.options import ReadOptions, read_options
 from runexp.io.outputs import guard_output
 from runexp.labelling.tasks import write_tasks
 from runexp.logs import quiet, show_notes
-from runexp.models.predictor import Model
 from runexp.prediction.arguments import as_model, training_files
+from runexp.prediction.files import label_samples
+from runexp.prediction.model import Model
 from runexp.records import Example
 from runexp.text.normalising import identity, normalise
 from runexp.text.positions import find_positions
 
 log = logging.getLogger("runexp")
 
-# A text of nothing but new words counts as so many expected mistakes.
+# A text whose words are all unseen in train counts as this many expected mistakes.
 NOVELTY_WEIGHT = 0.5
 
 
@@ -51,7 +52,7 @@ def select(
     """The `n` texts of `file` to label next, best first, with the model's spans and its `doubt`.
 
     Texts in the corpus of the model's step are left out, as are those in the files `exclude`.
-    A DataFrame or a list will do for any file.
+    Any file may also be a DataFrame or a list.
     """
     show_notes()
     path, reading = check_request(n, output, to), read_options(options)
@@ -66,7 +67,7 @@ def select(
             predicted = list(loaded.stream(fresh))
             tasks = choose(predicted, known, n)
             if path:
-                write_tasks(tasks, path, to, [*known, *predicted, *loaded._samples()])
+                write_tasks(tasks, path, to, [*known, *predicted, *label_samples(loaded)])
     return tasks
 
 
@@ -95,7 +96,7 @@ def _candidates(
         for e in read_examples(path, formats, fitting_options(path, formats, reading))
     ]
     labelled = [e for split in corpus.values() for e in split if e.spans is not None]
-    fresh = list(_fresh(pool, [*labelled, *excluded]))
+    fresh = list(_unseen(pool, [*labelled, *excluded]))
     if len(fresh) < len(pool):
         left_out = count(len(pool) - len(fresh), "text")
         log.info("Left out, as blank, repeated or labelled already: %s.", left_out)
@@ -104,7 +105,7 @@ def _candidates(
     return fresh, [*corpus.get("train", ()), *excluded]
 
 
-def _corpus(step: Path, registry: Registry, is_given: bool) -> dict[str, list[Example]]:
+def _corpus(step: Path, registry: Registry, has_exclude: bool) -> dict[str, list[Example]]:
     try:
         if not (step / RECORD).is_file():
             raise InputError("the model is not in a step's folder.")
@@ -114,12 +115,12 @@ def _corpus(step: Path, registry: Registry, is_given: bool) -> dict[str, list[Ex
                 settings.model_copy(update={"max_dev": None}), registry.formats()
             ).splits
     except InputError as error:
-        if not is_given:
+        if not has_exclude:
             log.warning("its training texts are not known: %s Give them as --exclude.", error)
         return {}
 
 
-def _fresh(pool: Iterable[Example], taken: Iterable[Example]) -> Iterator[Example]:
+def _unseen(pool: Iterable[Example], taken: Iterable[Example]) -> Iterator[Example]:
     seen = {"", *(identity(example.text, ()) for example in taken)}
     for example in pool:
         if (text := identity(example.text, ())) not in seen:
@@ -128,15 +129,15 @@ def _fresh(pool: Iterable[Example], taken: Iterable[Example]) -> Iterator[Exampl
 
 
 def choose(predicted: Sequence[Example], train: Iterable[Example], n: int) -> list[Example]:
-    """Greedily, by doubt times the share of a text's terms that no earlier choice has.
+    """Uncertainty sampling with diversity: greedily maximise doubt times the share of new terms.
 
-    Doubt is the number of mistakes that the scores lead one to expect, plus a little for the terms
-    that train lacks. The latter is all that speaks for a text with no span and no near-miss.
+    A term is new if no text chosen so far has it. Doubt is the expected number of mistakes, plus a
+    bonus for terms that train lacks, which alone ranks texts that have no spans or candidates.
     """
     known = {term for example in train for term in _terms(example.text)}
     terms = [_terms(example.text) for example in predicted]
-    frequency = Counter(term for own in terms for term in own)
-    # Rare terms say more of what a text is about.
+    frequency = Counter(term for text_terms in terms for term in text_terms)
+    # Inverse document frequency: rare terms say more about a text.
     weights = {term: math.log(1 + len(terms) / number) for term, number in frequency.items()}
 
     def share(at: int, without: set[str]) -> float:
@@ -150,7 +151,7 @@ def choose(predicted: Sequence[Example], train: Iterable[Example], n: int) -> li
     heap, covered = [(-doubt, at) for at, doubt in enumerate(doubts)], set[str]()
     chosen: list[Example] = []
     heapq.heapify(heap)
-    # A text's worth only falls as others are chosen, so only the best need be worked out again.
+    # Lazy greedy: a text's gain only falls as others are chosen, so recompute only the top one.
     while heap and len(chosen) < n:
         at = heapq.heappop(heap)[1]
         now = (-doubts[at] * share(at, covered), at)
@@ -164,13 +165,13 @@ def choose(predicted: Sequence[Example], train: Iterable[Example], n: int) -> li
 
 
 def _expected_mistakes(example: Example) -> float:
-    """For a vote, scores near a half are where its members differ."""
+    """For a vote, scores near a half are where its members disagree."""
     scores = (span.score for span in (*(example.spans or ()), *example.candidates))
     return sum(min(score, 1 - score) for score in scores if score is not None)
 
 
 def _terms(text: str) -> set[str]:
-    """Words, and pairs of those that are one character long, as Han characters are."""
+    """Words, plus bigrams of one-character words, such as Han characters."""
     text = normalise(text, ("digits",)).casefold()
     words = [text[start:end] for start, end in find_positions(text, "words")]
     return {*words, *(a + b for a, b in pairwise(words) if len(a) == len(b) == 1)}

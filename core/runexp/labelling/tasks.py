@@ -23,7 +23,7 @@ log = logging.getLogger("runexp")
 def write_tasks(
     tasks: Sequence[Example], output: Path, to: str | None, like: Sequence[Example]
 ) -> None:
-    """`like` shows all the labels that people may give, and of which kind they are."""
+    """The writer takes the set of labels, and their kind, from the examples in `like`."""
     formats = installed().formats()
     if isinstance(formats[output_format(output, formats, to)], TableWriter):
         tasks = _as_sheet(tasks, [*like, *tasks])
@@ -31,14 +31,14 @@ def write_tasks(
 
 
 def _as_sheet(tasks: Sequence[Example], like: Sequence[Example]) -> list[Example]:
-    """With a column for each label, or with offsets where such columns cannot hold the spans."""
+    """Rows with a column for each label or, if those cannot hold the spans, with JSON offsets."""
     labels = labels_of(like)
     has_relations = any(span.subject for example in like for span in example.spans or ())
-    is_taken = {*KEYS, *FINDINGS, REVIEWED, CLASS} & {label.lower() for label in labels}
+    clashes = {*KEYS, *FINDINGS, REVIEWED, CLASS} & {label.lower() for label in labels}
     rows: Sequence[dict[str, str] | None] = [None] * len(tasks)
     if has_classes(like):
         rows = [{CLASS: _class_cell([span.label for span in t.spans or ()])} for t in tasks]
-    elif not (has_relations or is_taken):
+    elif not (has_relations or clashes):
         rows = [_mention_cells(task, labels) for task in tasks]
     if needs_offsets := None in rows:
         log.info("A column for each label cannot hold these spans, so the sheet has them as JSON.")

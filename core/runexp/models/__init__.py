@@ -1,1 +1,1 @@
-"""The model interface and its kinds, their folders, loading and calibration."""
+"""The `Predictor` interface, its kinds (neural, vote, rules), and the folders that store them."""

@@ -1,17 +1,17 @@
-"""Making a model's scores true to how often it is right, and choosing spans by them.
+"""Calibrating span scores into probabilities, and applying thresholds to them.
 
-The map is beta calibration: Kull, Silva Filho and Flach, AISTATS 2017.
+The method is beta calibration: Kull, Silva Filho and Flach, AISTATS 2017.
 """
 
 import logging
 import math
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import replace
+from typing import Any
 
 from runexp.api.specs import Options
 from runexp.errors import InputError
 from runexp.evaluation.scoring import score
-from runexp.prediction.columns import check_score
 from runexp.records import Example, Span, SpanKey
 from runexp.text.merging import NEAR_MISS, in_reading_order, resolve_conflicts
 
@@ -20,36 +20,35 @@ log = logging.getLogger("runexp")
 # (a, b, c): a score p becomes the sigmoid of a ln p - b ln(1 - p) + c.
 Curve = tuple[float, float, float]
 IDENTITY: Curve = (1.0, 1.0, 0.0)
-# The pull towards the identity, which keeps a few spans from deciding much.
+# L2 regularisation towards the identity, so that a few spans cannot move the curve far.
 RIDGE = 0.2
 DIGITS = 5
 _EDGE = 10.0**-DIGITS / 2
 
 
 class Calibration(Options):
-    """A rising map of scores for entities or classes, and one for relations."""
+    """A monotonic curve for the scores of entities or classes, and one for relations."""
 
     spans: Curve = IDENTITY
     relations: Curve = IDENTITY
-    # The mapped score from which spans are kept. None keeps those that the decoder chose.
+    # Spans are kept if their calibrated score reaches this. None keeps the decoder's choice.
     threshold: float | None = None
 
     @property
     def floor(self) -> float:
-        """The mapped score of the least likely span that a decoder reports."""
+        """The calibrated score of the least likely span that a decoder reports."""
         span = Span(0, 1, "any", NEAR_MISS)
-        return max(self._mapped(own).score or 0 for own in (span, replace(span, subject=span)))
+        return max(self._rescored(s).score or 0 for s in (span, replace(span, subject=span)))
 
     def apply(self, example: Example, nested: bool) -> Example:
-        spans, near = (
-            list(map(self._mapped, s or ())) for s in (example.spans, example.candidates)
-        )
+        spans = list(map(self._rescored, example.spans or ()))
+        near = list(map(self._rescored, example.candidates))
         if self.threshold is not None:
             spans, near = _choose([*spans, *near], self.threshold, nested)
         near = [span for span in near if (span.score or 0) >= NEAR_MISS]
         return replace(example, spans=in_reading_order(spans), candidates=in_reading_order(near))
 
-    def _mapped(self, span: Span) -> Span:
+    def _rescored(self, span: Span) -> Span:
         (a, b, c), (up, down) = self.relations if span.subject else self.spans, _features(span)
         mapped = (1 + math.tanh((a * up + b * down + c) / 2)) / 2
         return Span(span.start, span.end, span.label, round(mapped, DIGITS), span.subject)
@@ -58,6 +57,12 @@ class Calibration(Options):
 def _features(span: Span) -> tuple[float, float]:
     p = min(max(span.score or 0, _EDGE), 1 - _EDGE)
     return math.log(p), -math.log1p(-p)
+
+
+def check_score(name: str, value: Any) -> None:
+    is_number = hasattr(value, "__float__") and not isinstance(value, bool)
+    if value is not None and not (is_number and 0 <= value <= 1):
+        raise InputError(f"{name} is {value!r}. Give a score from 0 to 1, such as 0.8.")
 
 
 def check_threshold(threshold: float | None, floor: float = NEAR_MISS) -> None:
@@ -74,7 +79,7 @@ def check_threshold(threshold: float | None, floor: float = NEAR_MISS) -> None:
 
 
 def at_threshold(example: Example, threshold: float, nested: bool) -> Example:
-    """With the spans from that score up. A near-miss never displaces one that the model chose."""
+    """Keep the spans that reach `threshold`. A candidate never displaces a chosen span."""
     every = [*(example.spans or ()), *example.candidates]
     spans, near = _choose(every, threshold, nested, {span.key for span in example.candidates})
     return replace(example, spans=in_reading_order(spans), candidates=in_reading_order(near))
@@ -83,6 +88,7 @@ def at_threshold(example: Example, threshold: float, nested: bool) -> Example:
 def _choose(
     spans: Sequence[Span], threshold: float, nested: bool, last: Container[SpanKey] = ()
 ) -> tuple[list[Span], list[Span]]:
+    """The kept and the rejected spans. In a conflict, those in `last` rank below all others."""
     likely = (span for span in spans if (span.score or 0) >= threshold)
     ranked = sorted(likely, key=lambda s: (len(s.path), s.key in last, -(s.score or 0), s.key))
     kept: dict[SpanKey, Span] = {}
@@ -95,7 +101,7 @@ def _choose(
 def calibrate(
     gold: Sequence[Example], predicted: Sequence[Example], nested: bool, single_label: bool
 ) -> Calibration | None:
-    """Fit on held-out records. None if there is nothing in them to fit on."""
+    """Fit curves and a threshold on held-out records. None without gold or predicted spans."""
     outcomes = []
     for truth, guess in zip(gold, predicted, strict=True):
         true = {span.key for span in truth.spans or ()}
@@ -106,8 +112,8 @@ def calibrate(
         spans=_fit(pair for pair in outcomes if pair[0].subject is None),
         relations=_fit(pair for pair in outcomes if pair[0].subject),
     )
-    # With true probabilities, F1 is best at a threshold of half that F1: Lipton, Elkan and
-    # Naryanaswamy, ECML 2014. Following that, and no search, leaves little to overfit.
+    # For calibrated scores, the optimal threshold is half the optimal F1: Lipton, Elkan and
+    # Naryanaswamy, ECML 2014. Using that rule overfits less than a search would.
     best_f1 = f1 = score(gold, predicted).f1
     for _ in range(0 if single_label else 2):
         trial = best.model_copy(update={"threshold": round(max(f1 / 2, NEAR_MISS), 3)})
@@ -126,10 +132,10 @@ def _fit(outcomes: Iterable[tuple[Span, bool]]) -> Curve:
     features, right = rows[:, :3], rows[:, 3]
 
     def loss(curve: np.ndarray) -> tuple[float, np.ndarray]:
-        logits, pull = features @ curve, curve - IDENTITY
-        value = (np.logaddexp(0, logits) - right * logits).sum() + RIDGE * pull @ pull
-        return value, ((1 + np.tanh(logits / 2)) / 2 - right) @ features + 2 * RIDGE * pull
+        logits, offset = features @ curve, curve - IDENTITY
+        value = (np.logaddexp(0, logits) - right * logits).sum() + RIDGE * offset @ offset
+        return value, ((1 + np.tanh(logits / 2)) / 2 - right) @ features + 2 * RIDGE * offset
 
-    rising = [(0.01, None), (0.01, None), (None, None)]
-    a, b, c = minimize(loss, IDENTITY, jac=True, bounds=rising).x.round(4).tolist()
+    bounds = [(0.01, None), (0.01, None), (None, None)]
+    a, b, c = minimize(loss, IDENTITY, jac=True, bounds=bounds).x.round(4).tolist()
     return a, b, c

@@ -1,20 +1,21 @@
-"""From what a user calls a model to its folder."""
+"""Resolving a model's path, or its name on the Hugging Face hub, to a local folder."""
 
 from pathlib import Path
 
 from runexp import hub
 from runexp.api.registry import Registry
 from runexp.errors import InputError, RunError
-from runexp.models.folder import DESCRIPTION, describe_published
+from runexp.models.folder import describe_published
+from runexp.models.integrity import DESCRIPTION
 
-# A model's own folder, or a step's.
+# Where the description is in a model's folder, and in a step's.
 _PLACES = (DESCRIPTION, f"model/{DESCRIPTION}")
 
 
 def find_model(model: str | Path, registry: Registry, *, whole: bool = True) -> Path:
-    """The folder of a step, an export or a Hugging Face token classifier, here or on the hub.
+    """The folder of a step, an export or a Hugging Face token classifier, local or on the hub.
 
-    Without `whole`, a token classifier's weights are not downloaded yet.
+    With `whole=False`, only a token classifier's config is downloaded, and not its weights.
     """
     path = Path(model)
     folder = _from_hub(path.as_posix()) if _is_hub_name(path) else path
@@ -35,18 +36,18 @@ def find_model(model: str | Path, registry: Registry, *, whole: bool = True) -> 
 
 
 def _is_hub_name(path: Path) -> bool:
-    """`owner/name`, unless a folder here has the owner's name, as after a slip in `results/x`."""
+    """True for `owner/name`, unless `owner` is a local folder, as in a mistyped `results/x`."""
     name = Path(path.as_posix().partition("@")[0])
     return len(name.parts) == 2 and not name.anchor and not Path(name.parts[0]).exists()
 
 
 def _from_hub(name: str) -> Path:
     try:
-        known = (hub.cached(name, file) for file in (*_PLACES, hub.CONFIG))
-        folder = next(filter(None, known), None) or hub.download(name, [*_PLACES, hub.CONFIG])
+        cached = (hub.cached(name, file) for file in (*_PLACES, hub.CONFIG))
+        folder = next(filter(None, cached), None) or hub.download(name, [*_PLACES, hub.CONFIG])
         if any((folder / place).is_file() for place in _PLACES):
             return hub.download(str(hub.name_of(folder)), ["*"])
     except RunError as error:
-        # It may as well be a mistyped path, which has always been wrong input.
+        # The name may be a mistyped path, so this counts as wrong input.
         raise InputError(str(error)) from error
     return folder

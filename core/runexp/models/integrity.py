@@ -1,4 +1,7 @@
-"""Checking that a model folder still has the files that were saved in it."""
+"""Checking a model's files against the digests in `runexp.json`.
+
+Format 1 recorded no digests. All handling of it is in `_format_1_digests`.
+"""
 
 import json
 import shutil
@@ -14,7 +17,7 @@ FORMAT = 2
 DESCRIPTION = "runexp.json"
 CARD = "README.md"
 
-# What format 1 saved of a transformer's tokenizer. Without a part, transformers loads another.
+# A tokenizer's files in format 1. If one is missing, transformers silently builds a wrong one.
 _TOKENIZER_PARTS = (
     ("subwords.json",),
     ("tokenizer_config.json",),
@@ -30,15 +33,12 @@ def damaged(folder: Path, cause: object) -> InputError:
 
 
 def digest_model(folder: Path) -> dict[str, str]:
-    """A digest of each file, those of a vote's members included. Cards may be edited."""
-    return {name: digest_path(folder / name) for name in _model_files(folder)}
+    """A digest of each file, including a vote's members, but not cards, which users may edit."""
+    return {name: digest_path(folder / name) for name in list_files(folder) if _is_model_file(name)}
 
 
 def read_verified(folder: Path) -> dict[str, Any]:
-    """The content of `runexp.json`, after a check of each file that it lists under `files`.
-
-    Format 1 has no such list, so it gets one here.
-    """
+    """The content of `runexp.json`, after verifying each file that it lists under `files`."""
     content = _read_json(folder, DESCRIPTION)
     try:
         version, plugins = content["format"], {plugin["name"] for plugin in content["plugins"]}
@@ -50,7 +50,7 @@ def read_verified(folder: Path) -> dict[str, Any]:
             f"{folder / DESCRIPTION} has format {version}; this runexp reads {FORMAT}. Upgrade it."
         )
     if files is None:
-        files = _digests_of_step(folder) or _check_format_1(folder, "transformer" in plugins)
+        files = _format_1_digests(folder, "transformer" in plugins)
     if changed := changed_files(folder, files):
         cause = f"{', '.join(changed)} changed or went missing after the model was saved"
         raise damaged(folder, cause)
@@ -58,7 +58,7 @@ def read_verified(folder: Path) -> dict[str, Any]:
 
 
 def saved_files(folder: Path) -> list[str]:
-    """The model's own files, without its members' and any that a user has added since."""
+    """The files that were saved with the model, excluding those of a vote's members."""
     return [name for name in read_verified(folder)["files"] if not name.startswith("members/")]
 
 
@@ -67,10 +67,6 @@ def copy_files(source: Path, target: Path, names: Iterable[str]) -> None:
     for name in names:
         (target / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(source / name, target / name)
-
-
-def _model_files(folder: Path) -> list[str]:
-    return [name for name in list_files(folder) if _is_model_file(name)]
 
 
 def _is_model_file(name: str) -> bool:
@@ -89,18 +85,16 @@ def _read_json(folder: Path, name: str) -> Any:
         raise damaged(folder, f"{name} is not valid JSON ({error})") from error
 
 
-def _digests_of_step(folder: Path) -> dict[str, str]:
-    """Those that the step around a model lists, if it has been run since release 1."""
-    published = read_declaration(folder.absolute() / DESCRIPTION, "model").files
-    inside = {n.removeprefix("model/"): published[n] for n in published if n.startswith("model/")}
-    return {name: digest for name, digest in inside.items() if _is_model_file(name)}
+def _format_1_digests(folder: Path, has_transformer: bool) -> dict[str, str]:
+    """The digests that the model's step recorded, if it has any.
 
-
-def _check_format_1(folder: Path, has_transformer: bool) -> dict[str, str]:
-    """Refuse what can be seen without digests, and return those of the files as they are.
-
-    Weights that are missing or cut short fail when they are loaded.
+    Otherwise check the JSON and tokenizer files, and digest the files as they are. Weights that
+    are missing or truncated fail when they are loaded.
     """
+    of_step = read_declaration(folder.absolute() / DESCRIPTION, "model").files
+    inside = {n.removeprefix("model/"): of_step[n] for n in of_step if n.startswith("model/")}
+    if recorded := {name: digest for name, digest in inside.items() if _is_model_file(name)}:
+        return recorded
     files = digest_model(folder)
     for name in (name for name in files if name.endswith(".json")):
         _read_json(folder, name)

@@ -16,9 +16,9 @@ from runexp.api.kernels import accelerate
 from runexp.api.nn import NO_TAP, Batch, Encoder, Head, Scores, Tap
 from runexp.atomic import apply_umask
 from runexp.errors import InputError
-from runexp.models.folder import SingleModel, write_description
+from runexp.models.description import write_description
 from runexp.models.integrity import damaged
-from runexp.models.predictor import BATCH_POSITIONS, Predictor
+from runexp.models.neural import BATCH_POSITIONS, NeuralPredictor, SingleModel
 from runexp.text.windows import PROMPT, Window, Windower
 
 HEAD_WEIGHTS = "head.safetensors"
@@ -28,17 +28,17 @@ WITHOUT_CUDNN = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDP
 
 
 class Network(nn.Module):
-    """An encoder with a head on it."""
+    """The torch part of a neural model: from a batch's tensors to the head's scores."""
 
     def __init__(self, description: SingleModel, encoder: Encoder) -> None:
-        """Put a new head on `encoder`."""
+        """The head is newly initialised."""
         super().__init__()
         assert description.head is not None
         self.description = description
         self.encoder = encoder
         head = description.head
         self.head: Head = head.factory(head.options, encoder.size, description.labels)
-        # Set by `halve`. Otherwise the caller's autocast, if any, holds.
+        # Set by `use_half_precision`. Otherwise the caller's autocast, if any, applies.
         self._half: torch.dtype | None = None
         accelerate(self)
 
@@ -68,20 +68,18 @@ class Network(nn.Module):
     def device(self) -> torch.device:
         return next(self.parameters()).device
 
-    def halve(self, dtype: torch.dtype) -> None:
-        """Predict in half precision from now on. The weights are converted once, and for good."""
+    def use_half_precision(self, dtype: torch.dtype) -> None:
+        """Predict in half precision from now on. This converts the weights in place."""
         self._half = dtype
         for module in self.encoder.modules():
             if isinstance(module, nn.Linear):
                 module.to(dtype)
 
-    def predictor(self) -> Predictor:
-        windower = Windower(
-            self.description.rule, self.encoder.tokenizer, self.description.max_length
-        )
-        size = BATCH_POSITIONS if self.device.type == "cpu" else GPU_BATCH_POSITIONS
+    def predictor(self) -> NeuralPredictor:
         model = self.description
-        return Predictor(windower, model.decoder(), self._score, size, model.calibration)
+        windower = Windower(model.rule, self.encoder.tokenizer, model.max_length)
+        size = BATCH_POSITIONS if self.device.type == "cpu" else GPU_BATCH_POSITIONS
+        return NeuralPredictor(windower, model.decoder(), self._score, size, model.calibration)
 
     def _score(self, windows: Sequence[Window]) -> tuple[NDArray[Any], NDArray[Any] | None]:
         batch = Batch.of(windows, (), self.encoder.tokenizer, self.device)
@@ -99,7 +97,7 @@ def _array(tensor: Tensor) -> NDArray[Any]:
 
 @contextmanager
 def _reporting_damage(folder: Path) -> Iterator[None]:
-    """For the models that have no digests: those of format 1, and published ones."""
+    """Report unreadable weights clearly, since not every model has digests to catch them."""
     try:
         yield
     except (OSError, SafetensorError) as error:
@@ -120,7 +118,7 @@ def save_encoder(description: SingleModel, encoder: Encoder, folder: Path) -> No
 
 
 def read_network(description: SingleModel, folder: Path) -> Network:
-    """`Network.load`, for a folder that the user named."""
+    """`Network.load`, with a clear error if the folder is an export."""
     if description.runtime != "torch":
         raise InputError(f"{folder} is already an export. Give the step that it was made from.")
     return Network.load(description, folder)
@@ -128,12 +126,12 @@ def read_network(description: SingleModel, folder: Path) -> Network:
 
 def open_predictor(
     description: SingleModel, folder: Path, device: str | None, precision: str
-) -> Predictor:
+) -> NeuralPredictor:
     network = read_network(description, folder)
     try:
         network.to(device or ("cuda" if torch.cuda.is_available() else "cpu"))
     except (RuntimeError, AssertionError) as error:
         raise InputError(f'torch cannot use the device "{device}" ({error}). Try "cpu".') from error
     if precision != "fp32":
-        network.halve({"bf16": torch.bfloat16, "fp16": torch.float16}[precision])
+        network.use_half_precision({"bf16": torch.bfloat16, "fp16": torch.float16}[precision])
     return network.predictor()

@@ -1,4 +1,4 @@
-"""Predicting with an exported folder. Nothing here imports torch."""
+"""Running an exported neural model on ONNX Runtime, without torch."""
 
 import mmap
 import shutil
@@ -13,22 +13,21 @@ import onnxruntime
 from numpy.typing import NDArray
 
 from runexp.errors import InputError, RunError
-from runexp.models.folder import SingleModel
-from runexp.models.predictor import Predictor
+from runexp.models.neural import NeuralPredictor, SingleModel
 from runexp.text.windows import Tokenizer, Window, Windower, encode
 from runexp.threads import count_threads
 
 GRAPH = "model.onnx"
 MASK = "position_mask"
 OUTPUTS = ("logits", "transitions")
-# Unlike torch's, these batches are padded throughout, and small ones stay in the cache.
+# Smaller than for torch: the graph computes on padding too, and small batches fit the CPU's cache.
 BATCH_POSITIONS = 512
-# On a CPU, one more call of the graph costs about as much as so many positions.
+# On a CPU, one more call of the graph costs about as much as this many positions.
 CALL_POSITIONS = 16
 
 
 class Session:
-    """An ONNX graph that scores windows. A pickle of it holds the graph's files."""
+    """An ONNX graph that scores windows. A pickle of it includes the graph's files."""
 
     def __init__(self, folder: Path, tokenizer: Tokenizer, device: str | None) -> None:
         self._tokenizer, self._device = tokenizer, device
@@ -36,13 +35,13 @@ class Session:
         providers = _providers(folder, device)
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4
-        # By default it would pin a thread to each of the host's cores, allowed or not.
+        # By default it would pin a thread to each of the host's cores, ignoring CPU limits.
         options.intra_op_num_threads = count_threads()
-        with _damage_named(folder):
+        with _reporting_damage(folder):
             self._session = onnxruntime.InferenceSession(folder / GRAPH, options, providers)
         if len(providers) > 1:
             _require_gpu(self._session)
-        self._names = [given.name for given in self._session.get_inputs()]
+        self._names = [node.name for node in self._session.get_inputs()]
 
     def __call__(self, windows: Sequence[Window]) -> tuple[NDArray[Any], NDArray[Any] | None]:
         inputs, mask = encode(windows, self._tokenizer)
@@ -54,7 +53,7 @@ class Session:
         return logits, transitions[0] if transitions else None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # ONNX Runtime cannot give a graph back, and a copy in memory would double its size.
+        # ONNX Runtime cannot serialise a session, and a copy in memory would double its size.
         for file, stamp in self._stamps.items():
             if not file.exists() or _stamp(file) != stamp:
                 raise InputError(
@@ -62,14 +61,14 @@ class Session:
                     "cannot be pickled. Load it again."
                 )
         files = {file.name: file.read_bytes() for file in self._stamps}
-        return _unpack, (files, self._tokenizer, self._device)
+        return _unpickle, (files, self._tokenizer, self._device)
 
 
 def _stamp(file: Path) -> tuple[int, int]:
     return file.stat().st_size, file.stat().st_mtime_ns
 
 
-def _unpack(files: Mapping[str, bytes], tokenizer: Tokenizer, device: str | None) -> Session:
+def _unpickle(files: Mapping[str, bytes], tokenizer: Tokenizer, device: str | None) -> Session:
     folder = Path(mkdtemp(prefix="runexp-"))
     for name, content in files.items():
         (folder / name).write_bytes(content)
@@ -79,7 +78,7 @@ def _unpack(files: Mapping[str, bytes], tokenizer: Tokenizer, device: str | None
 
 
 @contextmanager
-def _damage_named(folder: Path) -> Iterator[None]:
+def _reporting_damage(folder: Path) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError:
@@ -88,12 +87,12 @@ def _damage_named(folder: Path) -> Iterator[None]:
         raise InputError(f"{folder} is damaged or incomplete: {error}. Copy it again.") from error
 
 
-def open_exported(description: SingleModel, folder: Path, device: str | None) -> Predictor:
-    with _damage_named(folder):
+def open_exported(description: SingleModel, folder: Path, device: str | None) -> NeuralPredictor:
+    with _reporting_damage(folder):
         tokenizer = description.encoder.load_tokenizer(folder)
     windower = Windower(description.rule, tokenizer, description.max_length)
     session = Session(folder, tokenizer, device)
-    return Predictor(
+    return NeuralPredictor(
         *(windower, description.decoder(), session, BATCH_POSITIONS, description.calibration),
         most_padding=CALL_POSITIONS if device in (None, "cpu") else BATCH_POSITIONS,
     )
@@ -103,7 +102,7 @@ def _providers(folder: Path, device: str | None) -> list[Any]:
     if device in (None, "cpu"):
         return ["CPUExecutionProvider"]
     kind, _, index = str(device).partition(":")
-    if kind == "cuda" and _has_int8_products(folder):
+    if kind == "cuda" and _is_int8(folder):
         # CUDA's MatMulInteger has no kernel for uint8 activations.
         raise InputError(
             f"{folder} is an int8 export, whose products ONNX Runtime computes only on the CPU. "
@@ -114,14 +113,14 @@ def _providers(folder: Path, device: str | None) -> list[Any]:
             f'this ONNX Runtime cannot use the device "{device}". Leave the device out, or '
             'install onnxruntime-gpu in its place and ask for "cuda".'
         )
-    # It finds CUDA's and cuDNN's libraries in pip's packages, where the system's loader does not.
+    # This finds pip's CUDA and cuDNN libraries, which the system's loader misses.
     onnxruntime.preload_dlls()
     return [("CUDAExecutionProvider", {"device_id": index or "0"}), "CPUExecutionProvider"]
 
 
-def _has_int8_products(folder: Path) -> bool:
+def _is_int8(folder: Path) -> bool:
     with (
-        _damage_named(folder),
+        _reporting_damage(folder),
         (folder / GRAPH).open("rb") as file,
         mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as graph,
     ):
@@ -129,7 +128,7 @@ def _has_int8_products(folder: Path) -> bool:
 
 
 def _require_gpu(session: onnxruntime.InferenceSession) -> None:
-    """Left to itself, ONNX Runtime moves to the CPU whenever CUDA fails."""
+    """By default, ONNX Runtime silently falls back to the CPU whenever CUDA fails."""
     session.disable_fallback()
     if "CUDAExecutionProvider" not in session.get_providers():
         raise InputError(

@@ -1,4 +1,4 @@
-"""A model of lexicons and patterns. Nothing here imports torch."""
+"""A rule-based model: lexicons and regular expressions."""
 
 import json
 import logging
@@ -6,22 +6,36 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Literal
 
 import regex
 
 from runexp.atomic import write_text
 from runexp.errors import InputError
-from runexp.models.folder import RuleModel, write_description
-from runexp.models.predictor import Model
+from runexp.models.base import Predictor
+from runexp.models.description import Description, write_description
 from runexp.records import Example, Span
 from runexp.text.merging import in_reading_order, resolve_conflicts
-from runexp.text.positions import find_positions
+from runexp.text.positions import PositionRule, find_positions
 
 log = logging.getLogger("runexp")
 
 ENTRIES = "lexicon.json"
-# A pattern may take so many seconds on a text, and as many again for each 100,000 characters.
+# The timeout of one pattern on one text. It grows by as much for each 100,000 characters.
 PATTERN_SECONDS = 2.0
+
+
+class RuleModel(Description):
+    """The patterns are stored here, and the lexicon in `lexicon.json`."""
+
+    runtime: Literal["rules"] = "rules"
+    labels: tuple[str, ...]
+    patterns: dict[str, tuple[str, ...]]
+    ignore_case: bool
+    positions: PositionRule
+
+    def open(self, folder: Path, members: Sequence[Predictor]) -> Predictor:
+        return RulePredictor(self, folder)
 
 
 def compile_pattern(pattern: str, ignore_case: bool = False) -> regex.Pattern:
@@ -35,18 +49,18 @@ def compile_pattern(pattern: str, ignore_case: bool = False) -> regex.Pattern:
         raise InputError(f"{pattern!r} is not a regular expression: {error}. Mend it.") from error
 
 
-def _plain(text: str, ignore_case: bool) -> str:
-    """With one space between words. Folding keeps each letter's place, which lower() would not."""
+def _normalise(text: str, ignore_case: bool) -> str:
+    """Collapse whitespace and fold case. Unlike plain lower(), folding never changes the length."""
     text = " ".join(text.split())
     return text.replace("İ", "i").lower().replace("ς", "σ") if ignore_case else text
 
 
 def save_rules(folder: Path, model: RuleModel, lexicon: Mapping[str, Iterable[str]]) -> None:
-    """An entry that has several labels takes the first."""
+    """Write the model's folder. An entry that is listed under several labels gets the first."""
     labels: dict[str, str] = {}
     shared: Counter[tuple[str, str]] = Counter()
     for label, entries in lexicon.items():
-        for entry in {_plain(entry, model.ignore_case) for entry in entries} - {""}:
+        for entry in {_normalise(entry, model.ignore_case) for entry in entries} - {""}:
             if labels.setdefault(entry, label) != label:
                 shared[labels[entry], label] += 1
     for (first, other), number in shared.items():
@@ -59,8 +73,8 @@ def save_rules(folder: Path, model: RuleModel, lexicon: Mapping[str, Iterable[st
     write_description(folder, model)
 
 
-class Rules(Model):
-    """Of matches that overlap, the longest stays, then the earliest, and then a lexicon's."""
+class RulePredictor(Predictor):
+    """Where matches overlap, prefer the longest, then the earliest, then the lexicon's."""
 
     def __init__(self, description: RuleModel, folder: Path) -> None:
         import ahocorasick
@@ -75,34 +89,34 @@ class Rules(Model):
         for label, entries in json.loads((folder / ENTRIES).read_bytes()).items():
             number = self.labels.index(label)
             for entry in entries:
-                # One integer holds its length and its label, which saves an object for each entry.
+                # Pack length and label into one integer, to avoid a Python object for each entry.
                 self._automaton.add_word(entry, len(entry) * len(self.labels) + number)
         self._automaton.make_automaton()
 
-    def _label(self, examples: Sequence[Example]) -> list[Example]:
-        labelled = []
+    def predict_batch(self, examples: Sequence[Example]) -> list[Example]:
+        predicted = []
         for example in examples:
             found = [*self._look_up(example.text), *self._match(example)]
             found.sort(key=lambda span: (span.start - span.end, span.start))
             spans = in_reading_order(resolve_conflicts(found, nested=False)[0])
-            labelled.append(replace(example, spans=spans, candidates=(), absent_labels=()))
-        return labelled
+            predicted.append(replace(example, spans=spans, candidates=(), absent_labels=()))
+        return predicted
 
     def _look_up(self, text: str) -> Iterator[Span]:
         if not len(self._automaton):
             return
         offsets = find_positions(text, self._rules.positions)
         starts, ends = {start for start, _ in offsets}, {end for _, end in offsets}
-        # For each character of the plain text, its place in the real one.
-        places: list[int] = []
+        # The original offset of each character of the normalised text.
+        original: list[int] = []
         at = 0
         for word in text.split():
             at = text.index(word, at)
-            places += range(at, at + len(word) + 1)
+            original += range(at, at + len(word) + 1)
             at += len(word)
-        for last, value in self._automaton.iter(_plain(text, self._rules.ignore_case)):
+        for last, value in self._automaton.iter(_normalise(text, self._rules.ignore_case)):
             length, number = divmod(value, len(self.labels))
-            start, end = places[last + 1 - length], places[last] + 1
+            start, end = original[last + 1 - length], original[last] + 1
             if start in starts and end in ends:
                 yield Span(start, end, self.labels[number], 1.0)
 
@@ -117,4 +131,4 @@ class Rules(Model):
                     f"s on the record with id {example.id}. It probably backtracks without end: "
                     "avoid a repeat inside a repeat, or make one possessive, as in `a++`."
                 ) from error
-            yield from (Span(own.start(), own.end(), label, 1.0) for own in matches if own[0])
+            yield from (Span(m.start(), m.end(), label, 1.0) for m in matches if m[0])

@@ -1,4 +1,4 @@
-"""Dividing windows into batches that fit in memory."""
+"""Length-sorted batching of windows, which retries with smaller batches if memory runs out."""
 
 import logging
 import sys
@@ -20,20 +20,20 @@ def _positions(window: Window) -> int:
 
 @dataclass
 class Splitter:
-    """Divides windows into batches that fit in memory."""
+    """Divides windows into batches within these limits."""
 
     most_windows: int | None = None
-    # The most positions in a batch, padding included.
+    # The maximum number of positions in a batch, padding included.
     positions: int = sys.maxsize
     # How many positions a window counts for.
     size: Callable[[Window], int] = _positions
-    # A batch is divided if that saves more than so many positions of padding.
+    # A batch is split in two if that saves more padding positions than this.
     most_padding: int = sys.maxsize
 
-    def split(self, windows: Sequence[Window], places: Sequence[int]) -> Iterator[list[int]]:
-        """Batches of `places`, which index `windows`. Similar lengths go together."""
-        sizes = {place: self.size(windows[place]) for place in places}
-        order = sorted(places, key=lambda place: -sizes[place])
+    def split(self, windows: Sequence[Window], indices: Sequence[int]) -> Iterator[list[int]]:
+        """Group `indices` of `windows` into batches of similar length, longest first."""
+        sizes = {index: self.size(windows[index]) for index in indices}
+        order = sorted(indices, key=lambda index: -sizes[index])
         start = 0
         while start < len(order):
             size = max(1, self.positions // sizes[order[start]])
@@ -43,29 +43,29 @@ class Splitter:
             start += size
 
     def _with_little_padding(self, sizes: Sequence[int]) -> int:
-        """How many of these windows to take, from the longest."""
-        saved, at = max(((sizes[0] - own) * (len(sizes) - at), at) for at, own in enumerate(sizes))
+        """How many of these windows, sorted longest first, to keep in the batch."""
+        saved, at = max(((sizes[0] - n) * (len(sizes) - at), at) for at, n in enumerate(sizes))
         return self._with_little_padding(sizes[:at]) if saved > self.most_padding else len(sizes)
 
     def apply(
         self, function: Callable[[list[int]], Iterable[_T]], windows: Sequence[Window]
     ) -> list[_T]:
-        """A result for each window. `function` takes a batch's places, and changes nothing."""
+        """A result for each window. `function` takes a batch's indices, and may be retried."""
         done: dict[int, _T] = {}
-        while waiting := [place for place in range(len(windows)) if place not in done]:
-            for part in self.split(windows, waiting):
+        while waiting := [index for index in range(len(windows)) if index not in done]:
+            for batch in self.split(windows, waiting):
                 try:
-                    done.update(zip(part, function(part), strict=True))
+                    done.update(zip(batch, function(batch), strict=True))
                 except (RuntimeError, MemoryError) as error:
                     if not is_out_of_memory(error):
                         raise
-                    self.shrink([windows[place] for place in part])
+                    self.shrink([windows[index] for index in batch])
                     log.warning("memory ran out, so the work goes on in smaller batches")
                     break
-        return [done[place] for place in range(len(windows))]
+        return [done[index] for index in range(len(windows))]
 
     def shrink(self, failed: Sequence[Window]) -> None:
-        """From now on, stay within half of a batch that did not fit."""
+        """Limit later batches to half the size of one that ran out of memory."""
         longest = max(map(self.size, failed))
         if len(failed) == 1:
             raise RunError(

@@ -7,13 +7,12 @@ from typing import Any
 from runexp.errors import InputError
 from runexp.evaluation.results import RECORD, read_record
 from runexp.io.folders import splits_named_by
-from runexp.models.loading import load
-from runexp.models.predictor import Model
+from runexp.prediction.model import Model, load
 from runexp.records import SPLITS
 
 
 def as_model(model: str | Path | Model, plugins: Iterable[str | Path], **options: Any) -> Model:
-    """`options` are those of `load`, which a loaded model has had already."""
+    """Load the model with these options of `load`. A loaded model accepts none."""
     if not isinstance(model, Model):
         return load(model, plugins=plugins, **options)
     for name in (name for name, value in options.items() if value is not None):
@@ -22,22 +21,20 @@ def as_model(model: str | Path | Model, plugins: Iterable[str | Path], **options
 
 
 def model_path(model: str | Path | Model) -> str | Path:
-    """For work that reads the model's files, and so cannot honour what `load` was given."""
+    """The model's folder, for commands that read its files and so cannot apply overrides."""
     if not isinstance(model, Model):
         return model
-    given = {"threshold": model._threshold, "schema": model._schema}
-    for name, value in (given | {"max_length": model._max_length}).items():
-        if value is not None:
-            raise InputError(
-                f"the model was loaded with a `{name}`, which is not kept in its folder and would "
-                f"be lost here. Load it without one, or give {model.path}."
-            )
+    for name in model.overrides:
+        raise InputError(
+            f"the model was loaded with a `{name}`, which is not kept in its folder and would "
+            f"be lost here. Load it without one, or give {model.path}."
+        )
     assert model.path is not None
     return model.path
 
 
 def training_files(step: Path) -> list[Path]:
-    """The files and folders of the [data] table that the step in that folder ran on."""
+    """The data files and folders of the step that is stored in the folder `step`."""
     data = read_record(step).get("data", {}) if (step / RECORD).is_file() else {}
     files = [Path(file) for key in (*SPLITS, "corrections") for file in data.get(key, ())]
     in_corpus = Path(data["corpus"]).glob("*") if data.get("corpus") else ()

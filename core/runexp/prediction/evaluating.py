@@ -1,4 +1,4 @@
-"""`runexp evaluate`: predicting a labelled file, and scoring that."""
+"""`runexp evaluate`: scoring a model on a labelled file."""
 
 import logging
 from collections.abc import Collection, Iterable, Mapping
@@ -14,8 +14,8 @@ from runexp.io.files import read_examples
 from runexp.io.memory import Arguments
 from runexp.io.options import ReadOptions, read_options
 from runexp.logs import show_notes
-from runexp.models.predictor import Model
 from runexp.prediction.arguments import as_model
+from runexp.prediction.model import Model
 from runexp.records import has_classes, labels_of
 
 log = logging.getLogger("runexp")
@@ -40,25 +40,25 @@ def evaluate(
     from runexp.evaluation.significance import f1_interval, record_counts
 
     show_notes()
-    change, files = Relabelling.of(rename, drop), list(map(Path, plugins))
+    relabelling, files = Relabelling.of(rename, drop), list(map(Path, plugins))
     with Arguments() as arguments:
         path = arguments.file(file, "file")
         gold = list(read_examples(path, Registry(files).formats(), read_options(options)))
         require_labelled(str(path), gold)
     name = file if isinstance(file, str | Path) else "the gold"
     loaded = as_model(model, files, device=device, max_length=max_length)
-    change.check({*loaded.labels, *labels_of(gold)}, prefix="--")
-    kept = change.kept(gold)
-    gold = [change.apply(gold[at]) for at in kept]
-    given, wanted = set(change.labels(loaded.labels)), set(labels_of(gold))
-    for labels, fault, fate in (
-        (wanted - given, "the model cannot give", "missed"),
-        (given - wanted, f"{name} never has", "wrong"),
+    relabelling.check({*loaded.labels, *labels_of(gold)}, prefix="--")
+    kept = relabelling.kept(gold)
+    gold = [relabelling.apply(gold[at]) for at in kept]
+    model_labels, gold_labels = set(relabelling.labels(loaded.labels)), set(labels_of(gold))
+    for labels, cause, outcome in (
+        (gold_labels - model_labels, "the model cannot give", "missed"),
+        (model_labels - gold_labels, f"{name} never has", "wrong"),
     ):
         if labels:
             note = "%s %s, so such spans count as %s. See --rename and --drop."
-            log.warning(note, fault, ", ".join(sorted(labels)), fate)
-    predicted = list(map(change.apply, loaded.stream(gold)))
+            log.warning(note, cause, ", ".join(sorted(labels)), outcome)
+    predicted = list(map(relabelling.apply, loaded.stream(gold)))
     if has_classes(gold) and labels_of(predicted) and not has_classes(predicted):
         log.warning("%s has classes of whole texts, but the model finds spans inside them.", name)
     return replace(score(gold, predicted), f1_interval=f1_interval(record_counts(gold, predicted)))

@@ -20,12 +20,12 @@ from runexp.io.outputs import guard_output
 from runexp.io.source import Source
 from runexp.io.tables import Table, table_of
 from runexp.logs import show_notes
-from runexp.models.predictor import Model
 from runexp.prediction.arguments import as_model, training_files
-from runexp.prediction.columns import Layout
-from runexp.records import Example
+from runexp.prediction.columns import OutputColumns
+from runexp.prediction.model import Model
+from runexp.records import Example, Span
 
-STANDARD = Path("-")
+STDIO = Path("-")
 
 _T = TypeVar("_T")
 
@@ -49,7 +49,7 @@ def predict(
     """Predict a file's texts, write `output`, and return the number of texts.
 
     An output named .csv, .tsv, .xlsx or .parquet is the input's table with columns added: see
-    `Model.predict_frame`. Any other is JSON lines. `to` names a format in place of that rule.
+    `Model.predict_frame`. Any other is JSON lines. `to` overrides that choice of format.
     "-" is standard input or output. `options` has the keys of [data] that say how `file` is read.
     `file` may also be a DataFrame or a list.
     """
@@ -65,58 +65,69 @@ def predict(
         )
     loaded = as_model(model, files)
     trained_on = training_files(loaded.path.parent) if loaded.path else []
-    kept = None if Path(output) == STANDARD else Path(output)
+    guarded = None if Path(output) == STDIO else Path(output)
     with (
         Arguments() as arguments,
-        _files(arguments.file(file, "file"), Path(output)) as (path, target),
-        guard_output(kept, "predict", [path, *trained_on], overwrite=overwrite),
+        _real_files(arguments.file(file, "file"), Path(output)) as (path, target),
+        guard_output(guarded, "predict", [path, *trained_on], overwrite=overwrite),
     ):
         source = Source(path, read_options(options))
         if is_table:
-            layout = Layout(loaded.labels, loaded._finds, scores, review, long)
+            kind = loaded.predictor.output_kind
+            columns = OutputColumns(loaded.labels, kind, scores, review, long)
             table = _read_table(source, formats)
-            # A first pass finds a fault in the last row before the model has spent any time.
+            # Read every row first, so that bad input fails before any time goes on predicting.
             total = sum(1 for _ in table.texts())
             examples = (Example(str(at), text) for at, text in enumerate(table.texts()))
             with _progress(loaded.stream(examples, threshold=threshold), total) as predicted:
-                write_table(table, layout.columns(table.names, predicted), target, formats[name])
+                write_table(table, columns.fill(table.names, predicted), target, formats[name])
         else:
+            samples = label_samples(loaded)
             stream = loaded.stream(read_source(source, formats), threshold=threshold)
             with _progress(stream, None) as predicted:
-                total = write_examples(predicted, target, formats, name, scheme, loaded._samples())
+                total = write_examples(predicted, target, formats, name, scheme, samples)
         source.log_notes()
     return total
 
 
+def label_samples(model: Model) -> list[Example]:
+    """A dummy example for each label, from which a writer builds an annotation tool's config."""
+    kind = model.predictor.output_kind
+    # A list of labels does not say which of them are relations, or what those link.
+    labels = () if kind == "relations" else model.labels
+    text = "a" if kind == "classes" else "a b"
+    return [Example(label, text, (Span(0, 1, label),)) for label in labels]
+
+
 def _read_table(source: Source, formats: Mapping[str, Format]) -> Table:
-    """The file's own rows, or else a row for each of its records."""
+    """The file's rows if it is a table, and otherwise a row for each record."""
     reader = formats.get(source.options.format or detect_format(source, formats))
     if table := getattr(reader, "read_table", lambda source: None)(source):
         return table
     unread = dict.fromkeys(["spans_field", "class_field"], NO_FIELD)
     source.options = source.options.model_copy(update=unread)
-    # Only the first reading makes notes.
-    readings = [source]
+    # Later passes read a copy of the source, so that each note is logged once.
+    first = [source]
     return table_of(
-        lambda: read_source(readings.pop() if readings else copy(source), formats),
+        lambda: read_source(first.pop() if first else copy(source), formats),
         without=KEYS - {"id", "text", "document"},
     )
 
 
 @contextmanager
-def _files(file: Path, output: Path) -> Iterator[tuple[Path, Path]]:
-    """Standard input and output pass through files, as telling a format takes several readings."""
+def _real_files(file: Path, output: Path) -> Iterator[tuple[Path, Path]]:
+    """Use temporary files for stdin and stdout, as format detection needs several passes."""
     with ExitStack() as stack:
         path, target = file, output
-        if STANDARD in (file, output):
+        if STDIO in (file, output):
             folder = Path(stack.enter_context(TemporaryDirectory()))
-            path = folder / "standard input" if file == STANDARD else path
-            target = folder / "standard output" if output == STANDARD else target
-        if file == STANDARD:
+            path = folder / "standard input" if file == STDIO else path
+            target = folder / "standard output" if output == STDIO else target
+        if file == STDIO:
             with path.open("wb") as saved:
                 shutil.copyfileobj(sys.stdin.buffer, saved)
         yield path, target
-        if output == STANDARD:
+        if output == STDIO:
             with target.open("rb") as written:
                 shutil.copyfileobj(written, sys.stdout.buffer)
             sys.stdout.buffer.flush()

@@ -1,7 +1,7 @@
-"""One model shared by many requests, which take turns at it.
+"""Dynamic batching: many requests share one model fairly.
 
-Short texts from all requests are predicted together. A long text is predicted in a thread of its
-own, which lets the others run before each batch of its windows. One thread runs at a time.
+Short texts from all requests are predicted together. Each long text gets a thread, which yields
+to the others before each batch of its windows. Only one thread runs at a time.
 """
 
 import asyncio
@@ -11,17 +11,18 @@ from collections.abc import Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from dataclasses import dataclass, field
 
-from runexp.models.predictor import Model, before_batch
+from runexp.models.base import before_batch
+from runexp.prediction.model import Model
 from runexp.records import Example
 
-# A batch of texts closes at this many characters, and a text with more counts as long.
+# A batch is full at this many characters, and a text with more counts as long.
 BATCH_CHARACTERS = 4000
-# Further long texts wait, which bounds the memory and the number of turns before a short text's.
+# Further long texts queue, which bounds memory use and the latency of short texts.
 LONG_TEXTS_AT_ONCE = 8
 
 
 class _FairLock:
-    """A lock that threads get in the order in which they asked, unlike `threading.Lock`."""
+    """A first-come, first-served lock, unlike `threading.Lock`."""
 
     def __init__(self) -> None:
         self.queue: deque[int] = deque()
@@ -49,7 +50,7 @@ _Batch = Sequence[tuple[_Request, Example]]
 
 
 class Batcher:
-    """Takes a text from each waiting request in turn. What arrives meanwhile is the next batch."""
+    """Fills each batch round-robin from the waiting requests, a text at a time."""
 
     def __init__(self, model: Model) -> None:
         self._model = model
@@ -67,22 +68,22 @@ class Batcher:
         return sorted(results, key=lambda example: int(example.id))
 
     async def _predict_long(self, example: Example) -> Example:
-        dropped = threading.Event()
+        cancelled = threading.Event()
 
-        def give_way() -> None:
+        def yield_turn() -> None:
             self._turn.release()
             self._turn.acquire()
-            if dropped.is_set():
+            if cancelled.is_set():
                 raise CancelledError
 
         def run() -> Example:
-            before_batch.set(give_way)
+            before_batch.set(yield_turn)
             return self._run([example])[0]
 
         try:
             return await asyncio.wrap_future(self._long_threads.submit(run))
         finally:
-            dropped.set()
+            cancelled.set()
 
     async def _predict_short(self, examples: Sequence[Example]) -> list[Example]:
         if not examples:
@@ -118,7 +119,7 @@ class Batcher:
         examples = [example for _, example in batch]
         try:
             results = await asyncio.wrap_future(self._short_thread.submit(self._run, examples))
-        except Exception as error:  # Any plugin may fail. Only the request at fault is told.
+        except Exception as error:  # Any plugin may fail. Retry each request alone to isolate it.
             owners = dict.fromkeys(request for request, _ in batch)
             for owner in owners:
                 if len(owners) > 1:

@@ -21,8 +21,8 @@ from runexp import __version__
 from runexp.errors import InputError
 from runexp.io.native import to_record
 from runexp.logs import show_notes
-from runexp.models.loading import load
-from runexp.models.predictor import Model
+from runexp.prediction.arguments import as_model
+from runexp.prediction.model import Model
 from runexp.records import Example
 from runexp.serving import MAX_CHARACTERS, MAX_REQUESTS, MAX_TEXTS
 from runexp.serving.api_page import api_page
@@ -30,7 +30,7 @@ from runexp.serving.batching import Batcher
 
 log = logging.getLogger("runexp")
 
-# For the headers of a request, and as long again for its body.
+# The timeout for a request's headers, and separately for its body.
 UPLOAD_SECONDS = 30
 # JSON may write one character as two escapes of six bytes.
 BYTES_IN_CHARACTER = 12
@@ -61,7 +61,7 @@ class FoundSpan(BaseModel):
 
 
 class Record(BaseModel):
-    """A line of `runexp predict`. `id` is the text's place, and `candidates` are near-misses."""
+    """A line of `runexp predict`. `id` is the text's index, and `candidates` are near-misses."""
 
     id: str
     text: str
@@ -106,21 +106,21 @@ def serve(
     max_requests: int = MAX_REQUESTS,
     plugins: Iterable[str | Path] = (),
 ) -> None:
-    """Answer `POST /predict` until SIGTERM or Ctrl-C, and then finish the requests in hand.
+    """Answer `POST /predict` until SIGTERM or Ctrl-C, and then finish the pending requests.
 
-    A request may have `max_texts` texts, with `max_characters` in all. `max_requests` may be in
-    hand at once. Port 0 takes any free one.
+    A request may have `max_texts` texts, with `max_characters` in all. `max_requests` limits the
+    concurrent requests. Port 0 takes any free one.
     """
     show_notes()
     if min(max_texts, max_characters, max_requests) < 1:
         raise InputError("a limit below 1 would refuse every request. Raise it.")
-    loaded = model if isinstance(model, Model) else load(model, plugins=plugins)
-    # The first text is slow, as it reads the weights in.
+    loaded = as_model(model, plugins)
+    # Warm up, so that the first request does not wait for the weights to load.
     loaded.predict(["runexp"])
     folder = model.path if isinstance(model, Model) else Path(model)
-    app = _app(loaded, _name(folder), max_texts, max_characters, max_requests)
+    app = _app(loaded, _display_name(folder), max_texts, max_characters, max_requests)
     server = uvicorn.Server(_config(app))
-    # uvicorn raises a signal again once it has shut down, which would end the caller's process.
+    # uvicorn re-raises the signal after shutting down, which would end the caller's process.
     stopping = (signal.SIGINT, signal.SIGTERM) * (
         threading.current_thread() is threading.main_thread()
     )
@@ -147,7 +147,7 @@ def _listen(host: str, port: int) -> socket.socket:
         raise InputError(
             f"cannot listen on {host}, port {port}: {error}. Give another --host or --port."
         ) from error
-    # Connections inherit it. Otherwise each answer would wait 40 ms for an acknowledgement.
+    # Connections inherit this. Without it, a delayed ACK holds up each response for 40 ms.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
 
@@ -156,7 +156,7 @@ def _app(
     model: Model, name: str, max_texts: int, max_characters: int, max_requests: int
 ) -> FastAPI:
     app = FastAPI(title="runexp", version=__version__, docs_url=None, redoc_url=None)
-    batcher, page, in_hand = Batcher(model), _home_page(model, name), 0
+    batcher, page, pending = Batcher(model), _home_page(model, name), 0
     max_bytes = BYTES_IN_CHARACTER * max_characters + 64 * max_texts
     refusals: dict[int | str, dict[str, Any]] = {
         408: {"description": f"The body took over {UPLOAD_SECONDS} s to arrive"},
@@ -176,14 +176,14 @@ def _app(
     )
     async def predict(request: Request) -> JSONResponse:
         """Find the spans in each text. The body is JSON such as {"texts": ["..."]}."""
-        nonlocal in_hand
+        nonlocal pending
         texts = _texts(await _body(request, max_bytes))
-        _limit(len(texts), max_texts, "texts")
-        _limit(sum(map(len, texts)), max_characters, "characters")
-        if in_hand >= max_requests:
-            busy = f"{in_hand:,} requests are in hand, which is the limit. Try again shortly."
+        _check_limit(len(texts), max_texts, "texts")
+        _check_limit(sum(map(len, texts)), max_characters, "characters")
+        if pending >= max_requests:
+            busy = f"{pending:,} requests are in hand, which is the limit. Try again shortly."
             raise HTTPException(503, busy, {"Retry-After": "1"})
-        in_hand += 1
+        pending += 1
         try:
             results = await _while_connected(request, batcher.predict(texts))
             return JSONResponse({"results": list(map(to_record, results))})
@@ -196,7 +196,7 @@ def _app(
             failed = "the model failed on this request. See the server's log for the cause."
             raise HTTPException(500, failed) from error
         finally:
-            in_hand -= 1
+            pending -= 1
 
     @app.get("/health")
     async def health() -> dict[str, Any]:
@@ -214,7 +214,7 @@ def _app(
     return app
 
 
-def _name(folder: Path | None) -> str:
+def _display_name(folder: Path | None) -> str:
     """The end of the model's path, such as auto/best. Visitors need not see the rest."""
     parts = folder.resolve().parts[1:] if folder else ["This model"]
     return "/".join(parts[-3:-1] if len(parts) > 1 and parts[-1] == "model" else parts[-2:])
@@ -229,7 +229,7 @@ def _home_page(model: Model, name: str) -> str:
 async def _while_connected(
     request: Request, prediction: Coroutine[Any, Any, list[Example]]
 ) -> list[Example]:
-    """Cancel the prediction if the client leaves, which is the one message after the body."""
+    """Cancel the prediction if the client disconnects: no other ASGI message follows the body."""
     answer, gone = asyncio.create_task(prediction), asyncio.ensure_future(request.receive())
     try:
         await asyncio.wait((answer, gone), return_when=asyncio.FIRST_COMPLETED)
@@ -242,13 +242,13 @@ async def _while_connected(
 
 
 async def _body(request: Request, max_bytes: int) -> bytearray:
-    _limit(int(request.headers.get("content-length", 0)), max_bytes, "bytes")
+    _check_limit(int(request.headers.get("content-length", 0)), max_bytes, "bytes")
     body = bytearray()
     try:
         async with asyncio.timeout(UPLOAD_SECONDS):
             async for chunk in request.stream():
                 body += chunk
-                _limit(len(body), max_bytes, "bytes")
+                _check_limit(len(body), max_bytes, "bytes")
     except (TimeoutError, ClientDisconnect) as error:
         late = f"the body did not arrive whole within {UPLOAD_SECONDS} s. Send it again."
         raise HTTPException(408, late, {"Connection": "close"}) from error
@@ -264,6 +264,6 @@ def _texts(body: bytearray) -> list[str]:
         raise HTTPException(422, f"{place}: {error['msg']}. {_SHAPE}") from invalid
 
 
-def _limit(number: int, most: int, unit: str) -> None:
-    if number > most:
-        raise HTTPException(413, f"a request may have {most:,} {unit} at most. Send it in parts.")
+def _check_limit(number: int, limit: int, unit: str) -> None:
+    if number > limit:
+        raise HTTPException(413, f"a request may have {limit:,} {unit} at most. Send it in parts.")

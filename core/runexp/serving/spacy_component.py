@@ -22,15 +22,15 @@ log = logging.getLogger("runexp")
 class Component:
     """Fills `doc.ents` and `doc.spans[spans_key]`, or for a classifier `doc.cats`."""
 
-    def __init__(self, model: str | Path, spans_key: str, loading: dict[str, Any]) -> None:
-        self._source, self._key, self._loading = model, spans_key, loading
+    def __init__(self, model: str | Path, spans_key: str, load_options: dict[str, Any]) -> None:
+        self._source, self._key, self._load_options = model, spans_key, load_options
         self._has_warned = False
 
     # Not named `model`: spaCy probes that attribute while it builds a pipeline.
     @cached_property
     def _model(self) -> "runexp.Model":
-        """Opened late, since `spacy.load` builds a component before it names the saved copy."""
-        return runexp.load(self._source, **self._loading)
+        """Loaded lazily, since `spacy.load` builds the component before it calls `from_disk`."""
+        return runexp.load(self._source, **self._load_options)
 
     def __call__(self, doc: Doc) -> Doc:
         return next(self.pipe([doc]))
@@ -43,21 +43,21 @@ class Component:
                 yield doc
 
     def _annotate(self, doc: Doc, example: "records.Example") -> None:
-        found = example.spans or ()
-        if self._model._finds == "classes":
+        found, kind = example.spans or (), self._model.predictor.output_kind
+        if kind == "classes":
             doc.cats.update(dict.fromkeys(self._model.labels, 0.0))
             doc.cats.update({span.label: span.score or 0 for span in (*example.candidates, *found)})
             return
         entities = doc.spans[self._key] = self._group(doc, [s for s in found if not s.subject])
-        if self._model._finds == "relations":
+        if kind == "relations":
             doc.spans[f"{self._key}_relations"] = self._group(doc, [s for s in found if s.subject])
-        # As spaCy's own recogniser does, it keeps the entities that are there already.
+        # As spaCy's own recogniser does, keep the entities that are already set.
         free = (span for span in entities if not any(token.ent_type for token in span))
         doc.set_ents([*doc.ents, *filter_spans(free)])
 
     def _group(self, doc: Doc, found: Sequence["records.Span"]) -> SpanGroup:
-        """Its attributes are lists with an item for each span, as `spancat` gives its scores."""
-        spans = [self._on_tokens(doc, span) for span in found]
+        """Each of the group's `attrs` is a list with an item for each span, as in `spancat`."""
+        spans = [self._align_to_tokens(doc, span) for span in found]
         attrs: dict[str, list[Any]] = {
             "scores": [span.score for span in found],
             "offsets": [[span.start, span.end] for span in found],
@@ -66,7 +66,7 @@ class Component:
             attrs["subjects"] = [[span.start, span.end, span.label] for span in subjects]
         return SpanGroup(doc, spans=spans, attrs=attrs)
 
-    def _on_tokens(self, doc: Doc, found: "records.Span") -> Span:
+    def _align_to_tokens(self, doc: Doc, found: "records.Span") -> Span:
         if span := doc.char_span(found.start, found.end, found.label):
             return span
         if not self._has_warned:
@@ -77,17 +77,17 @@ class Component:
             )
             self._has_warned = True
         widened = doc.char_span(found.start, found.end, found.label, alignment_mode="expand")
-        # A space between two tokens is in neither, and goes with the one before it.
+        # A span that covers only the space between two tokens is aligned to the earlier one.
         return widened or doc.char_span(
             found.start - 1, found.end, found.label, alignment_mode="expand"
         )
 
     def to_disk(self, path: str | Path, *, exclude: Iterable[str] = ()) -> None:
-        """The pipeline's folder gets a copy of the model, and so works on another machine."""
+        """Copy the model into the pipeline's folder, so that it works on another machine."""
         from runexp.api.registry import Registry
         from runexp.models.finding import find_model
 
-        folder = find_model(self._source, Registry(map(Path, self._loading["plugins"])))
+        folder = find_model(self._source, Registry(map(Path, self._load_options["plugins"])))
         if folder.resolve() != (target := Path(path) / "model").resolve():
             if target.exists():
                 shutil.rmtree(target)
@@ -96,7 +96,7 @@ class Component:
 
     def from_disk(self, path: str | Path, *, exclude: Iterable[str] = ()) -> Self:
         self._source = (Path(path) / "model").resolve()
-        self._model = runexp.load(self._source, **self._loading)
+        self._model = runexp.load(self._source, **self._load_options)
         return self
 
 
@@ -121,5 +121,5 @@ def make_component(
     device: Any,
     plugins: Any,
 ) -> Component:
-    loading = {"threshold": threshold, "schema": labels, "device": device, "plugins": plugins}
-    return Component(model, spans_key, loading)
+    load_options = {"threshold": threshold, "schema": labels, "device": device, "plugins": plugins}
+    return Component(model, spans_key, load_options)

@@ -7,7 +7,7 @@ import pytest
 import runexp
 import tiny
 from runexp import Example, Span
-from runexp.models.predictor import Predictor
+from runexp.models.neural import NeuralPredictor
 from runexp.text.schemas import schema_of
 from runexp.text.targets import BEYOND_HEAD, TOO_LONG, label_windows
 from runexp.text.windows import TextRule, Windower
@@ -49,7 +49,7 @@ def through_gold_scores(spans, nested=False, window=None, **options):
                 row[start, end - start - 1, label] = 9
         return logits, None
 
-    [found] = Predictor(windower, decoder, scorer).predict([TEXT])
+    [found] = NeuralPredictor(windower, decoder, scorer).predict_batch([Example("0", TEXT)])
     return {span.key for span in found.spans}, dict(lost)
 
 

@@ -1,0 +1,113 @@
+"""Converting a model's folder to ONNX, and comparing its predictions with the original's."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+
+from runexp.api.registry import Registry
+from runexp.errors import InputError, RunError, count
+from runexp.evaluation.scoring import score
+from runexp.models.description import write_description
+from runexp.models.folder import copy_model, leaves, read_description
+from runexp.models.loading import open_model
+from runexp.models.neural import SingleModel
+from runexp.records import Example, SpanKey, is_labelled
+
+log = logging.getLogger("runexp")
+
+# In fp32, near-ties may change the spans of one record plus this share of all records.
+NEAR_TIES = 0.001
+
+
+@dataclass(frozen=True)
+class _Measurement:
+    predictions: list[Example]
+    figures: dict[str, float | None]
+
+
+def export_model(
+    source: Path,
+    target: Path,
+    registry: Registry,
+    split: str,
+    examples: Sequence[Example],
+    *,
+    int8: bool,
+    max_f1_loss: float,
+) -> tuple[list[Example], dict[str, Any]]:
+    """Fill the new folder `target`. Return its predictions, and how it compares with torch."""
+    runtimes = {model.runtime for model in leaves(source, registry)}
+    if "onnx" in runtimes:
+        raise InputError(f"{source} is already an export. Give the step that it was made from.")
+    _convert(source, target, registry, int8)
+    before, after = (_measure(folder, registry, examples) for folder in (source, target))
+    pairs = zip(before.predictions, after.predictions, strict=True)
+    differing = [old.id for old, new in pairs if _keys(old) != _keys(new)]
+    comparison = {
+        "int8": int8,
+        "split": split,
+        "records": len(examples),
+        "same_records": len(examples) - len(differing),
+        "torch": before.figures,
+        "onnx": after.figures,
+        **({"rules": True} if runtimes == {"rules"} else {}),
+    }
+    if int8:
+        _check_f1_loss(before.figures["f1"], after.figures["f1"], split, max_f1_loss)
+    elif len(differing) > 1 + NEAR_TIES * len(examples):
+        raise RunError(
+            f"the export gives other spans than torch for {count(len(differing), 'record')} of "
+            f"{split}, such as the one with id {differing[0]}. Check that the encoder and head "
+            "do not branch on a tensor's values in Python."
+        )
+    return after.predictions, comparison
+
+
+def _convert(source: Path, target: Path, registry: Registry, int8: bool) -> None:
+    description = read_description(source, registry)
+    if members := description.member_folders(Path()):
+        for member in members:
+            _convert(source / member, target / member, registry, int8)
+        write_description(target, description)
+    elif isinstance(description, SingleModel):
+        from runexp.exporting.graph import convert
+
+        convert(description, source, target, int8)
+    else:
+        copy_model(source, target, registry)
+
+
+def _measure(folder: Path, registry: Registry, examples: Sequence[Example]) -> _Measurement:
+    model = open_model(folder, registry, "cpu")
+    # Warm up, so that loading the weights is not timed.
+    model.predict_batch(examples[:1])
+    began = perf_counter()
+    predictions = list(model.stream(examples))
+    seconds = perf_counter() - began
+    size = sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
+    figures = {
+        "f1": score(examples, predictions).f1 if is_labelled(examples) else None,
+        "megabytes": round(size / 1e6, 3),
+        "texts_per_second": round(len(examples) / seconds, 1),
+    }
+    return _Measurement(predictions, figures)
+
+
+def _check_f1_loss(before: float | None, after: float | None, split: str, limit: float) -> None:
+    if before is None or after is None:
+        log.warning("there is no labelled text to check on, so int8's loss of F1 is not known")
+    elif before == 0:
+        log.warning("the model finds no gold span of %s, so int8's loss of F1 is not known", split)
+    elif 100 * (before - after) > limit:
+        raise RunError(
+            f"int8 takes F1 on {split} from {100 * before:.2f} to {100 * after:.2f}, and "
+            f'`max_f1_loss` is {limit:g}. Fine-tune with the strategy "qat", export without '
+            "int8, or allow a greater loss."
+        )
+
+
+def _keys(example: Example) -> list[SpanKey]:
+    return [span.key for span in example.spans or ()]
