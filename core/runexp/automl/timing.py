@@ -15,7 +15,7 @@ from runexp.execution.job import Worker
 from runexp.models.neural import BATCH_POSITIONS
 from runexp.records import Example
 from runexp.steps.run import RunSettings
-from runexp.text.targets import answer_queries
+from runexp.text.alignment import answer_queries
 from runexp.text.windows import Query
 from runexp.training.defaults import batch_size_for, count_windows
 
