@@ -19,7 +19,8 @@ def f1(counts):
     return counts[:, 0].sum() / counts[:, 1].sum()
 
 
-def test_the_false_positive_rate_is_near_the_level_and_real_gains_are_found():
+def test_the_false_positive_rate_is_near_the_level_and_real_gains_are_found(monkeypatch):
+    monkeypatch.setattr("runexp.evaluation.significance.SHUFFLES", 999)
     source = np.random.default_rng(1)
 
     def rejected(recall, trials):

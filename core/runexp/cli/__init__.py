@@ -1,5 +1,7 @@
 """The `runexp` command. Each subcommand parses, calls one library function and prints."""
 
+import atexit
+import gc
 import io
 import os
 import signal
@@ -99,6 +101,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
         # The default encoding of a Windows pipe, or of the C locale, cannot encode Chinese.
         if isinstance(stream, io.TextIOWrapper) and not stream.isatty():
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    # Collecting garbage during imports and at exit takes a quarter of a short command's time.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     show_notes()
     try:
         with explain_missing_dependency(), _exiting_on_signals():

@@ -2,15 +2,12 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from runexp.cli.flags import Overwrite, Scheme, To
+from runexp.cli.flags import Overwrite, ReadingFlags, Scheme, To
 from runexp.errors import count
-
-if TYPE_CHECKING:
-    from runexp.io.options import ReadOptions
 
 
 def convert(
@@ -22,7 +19,7 @@ def convert(
     scheme: Scheme = "iob2",
     overwrite: Overwrite = False,
     *,
-    options: "ReadOptions",
+    options: ReadingFlags,
 ) -> None:
     """Write a file's records in another format."""
     from runexp.api.registry import installed

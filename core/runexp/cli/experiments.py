@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 import runexp
-from runexp.cli.flags import keywords
+from runexp.cli.flags import ReadingFlags, keywords
 from runexp.errors import RunError
 
 Processes = Annotated[
@@ -85,7 +85,7 @@ def auto(
         typer.Option(metavar="FILE", help="Labels to lay over the data. It may be repeated."),
     ] = None,
     *,
-    options: Any,
+    options: ReadingFlags,
 ) -> None:
     """Train the best model that fits in a budget of time, with nothing to set."""
     result = runexp.auto(

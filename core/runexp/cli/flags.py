@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import is_dataclass
 from inspect import Parameter, signature
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args, get_origin
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias, get_args, get_origin
 
 import typer
 
@@ -14,6 +14,8 @@ from runexp.errors import InputError
 if TYPE_CHECKING:
     from runexp.io.options import ReadOptions
 
+# Quoted, because `runexp --help` should not wait for pydantic.
+ReadingFlags: TypeAlias = "ReadOptions"
 PluginFiles = Annotated[
     list[Path] | None,
     typer.Option("--plugins", metavar="FILE", help="A local .py file of plugins to load too."),
@@ -42,12 +44,12 @@ def keywords(group: Any) -> dict[str, Any]:
 def expand_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Wrap a command so that typer sees a flag for each field of its groups of flags.
 
-    A group is a parameter whose type is a dataclass, or `options`, which is a ReadOptions.
+    A group is a parameter whose type is a dataclass, or ReadingFlags.
     """
     parameters: list[Parameter] = []
     groups: dict[str, tuple[Callable[..., Any], list[Parameter]]] = {}
     for name, parameter in signature(command).parameters.items():
-        if name == "options":
+        if parameter.annotation == ReadingFlags:
             groups[name] = _read_options, list(_reading_flags())
         elif isinstance(group := parameter.annotation, type) and is_dataclass(group):
             groups[name] = group, list(signature(group).parameters.values())

@@ -3,14 +3,12 @@
 import json
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
+from runexp.cli.flags import ReadingFlags
 from runexp.errors import count
-
-if TYPE_CHECKING:
-    from runexp.io.options import ReadOptions
 
 SHOWN_CONFLICTS = 5
 _FINDINGS = (
@@ -25,7 +23,7 @@ def inspect(
         bool, typer.Option("--json", help="Print the whole report as JSON.")
     ] = False,
     *,
-    options: "ReadOptions",
+    options: ReadingFlags,
 ) -> None:
     """Show what a file or a folder of splits holds, and what looks wrong."""
     from runexp.api.registry import installed

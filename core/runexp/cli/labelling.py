@@ -2,17 +2,14 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 import runexp
-from runexp.cli.flags import Overwrite, To, keywords
+from runexp.cli.flags import Overwrite, ReadingFlags, To, keywords
 from runexp.cli.models import AnyModel, ModelFlags
 from runexp.errors import count
-
-if TYPE_CHECKING:
-    from runexp.io.options import ReadOptions
 
 Output = Annotated[Path, typer.Option("--output", "-o", metavar="OUT", help="The file of tasks.")]
 Number = Annotated[int, typer.Option("-n", metavar="N", min=1, help="The most records to write.")]
@@ -42,7 +39,7 @@ def select(
     overwrite: Overwrite = False,
     *,
     flags: ModelFlags,
-    options: "ReadOptions",
+    options: ReadingFlags,
 ) -> None:
     """Write the unlabelled texts that are most worth labelling."""
     tasks = runexp.select(

@@ -4,18 +4,15 @@ import json
 import sys
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 import runexp
-from runexp.cli.flags import Overwrite, PluginFiles, Scheme, To, keywords
+from runexp.cli.flags import Overwrite, PluginFiles, ReadingFlags, Scheme, To, keywords
 from runexp.cli.predictions import AsJson, Drop, Rename, parse_renames
 from runexp.errors import InputError, count
 from runexp.serving import MAX_CHARACTERS, MAX_REQUESTS, MAX_TEXTS
-
-if TYPE_CHECKING:
-    from runexp.io.options import ReadOptions
 
 AnyModel = Annotated[
     Path,
@@ -87,7 +84,7 @@ def predict(
     overwrite: Overwrite = False,
     *,
     flags: LoadFlags,
-    options: "ReadOptions",
+    options: ReadingFlags,
 ) -> None:
     """Find the spans in a file's texts, or in one text.
 
@@ -156,7 +153,7 @@ def evaluate(
     as_json: AsJson = False,
     *,
     flags: EvaluateFlags,
-    options: "ReadOptions",
+    options: ReadingFlags,
 ) -> None:
     """Predict a labelled file, and score that: each label, and F1 with its interval."""
     from runexp.reporting.scores import describe_score
@@ -183,7 +180,7 @@ def export(
     ] = None,
     plugins: PluginFiles = None,
     *,
-    options: "ReadOptions",
+    options: ReadingFlags,
 ) -> None:
     """Write a model as an ONNX folder, and verify it against the torch model."""
     from runexp.exporting.card import compare

@@ -3,16 +3,13 @@
 import json
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 import runexp
-from runexp.cli.flags import Overwrite
+from runexp.cli.flags import Overwrite, ReadingFlags
 from runexp.errors import InputError, count
-
-if TYPE_CHECKING:
-    from runexp.io.options import ReadOptions
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, with scores from 0 to 1.")]
 Rename = Annotated[
@@ -54,7 +51,7 @@ def score(
     rename: Rename = None,
     drop: Drop = None,
     *,
-    options: "ReadOptions",
+    options: ReadingFlags,
 ) -> None:
     """Score predictions against gold spans: exact-match precision, recall and F1.
 
@@ -122,7 +119,7 @@ def vote(
     ] = False,
     overwrite: Overwrite = False,
     *,
-    options: "ReadOptions",
+    options: ReadingFlags,
 ) -> None:
     """Combine prediction files from any tools by a weighted vote on their spans."""
     voted = runexp.vote(
