@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from time import perf_counter
 from typing import Any
@@ -22,12 +21,6 @@ log = logging.getLogger("runexp")
 NEAR_TIES = 0.001
 
 
-@dataclass(frozen=True)
-class _Measurement:
-    predictions: list[Example]
-    figures: dict[str, float | None]
-
-
 def export_model(
     source: Path,
     target: Path,
@@ -43,27 +36,28 @@ def export_model(
     if "onnx" in runtimes:
         raise InputError(f"{source} is already an export. Give the step that it was made from.")
     _convert(source, target, registry, int8)
-    before, after = (_measure(folder, registry, examples) for folder in (source, target))
-    pairs = zip(before.predictions, after.predictions, strict=True)
+    original, before = _measure(source, registry, examples)
+    exported, after = _measure(target, registry, examples)
+    pairs = zip(original, exported, strict=True)
     differing = [old.id for old, new in pairs if _keys(old) != _keys(new)]
     comparison = {
         "int8": int8,
         "split": split,
         "records": len(examples),
         "same_records": len(examples) - len(differing),
-        "torch": before.figures,
-        "onnx": after.figures,
+        "torch": before,
+        "onnx": after,
         **({"rules": True} if runtimes == {"rules"} else {}),
     }
     if int8:
-        _check_f1_loss(before.figures["f1"], after.figures["f1"], split, max_f1_loss)
+        _check_f1_loss(before["f1"], after["f1"], split, max_f1_loss)
     elif len(differing) > 1 + NEAR_TIES * len(examples):
         raise RunError(
             f"the export gives other spans than torch for {count(len(differing), 'record')} of "
             f"{split}, such as the one with id {differing[0]}. Check that the encoder and head "
             "do not branch on a tensor's values in Python."
         )
-    return after.predictions, comparison
+    return exported, comparison
 
 
 def _convert(source: Path, target: Path, registry: Registry, int8: bool) -> None:
@@ -80,7 +74,9 @@ def _convert(source: Path, target: Path, registry: Registry, int8: bool) -> None
         copy_model(source, target, registry)
 
 
-def _measure(folder: Path, registry: Registry, examples: Sequence[Example]) -> _Measurement:
+def _measure(
+    folder: Path, registry: Registry, examples: Sequence[Example]
+) -> tuple[list[Example], dict[str, Any]]:
     model = open_model(folder, registry, "cpu")
     # Warm up, so that loading the weights is not timed.
     model.predict_batch(examples[:1])
@@ -88,12 +84,11 @@ def _measure(folder: Path, registry: Registry, examples: Sequence[Example]) -> _
     predictions = list(model.stream(examples))
     seconds = perf_counter() - began
     size = sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
-    figures = {
+    return predictions, {
         "f1": score(examples, predictions).f1 if is_labelled(examples) else None,
         "megabytes": round(size / 1e6, 3),
         "texts_per_second": round(len(examples) / seconds, 1),
     }
-    return _Measurement(predictions, figures)
 
 
 def _check_f1_loss(before: float | None, after: float | None, split: str, limit: float) -> None:
