@@ -4,14 +4,7 @@ from collections import Counter
 from dataclasses import replace
 
 from runexp.records import Example, SpanKey
-from runexp.text.alignment import (
-    BEYOND_HEAD,
-    NOT_ASKED,
-    OFF_POSITION,
-    TOO_LONG,
-    UNKNOWN_LABEL,
-    answer_queries,  # noqa: F401
-)
+from runexp.text.alignment import BEYOND_HEAD, NOT_ASKED, OFF_POSITION, TOO_LONG, UNKNOWN_LABEL
 from runexp.text.decoders import Decoder
 from runexp.text.windows import Target, Window, Windower
 
