@@ -1,12 +1,15 @@
 import gc
 import logging
 import os
+import sys
 import tarfile
+from functools import cache
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+import forking
 import tiny
 from project import InProcess, Project
 from runexp.execution.executor import use_executor
@@ -19,6 +22,9 @@ os.environ["CUDA_VISIBLE_DEVICES"] = ""
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 # Imports and exports make millions of objects that last, which frequent collections search in vain.
 gc.set_threshold(100_000)
+forking.install()
+# No test can tell whether a write has reached the disk, and the suite would wait for thousands.
+os.fsync = lambda descriptor: None
 
 settings.register_profile(
     "seeded",
@@ -29,6 +35,17 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
 )
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """torch would build the same table of ONNX operators for each export, a third of its time."""
+    # Small selections of tests need neither torch nor its exporter.
+    if "torch" in sys.modules:
+        from torch.onnx._internal.exporter._registration import ONNXRegistry
+
+        ONNXRegistry.from_torchlib = staticmethod(cache(ONNXRegistry.from_torchlib))
+    # Later garbage collections need not search what has been imported.
+    gc.freeze()
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -101,8 +118,14 @@ def no_dry_run(monkeypatch):
 
 
 @pytest.fixture
+def fresh_processes(monkeypatch):
+    """Start each process as a new interpreter, which takes seconds. See forking.py."""
+    monkeypatch.setenv("RUNEXP_FRESH", "1")
+
+
+@pytest.fixture
 def real_project(tmp_path, tiny_bert):
-    """Its steps train in real worker processes, which take seconds to start."""
+    """Its steps train in real worker processes."""
     return Project(tmp_path, tiny_bert)
 
 

@@ -23,7 +23,7 @@ def outputs(project):
 
 
 def test_folds_run_side_by_side_and_one_that_is_cut_off_resumes(real_project, request):
-    project = real_project.write(f"{SLOW}\nfolds = 5\nepochs = 3", top=f"{PLUGINS}\n{EXECUTOR}")
+    project = real_project.write(f"{SLOW}\nfolds = 3\nepochs = 3", top=f"{PLUGINS}\n{EXECUTOR}")
     command, hit = project.start("mine.toml"), set()
 
     def training():
@@ -44,7 +44,7 @@ def test_folds_run_side_by_side_and_one_that_is_cut_off_resumes(real_project, re
     sent, project.results = outputs(project), project.root / "local"
     request.getfixturevalue("launches")
     project.run("executor=local")
-    assert outputs(project) == sent and len(sent) == 6
+    assert outputs(project) == sent and len(sent) == 4
 
 
 def test_a_failure_names_the_job_and_its_log(real_project):

@@ -26,7 +26,8 @@ def test_the_example_package_installs_trains_and_passes_its_own_tests(real_proje
     source = shutil.copytree(ROOT / "plugins" / "example", tmp_path / "example")
     pip = ["pip", "install", "--no-index", "--no-build-isolation", "--target", site, source]
     subprocess.run([sys.executable, "-m", *pip], check=True, capture_output=True)
-    env = os.environ | {"PYTHONPATH": str(site)}
+    path = filter(None, [str(site), os.environ.get("PYTHONPATH")])
+    env = os.environ | {"PYTHONPATH": os.pathsep.join(path)}
     listed = json.loads(project.command("plugins", "--json", env=env).stdout)
     kinds = [entry["kind"] for entry in listed if entry["package"] == "runexp-example"]
     assert kinds == ["encoder", "head", "loss", "strategy"]

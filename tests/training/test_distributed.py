@@ -24,6 +24,7 @@ def test_two_processes_give_the_gradient_of_one_and_count_dev_once(real_project,
     assert distance(seen[2][-1]["weights"], seen[1][-1]["weights"]) == pytest.approx(0, abs=1e-2)
 
 
+@pytest.mark.usefixtures("fresh_processes")
 def test_the_command_prints_the_table_on_stdout_and_progress_on_stderr(real_project):
     real_project.write(f'[runs.a]\n{LSTM}\n[ensembles.vote]\nmembers = ["a"]')
     done = real_project.command("mine.toml", "--nproc", "2")
