@@ -1,8 +1,11 @@
+import itertools
 import json
 import runpy
 import subprocess
 import sys
 from pathlib import Path
+
+import pytest
 
 import tiny
 from runexp import Example, Span
@@ -10,15 +13,42 @@ from runexp import Example, Span
 FOLDER = Path(__file__).parents[1] / "benchmarks"
 
 
-def test_the_benchmark_prints_its_ratios(tmp_path, tiny_bert):
-    script = FOLDER / "run.py"
+def test_the_benchmark_divides_each_rate_by_its_peers(tmp_path, tiny_bert, monkeypatch, capsys):
     small = ["--layers=1", "--deep-layers=2", "--rounds=1", "--steps=2", "--texts=8"]
     data = tiny.save_corpus(tmp_path, train=64, dev=8)
-    line = [sys.executable, script, "--data", data, "--model", tiny_bert, "--json", *small]
-    ratios = json.loads(subprocess.check_output(line))["ratios"]
-    assert {"int8_vs_quantised", "training_vs_trainer"} < set(ratios) and all(
-        ratio > 0 for ratio in ratios.values()
+    monkeypatch.syspath_prepend(FOLDER)
+    monkeypatch.setattr(
+        "sys.argv", ["", f"--data={data}", f"--model={tiny_bert}", "--json", *small]
     )
+    # By this clock the timings take 1, 5, 9... seconds, so no two sides can be confused.
+    monkeypatch.setattr("timing.perf_counter", (n * n for n in itertools.count()).__next__)
+    runpy.run_path(str(FOLDER / "run.py"), run_name="__main__")
+    report = json.loads(capsys.readouterr().out)
+    training = {"runexp": 64, "trainer": 64 / 5, "trainer_grouped": 64 / 9}
+    assert report["training_examples_per_second"] == training
+    # Three timings of training come first, and twelve that choose the peers' batch sizes.
+    rates, gflops = report["prediction_texts_per_second"], report["gflops"]
+    assert rates == {side: 8 / (4 * n + 1) for n, side in enumerate(rates, 15)}
+    ours = rates.keys() - {"pipeline", "quantised"}
+    assert report["ratios"] == pytest.approx(
+        {
+            "training_vs_trainer": 5,
+            "training_vs_grouped_trainer": 9,
+            "training_share_of_matrix_rate": gflops.pop("encoder") / max(gflops.values()),
+            "int8_vs_quantised": rates["int8"] / rates["quantised"],
+            **{f"{side}_vs_pipeline": rates[side] / rates["pipeline"] for side in ours},
+        }
+    )
+
+
+def test_a_rate_is_the_median_of_rounds_that_take_turns(monkeypatch):
+    monkeypatch.syspath_prepend(FOLDER)
+    from timing import alternate
+
+    spent, seconds = [], iter([1, 10, 100, 20, 2, 50])
+    monkeypatch.setattr("timing.perf_counter", lambda: sum(spent))
+    work = dict.fromkeys("ab", (40, lambda: spent.append(next(seconds))))
+    assert alternate(3, work) == {"a": 40 / 2, "b": 40 / 20}
 
 
 def test_inner_recall_tells_inner_spans_from_outer():

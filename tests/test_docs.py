@@ -11,34 +11,26 @@ from pathlib import Path
 import openpyxl
 import pytest
 
+import runexp
+
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("README*.md"), *ROOT.glob("docs/*.md")])
-# In place of the real one, which would spend the whole budget.
-PORTFOLIO = """
-stages = [{ purpose = "One", share = 1.0, candidates = ["lstm"] }]
-heads = { "flat spans" = [{ head = "softmax" }] }
-
-[candidates.lstm]
-cost = 0.01
-least = { steps = 40 }
-most = { steps = 40 }
-run.encoder = { name = "bilstm", spelling = true, size = 24, embedding_size = 24 }
-"""
-QUICKER = {
-    "auto": ["--portfolio=portfolio.toml"],
-    "results/auto/manifest.toml": ["--set=runs.lstm.steps=30"],
-}
+QUICKER = {"results/auto/manifest.toml": ["--set=runs.lstm.steps=20"]}
 
 
 def test_the_tutorials_commands_do_what_it_says(project, cli, monkeypatch):
     monkeypatch.chdir(project.root)
     shutil.copytree(ROOT / "docs/tutorial", project.root, dirs_exist_ok=True)
-    Path("portfolio.toml").write_text(PORTFOLIO)
+    # The search uses the shipped portfolio, as if no model were cached and only 100 steps fitted.
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(project.root / "hub"))
+    monkeypatch.setattr("runexp.automl.timing.Estimate.steps_within", lambda *_: 100)
     blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/tutorial.md").read_text("utf-8"), re.S)
     *commands, serve = (shlex.split(line)[1:] for line in "".join(blocks).splitlines())
     for command in commands:
         status, _, notes = cli(*command, *QUICKER.get(command[0], ()))
         assert status == 0, notes
+        assert command[0] != "auto" or "With no network" in notes
+    assert runexp.results("results/auto").set_index("step").dev_f1["best"] > 0.9
     assert "and the model has" in Path("suspects.csv").read_text("utf-8-sig")
     header, first, *_ = openpyxl.load_workbook("filled.xlsx").active.values
     assert (

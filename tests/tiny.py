@@ -68,6 +68,8 @@ def save_tagger(folder, architecture="BertForTokenClassification", tags=None, **
 
     tags = tags or {"PER": ("B-PER", "I-PER"), "LOC": ("B-LOC", "I-LOC")}
     names = ["O", *dict.fromkeys(tag for pair in tags.values() for tag in pair), "B-MISC"]
+    # An export takes seconds for each layer.
+    settings.setdefault("num_hidden_layers", 1)
     save_model(folder, architecture, id2label=dict(enumerate(names)), **settings)
     model = getattr(transformers, architecture).from_pretrained(folder).train()
     tokenizer, examples = transformers.AutoTokenizer.from_pretrained(folder), list(records(64))

@@ -57,6 +57,14 @@ run.encoder = {{ name = "transformer", model = {model} }}
 """
 
 
+@pytest.fixture(autouse=True)
+def _quick_timing(monkeypatch):
+    """Timing the machine takes a second. The Ctrl-C test and the tutorial's still do it."""
+    machine = {"speed": 1e11, "gpu": False, "device": "CPU"}
+    monkeypatch.setattr("runexp.automl.timing.time_machine", lambda _: machine)
+    monkeypatch.setattr("runexp.automl.timing.MOST_STEPS", 5)
+
+
 @pytest.fixture
 def portfolio(real_project):
     def write(steps=30, model=real_project.model, more=""):
@@ -86,6 +94,7 @@ def test_it_leaves_the_best_model_and_a_manifest_that_reproduces_it(project, aut
     table = result.table.set_index("step")
     assert list(table.index) == ["lstm", "bert", "best"] and launches == ["lstm", "bert"]
     assert table.dev_f1["best"] == table.dev_f1.max() > 0.9
+    assert "fitted on dev" in table.note["best"]
     assert found(result, "Bo left Oakby") == {("Bo", "PER"), ("Oakby", "LOC")}
     assert result.path == project.results / "auto" / "best"
     assert "# Second: 20 steps" in result.manifest.read_text()
@@ -100,12 +109,29 @@ def test_it_leaves_the_best_model_and_a_manifest_that_reproduces_it(project, aut
     assert anew.read_bytes() == first.read_bytes() and len(launches) == 4
 
 
-def test_a_vote_is_the_best_only_where_it_gains(project, auto):
-    result = auto(steps=6)
-    table = result.table.set_index("step")
-    gains = table.dev_f1["best"] > table.dev_f1.drop("best").max()
-    assert table.kind["best"] == ("ensemble" if gains else "run")
-    assert table.dev_f1["best"] >= table.dev_f1.max() and "fitted on dev" in table.note["best"]
+def search_with_lexicons(project, portfolio, **lexicons):
+    """The table, and the manifest's last entry, when the one trained model is a poor one."""
+    models = {name: {"lexicon": lexicon} for name, lexicon in lexicons.items()}
+    file = portfolio(2, model="nobody/bert")
+    result = runexp.auto(project.corpus, portfolio=file, models=models, results=project.results)
+    return result.table.set_index("step"), result.manifest.read_text().split("\n\n# ")[-1]
+
+
+def test_a_vote_is_the_best_where_its_members_complete_each_other(project, portfolio):
+    table, best = search_with_lexicons(
+        project, portfolio, people={"PER": tiny.PEOPLE}, places={"LOC": tiny.PLACES}
+    )
+    assert table.dev_f1["people"] == table.dev_f1["places"] == pytest.approx(2 / 3)
+    assert (table.kind["best"], table.dev_f1["best"]) == ("ensemble", 1)
+    assert '"people", "places"' in best and "fitted on dev" in table.note["best"]
+
+
+def test_a_vote_that_only_equals_one_member_is_not_chosen(project, portfolio):
+    whole = {"PER": tiny.PEOPLE, "LOC": tiny.PLACES}
+    twin = whole | {"PER": [*tiny.PEOPLE, "Zed"]}
+    table, best = search_with_lexicons(project, portfolio, whole=whole, twin=twin)
+    assert (table.kind["best"], table.dev_f1["best"]) == ("model", 1)
+    assert "No vote gained" in best and 'extends = "whole"' in best
 
 
 def test_given_models_are_kept_where_they_help(project, portfolio, tiny_tagger):

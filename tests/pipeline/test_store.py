@@ -75,6 +75,7 @@ def test_two_invocations_at_once_each_get_their_own_row(project):
     assert project.read("metrics.json")["dev"]["f1"] == second.dev_f1[0]
 
 
+@pytest.mark.usefixtures("no_dry_run")
 def test_rows_that_were_made_from_an_earlier_result_are_stale(project, cli):
     project.write(f'{VOTE}{EXPORT}[ensembles.top]\nmembers = ["vote"]').run()
     assert "stale" not in cli("table", project.results)[1]
@@ -228,6 +229,7 @@ def test_another_version_of_torch_is_pointed_out(project, launches, cli, caplog)
     assert "a: It was computed with torch 1.0" in caplog.text and launches == ["a"]
 
 
+@pytest.mark.usefixtures("no_dry_run")
 def test_a_corrected_label_rescores_and_new_text_predicts(project, executor, cli):
     later = '[runs.c]\ninit = "a"\nlearning_rate = 1e-3\n'
     trained = VOTE.replace(QUICK, f"{QUICK}epochs = 6\n")

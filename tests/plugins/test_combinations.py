@@ -17,9 +17,18 @@ PAIRS = [
 STRATEGIES = [spec.name for spec in built_in("strategy")]
 
 
+def strategies_for(head, loss):
+    """A share of the strategies, such that each meets every head and every loss."""
+    chosen = set()
+    for side, name in enumerate((head, loss)):
+        sharing = [pair for pair in PAIRS if pair[side] == name]
+        chosen |= set(STRATEGIES[sharing.index((head, loss)) :: len(sharing)])
+    return sorted(chosen)
+
+
 @pytest.mark.parametrize(("head", "loss"), PAIRS)
-def test_every_head_trains_with_every_loss_that_fits_and_every_strategy(head, loss):
-    for strategy in STRATEGIES:
+def test_every_two_of_head_loss_and_strategy_train_together(head, loss):
+    for strategy in strategies_for(head, loss):
         taught = strategy == "distill"
         choice = {"name": strategy} | ({"teacher": "t"} if taught else {})
         upstream = {"t": Subject(head=head, steps=1)} if taught else {}

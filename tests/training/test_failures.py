@@ -90,9 +90,12 @@ def test_saving_memory_by_hand_keeps_the_gradient(project, monkeypatch, saving):
     assert len(calls) > 2 * passes and distance(saved["gradients"], plain["gradients"]) < 1e-5
 
 
-def test_weights_that_will_not_load_fail_before_any_step_trains(project, launches):
+def test_weights_that_will_not_load_fail_before_any_step_trains(project, launches, caplog):
     broken = tiny.save_model(project.root / "broken")
-    (broken / "model.safetensors").write_bytes(b"cut short")
-    with pytest.raises(runexp.RunError, match=r"runs\.b: SafetensorError"):
+    # The file is whole, so only loading it shows that its tensors have the wrong shape.
+    wider = tiny.save_model(project.root / "wider", intermediate_size=96)
+    (wider / "model.safetensors").replace(broken / "model.safetensors")
+    caplog.set_level("INFO")
+    with pytest.raises(runexp.RunError, match=r"runs\.b: .*mismatched_sizes"):
         project.write('[runs.a]\n[runs.b]\nencoder.model = "broken"').run()
-    assert launches == []
+    assert launches == [] and "checking 2 steps" in caplog.text
