@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from runexp.highlighting import highlighted
 
@@ -65,6 +65,20 @@ class Span:
         return self.start < other.end and other.start < self.end
 
 
+class Unknown(NamedTuple):
+    """A stretch of text in which spans of `label`, or with None of any label, may be unmarked."""
+
+    start: int
+    end: int
+    label: str | None = None
+
+    def covers(self, span: Span) -> bool:
+        is_inside = self.start <= span.start and span.end <= self.end
+        if is_inside and self.label in (None, span.label):
+            return True
+        return span.subject is not None and self.covers(span.subject)
+
+
 @dataclass(frozen=True, slots=True)
 class Example:
     """One record. `spans` is None when it is unlabelled, and empty when it has no entities."""
@@ -84,6 +98,10 @@ class Example:
     line: int = field(default=0, compare=False)
     # Labels that the file says the text does not have, as UIE's negatives do.
     absent_labels: tuple[str, ...] = ()
+    # What the labels do not say. It is neither taught nor scored.
+    unknown: tuple[Unknown, ...] = ()
+    # Whether spans may be missing anywhere. A float is the estimated share that is marked.
+    partial: bool | float = False
 
     def __post_init__(self) -> None:
         for span in (*(self.spans or ()), *self.candidates):
@@ -92,6 +110,14 @@ class Example:
                     f"the span {span.start}-{span.end} ({span.label}) ends past its text, "
                     f"which has {len(self.text)} characters"
                 )
+
+    def with_spans(
+        self, spans: tuple[Span, ...] | None, candidates: tuple[Span, ...] = ()
+    ) -> "Example":
+        """A copy with these spans, and with nothing left of its own labels."""
+        return replace(
+            self, spans=spans, candidates=candidates, absent_labels=(), unknown=(), partial=False
+        )
 
     def _repr_html_(self) -> str:
         return highlighted(self)

@@ -25,7 +25,7 @@ from runexp.api.specs import (
 )
 from runexp.errors import InputError, RunError
 from runexp.hub import checkpoint
-from runexp.records import Example, Span, has_classes
+from runexp.records import Example, Span, Unknown, has_classes
 from runexp.text.decoders import ClassDecoder, Decoder, PromptDecoder
 from runexp.text.merging import NEAR_MISS, Guess
 from runexp.text.schemas import Schema
@@ -67,6 +67,7 @@ __all__ = [
     "TrackedStep",
     "Tracker",
     "TrackerSpec",
+    "Unknown",
     "Window",
     "checkpoint",
     "has_classes",

@@ -98,6 +98,16 @@ class Head(nn.Module, ABC):
     def targets(self, spans: Sequence[Sequence[Target]], scores: Scores) -> Tensor:
         """The gold tensor: a class index per cell, or for multi-label kinds 0 or 1 per logit."""
 
+    def label_classes(self, label: int, labels: int, scores: Scores) -> Sequence[int]:
+        """The classes of `scores` that stand for one of `labels` labels, for when it is unknown.
+
+        By default, each label in turn has an equal block of the classes after "no entity".
+        """
+        if not scores.exclusive:
+            return [label]
+        size = (scores.logits.shape[-1] - 1) // labels
+        return range(1 + size * label, 1 + size * (label + 1))
+
     def adopt(self, encoder: Encoder) -> None:
         """Copy the classifier weights of the published model that `encoder` was loaded from."""
         raise NotImplementedError("a head whose spec has `published` needs `adopt`")

@@ -113,6 +113,9 @@ class Scores:
     transitions: Tensor | None = None
     # For classes: whether a text may have any number of them.
     multi_label: bool = False
+    # For a chain whose gold is incomplete: like `logits`, the probability that the gold would
+    # look as it does if that tag were true. Other kinds have this folded into `logits` and `mask`.
+    agreement: Tensor | None = None
 
     @property
     def exclusive(self) -> bool:

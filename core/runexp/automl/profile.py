@@ -8,7 +8,7 @@ from typing import Any
 
 from runexp.api.registry import installed
 from runexp.data.corpus import HOLD_OUT, Corpus
-from runexp.data.holdout import sample
+from runexp.data.holdout import related, sample
 from runexp.data.settings import CORPUS_NAMES
 from runexp.errors import InputError, count
 from runexp.io.files import read_source
@@ -25,6 +25,8 @@ log = logging.getLogger("runexp")
 
 # This many records are enough to calibrate and to choose on. More would only take time.
 ENOUGH_HELD_OUT = 1000
+# With fewer distinct texts or documents, none can be spared for a test split.
+FEWEST_FOR_TEST = 5
 _NOT_DATA = ("readme", "license", "licence", "citation")
 
 
@@ -94,16 +96,18 @@ def _files(path: Path) -> dict[str, list[Path]]:
     return {"train": inside, **found}
 
 
-def limits(corpus: Corpus, table: Table) -> Table:
-    """The keys of [data] that give a corpus enough held-out records, and not many more."""
+def held_out_keys(corpus: Corpus, table: Table) -> Table:
+    """The keys of [data] that give a corpus a dev and a test split, no larger than they need be."""
     train, dev = corpus.splits["train"], corpus.splits.get("dev", ())
-    if not dev:
-        return {"hold_out": 2 * HOLD_OUT}
-    if len(dev) <= 1.2 * ENOUGH_HELD_OUT:
-        return {}
-    if "dev" not in table and "corpus" not in table:
-        return {"hold_out": float(f"{ENOUGH_HELD_OUT / (len(train) + len(dev)):.2g}")}
-    return {"max_dev": ENOUGH_HELD_OUT} if 2 * len(dev) > len(train) else {}
+    has_own_dev = bool(dev) and ("dev" in table or "corpus" in table)
+    pool = train if has_own_dev else [*train, *dev]
+    share = float(f"{min(HOLD_OUT if dev else 2 * HOLD_OUT, ENOUGH_HELD_OUT / len(pool)):.2g}")
+    keys: Table = {} if has_own_dev else {"hold_out": share}
+    if "test" not in corpus.splits and len(related(pool)) >= FEWEST_FOR_TEST:
+        keys["hold_out_test"] = share
+    if has_own_dev and len(dev) > 1.2 * ENOUGH_HELD_OUT and 2 * len(dev) > len(train):
+        keys["max_dev"] = ENOUGH_HELD_OUT
+    return keys
 
 
 def profile_dataset(table: Table, unlabelled: list[str], corpus: Corpus) -> DatasetProfile:

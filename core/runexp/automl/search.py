@@ -15,9 +15,9 @@ from runexp import hub
 from runexp.automl.given import Given, given_models
 from runexp.automl.planner import Planner
 from runexp.automl.portfolio import Option, Portfolio, load_portfolio
-from runexp.automl.profile import limits, locate_data, profile_dataset
-from runexp.automl.selection import choose_best
-from runexp.automl.state import BEST, MANIFEST, Entry, SearchState, as_manifest, as_toml
+from runexp.automl.profile import held_out_keys, locate_data, profile_dataset
+from runexp.automl.selection import Choice, choose_best, headline, refitted
+from runexp.automl.state import BEST, MANIFEST, Entry, Headline, SearchState, as_manifest, as_toml
 from runexp.automl.timing import Estimate, Estimator, time_machine, time_run, trial_records
 from runexp.data.corpus import Corpus
 from runexp.digests import digest
@@ -62,6 +62,8 @@ class AutoResult:
     # The folder of the step `best`, and the manifest that reproduces it.
     path: Path
     manifest: Path
+    # Its score on texts that chose nothing: `f1`, `low`, `high` and `measured_on`.
+    headline: Headline
 
     @cached_property
     def model(self) -> "Model":
@@ -80,6 +82,7 @@ def auto(
     options: ReadOptions | Mapping[str, Any] | None = None,
     models: Given = (),
     corrections: Any = (),
+    partial: bool = False,
 ) -> AutoResult:
     """Train the best model that fits in `budget`: "90s", "10m", "1h30m" or a number of seconds.
 
@@ -87,6 +90,7 @@ def auto(
     splits. `options` has the keys of [data] that say how it is read, such as `text_field`.
     `models` lists those that you already have, or is a dict like a manifest's [models].
     `corrections` lists files or frames of labels to lay over the data, such as a reviewed sheet.
+    `partial` says that the given spans are right, and that others may be missing.
     """
     show_notes()
     clock, seconds = _Clock(), parse_budget(budget)
@@ -102,6 +106,7 @@ def auto(
         table, unlabelled = locate_data(saved.splits(data), options)
         if files := saved.files(corrections, "corrections"):
             table["corrections"] = [str(file.resolve()) for file in files]
+        table |= {"partial": True} if partial else {}
         search = _Search(runner, name, candidates, given, clock)
         search.read(table, unlabelled)
         runner.start()
@@ -110,7 +115,9 @@ def auto(
         search.spend(seconds)
     from runexp.reporting.tables import tabulate
 
-    return AutoResult(tabulate(search.final_results()), folder / BEST, folder / MANIFEST)
+    return AutoResult(
+        tabulate(search.final_results()), folder / BEST, folder / MANIFEST, search.headline
+    )
 
 
 def parse_budget(budget: str | float) -> float:
@@ -164,7 +171,7 @@ class _Search:
 
         began, corpus = monotonic(), corpus_of(table)
         self._reading_seconds = monotonic() - began
-        if keys := limits(corpus, table):
+        if keys := held_out_keys(corpus, table):
             corpus = corpus_of(table := table | keys)
         self._profile = profile_dataset(table, unlabelled, corpus)
         log.info("%s.", self._profile)
@@ -183,7 +190,8 @@ class _Search:
             self._run(self._experiment(member.name))
         try:
             if budget > state.finished:
-                self._explore(self._planner(budget))
+                self._explore(planner := self._planner(budget))
+                self._refit(planner)
                 state.finished = budget
             else:
                 log.info(
@@ -196,6 +204,11 @@ class _Search:
             elif state.members:
                 note = "This search has not ended, so %s is still the model of the last one."
                 log.info(note, self._folder / BEST)
+
+    @property
+    def headline(self) -> Headline:
+        assert self._state.headline is not None
+        return self._state.headline
 
     def final_results(self) -> list[Result]:
         """Those of the manifest's steps, in its order."""
@@ -376,16 +389,41 @@ class _Search:
             f"{s // 60}:{s % 60:02}" for s in map(round, (self._clock.spent, budget))
         )
 
+    def _choose_best(self) -> Choice:
+        return choose_best(self._state.members, self._given, self._results)
+
+    def _refit(self, planner: Planner) -> None:
+        """Train the winner again with dev, if it is a single run and there is time."""
+        winner, splits = self._choose_best().winner, self._profile.corpus.splits
+        run = winner.tables.get(f"runs.{winner.name}", {}) if winner else {}
+        if not winner or not run or run.keys() & {"folds", "stop_after", "patience"}:
+            return
+        growth = 1 + len(splits["dev"]) / len(splits["train"])
+        seconds = growth * (self._results[winner.name].run.seconds or 0) + winner.rest
+        if winner.name in self._state.refitted or seconds > self._left(planner):
+            return
+        entry = refitted(winner, steps := ceil(growth * run["steps"]))
+        log.info("[%s] %s", self._progress(planner.budget), entry.comment)
+        self._best = None
+        try:
+            until = time() + self._left(planner) + (MARGIN + GRACE) * planner.budget - winner.rest
+            self._run(self._experiment(BEST, entry), train_until=until)
+            self._state.refitted[winner.name] = steps
+        except Interrupted:
+            self._runner.stop.check()
+            log.info("That ran out of time, so %s stays as it is.", winner.name)
+
     def _keep_best(self, has_ended: bool) -> bool:
         """Replace `best` if the search has ended or has a model as good, and say whether."""
-        best, f1 = choose_best(
-            self._state.members, self._given, self._results, self._profile.corpus
-        )
+        best, f1, winner = self._choose_best()
         if is_replaced := has_ended or self._matches_best(f1):
-            self._best = best
+            steps = self._state.refitted.get(winner.name) if winner else None
+            self._best = refitted(winner, steps) if winner and steps else best
             # This takes seconds, and an interrupted search must still leave a model.
             self._run(experiment := self._experiment(BEST), interruptible=False)
             mark_dropped(self._runner.store, experiment.manifest)
+            is_held_out = "hold_out_test" in self._profile.table
+            self._state.headline = headline(self._results[BEST], is_held_out)
         self._save()
         return is_replaced
 
@@ -396,7 +434,10 @@ class _Search:
         except Damaged:
             return True
         new = self._results[self._state.members[0].name]
-        return old.run.splits.get("dev") == new.run.splits["dev"] and f1 >= old.scores["dev"].f1
+        return (
+            old.run.splits.get("dev") == new.run.splits["dev"]
+            and f1 >= (old.scores["dev"].clean or old.scores["dev"]).f1
+        )
 
 
 def _is_remote(option: Option) -> bool:

@@ -1,46 +1,94 @@
-"""Choosing `best`: the best model on dev, or a vote of several."""
+"""Choosing `best`: the best model on dev, or a vote of several; and its headline score."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
-from runexp.automl.state import BEST, Entry
-from runexp.data.corpus import Corpus
+from runexp.automl.state import BEST, Entry, Headline
+from runexp.data.holdout import related
 from runexp.ensemble.members import Member
-from runexp.ensemble.voting import Fit, fit_vote, least_squares_weights
+from runexp.ensemble.voting import Fit, Vote, fit_vote, least_squares_weights
+from runexp.errors import count
 from runexp.evaluation.results import Result
 from runexp.evaluation.scoring import score
+from runexp.evaluation.significance import f1_interval, paired_test, record_counts
+from runexp.records import Example, is_single_label
 
 # A member with less of the weight than this is not worth its time in prediction.
 LEAST_WEIGHT = 0.08
 # Nor is a given model that adds less to the F1 of the vote.
 LEAST_GAIN = 0.001
+# A vote must beat the best member with this one-sided p-value, on records that did not fit it.
+SIGNIFICANCE = 0.1
+
+
+class Choice(NamedTuple):
+    """The step `best`, its dev F1, and the member that it is, unless it is a vote."""
+
+    entry: Entry
+    f1: float
+    winner: Entry | None
 
 
 def choose_best(
-    trained: Sequence[Entry], given: Sequence[Entry], results: Mapping[str, Result], corpus: Corpus
-) -> tuple[Entry, float]:
-    """The step `best`, and its dev F1. It is a vote if that gains on dev."""
+    trained: Sequence[Entry], given: Sequence[Entry], results: Mapping[str, Result]
+) -> Choice:
+    """Only the dev records that no model was trained on take part, if there are any."""
     entries = [*trained, *given]
-    first = max(entries, key=lambda entry: results[entry.name].scores["dev"].f1)
-    f1 = results[first.name].scores["dev"].f1
-    comment = f"The best model on dev, at {100 * f1:.2f}."
-    if entries[1:]:
-        members = [_member(results[entry.name]) for entry in entries]
-        voted, weights = _vote(members[: len(trained)], corpus)
-        for member in members[len(trained) :]:
-            kept = [m for at, m in enumerate(members) if at < len(trained) or m.name in weights]
-            trial = _vote([*kept, member], corpus)
-            if trial[0] > voted + LEAST_GAIN:
-                voted, weights = trial
-        if voted > f1 and len(weights) > 1:
-            table = {"members": list(weights), "weights": list(weights.values()), "fit_on": "dev"}
+    gold = results[entries[0].name].records("dev")[0]
+    seen = {name for entry in entries for name in results[entry.name].scores["dev"].seen_ids}
+    rows = [at for at, example in enumerate(gold) if example.id not in seen]
+    if not rows:
+        # A given model that has seen all of dev cannot be compared with the others.
+        fair = [entry for entry in given if not results[entry.name].scores["dev"].seen_ids]
+        if len(fair) < len(given):
+            return choose_best(trained, fair, results)
+        rows = list(range(len(gold)))
+    gold, members = (
+        [gold[at] for at in rows],
+        [_rows(_member(results[e.name]), rows) for e in entries],
+    )
+    scores = [score(gold, member.examples).f1 for member in members]
+    f1, first = max(scores), scores.index(max(scores))
+    winner, comment = entries[first], f"The best model on dev, at {100 * f1:.2f}."
+    if members[1:]:
+        voted, voters, vote = _best_vote(members[: len(trained)], members[len(trained) :], gold)
+        if voters[1:] and voted > f1 and _gain_is_real(voters, members[first], gold):
+            table = {
+                "members": [m.name for m in voters],
+                "weights": [*vote.weights],
+                "fit_on": "dev",
+            }
             comment = (
                 f"A vote, with its weights and threshold fitted on dev. It has "
-                f"{100 * voted:.2f} there, and {first.name} alone {100 * f1:.2f}."
+                f"{100 * voted:.2f} there, and {winner.name} alone {100 * f1:.2f}."
             )
-            return Entry(name=BEST, comment=comment, tables={f"ensembles.{BEST}": table}), voted
-        comment += " No vote gained on it."
-    tables = {f"{'models' if first in given else 'runs'}.{BEST}": {"extends": first.name}}
-    return Entry(name=BEST, comment=comment, tables=tables), f1
+            entry = Entry(name=BEST, comment=comment, tables={f"ensembles.{BEST}": table})
+            return Choice(entry, voted, None)
+        comment += " No vote clearly gained on it."
+    tables = {f"{'models' if winner in given else 'runs'}.{BEST}": {"extends": winner.name}}
+    return Choice(Entry(name=BEST, comment=comment, tables=tables), f1, winner)
+
+
+def refitted(winner: Entry, steps: int) -> Entry:
+    """The step `best` as that member, trained again on train and dev together."""
+    comment = f"{winner.name} again, on train and dev together. Its dev score is {winner.name}'s."
+    table = {"extends": winner.name, "refit": winner.name, "steps": steps}
+    return Entry(name=BEST, comment=comment, tables={f"runs.{BEST}": table})
+
+
+def headline(best: Result, is_held_out: bool) -> Headline:
+    """The score on test, without any texts that a model behind `best` was trained on."""
+    pairs = list(zip(*best.records("test"), strict=True)) if "test" in best.scores else []
+    pairs = [pair for pair in pairs if pair[0].id not in best.scores["test"].seen_ids]
+    if not any(truth.spans for truth, _ in pairs):
+        return Headline(measured_on="no labelled text that it had not seen. Label more")
+    gold, predicted = zip(*pairs, strict=True)
+    low, high = f1_interval(record_counts(gold, predicted))
+    words = f"{count(len(gold), 'record')} {'held out from train' if is_held_out else 'of test'}"
+    estimate = ", as estimated from their partial labels" * any(e.partial for e in gold)
+    measured_on = f"{words}, which chose nothing{estimate}"
+    return Headline(f1=score(gold, predicted).f1, low=low, high=high, measured_on=measured_on)
 
 
 def _member(result: Result) -> Member:
@@ -48,12 +96,46 @@ def _member(result: Result) -> Member:
     return Member(run.step, result.records("dev")[1], run.labels, run.nested, run.single_label)
 
 
-def _vote(members: Sequence[Member], corpus: Corpus) -> tuple[float, dict[str, float]]:
-    """The dev F1 of their vote, and its weights."""
-    gold = corpus.splits["dev"]
+def _rows(member: Member, rows: Sequence[int]) -> Member:
+    return replace(member, examples=[member.examples[at] for at in rows])
+
+
+def _best_vote(
+    trained: Sequence[Member], given: Sequence[Member], gold: Sequence[Example]
+) -> tuple[float, list[Member], Vote]:
+    """The F1 of a vote of the trained members and of the given ones that help, and that vote."""
+
+    def attempt(members: Sequence[Member]) -> tuple[float, list[Member], Vote]:
+        voters, vote = _fit(members, gold)
+        return score(gold, vote.combine(voters, warn=False)).f1, voters, vote
+
+    best = attempt(trained)
+    for member in given:
+        trial = attempt([*trained, *(m for m in best[1] if m in given), member])
+        best = trial if trial[0] > best[0] + LEAST_GAIN else best
+    return best
+
+
+def _fit(members: Sequence[Member], gold: Sequence[Example]) -> tuple[list[Member], Vote]:
     shares = zip(members, least_squares_weights(members, gold), strict=True)
-    weights = {member.name: round(share, 2) for member, share in shares if share >= LEAST_WEIGHT}
-    members = [member for member in members if member.name in weights]
-    fit: Fit | None = None if corpus.is_single_label else "fit"
-    vote = fit_vote(members, list(weights.values()), fit, gold=gold)
-    return score(gold, vote.combine(members, warn=False)).f1, weights
+    kept = [(member, round(share, 2)) for member, share in shares if share >= LEAST_WEIGHT]
+    voters, weights = [member for member, _ in kept], [weight for _, weight in kept]
+    threshold: Fit | None = None if is_single_label(gold) else "fit"
+    return voters, fit_vote(voters, weights, threshold, gold=gold)
+
+
+def _gain_is_real(members: Sequence[Member], rival: Member, gold: Sequence[Example]) -> bool:
+    """Fit the vote on each half of dev, apply it to the other, and test it against `rival`."""
+    groups = related(gold)
+    halves = [sorted(at for group in groups[side::2] for at in group) for side in (0, 1)]
+    if not all(halves):
+        return False
+    voted: dict[int, Example] = {}
+    for fitting, scored in (halves, halves[::-1]):
+        voters, vote = _fit([_rows(m, fitting) for m in members], [gold[at] for at in fitting])
+        names = {voter.name for voter in voters}
+        rest = [_rows(member, scored) for member in members if member.name in names]
+        voted.update(zip(scored, vote.combine(rest, warn=False), strict=True))
+    counts = record_counts(gold, [voted[at] for at in range(len(gold))])
+    gain, p = paired_test(counts, record_counts(gold, rival.examples))
+    return gain > 0 and p / 2 < SIGNIFICANCE

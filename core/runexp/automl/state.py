@@ -37,6 +37,23 @@ class Entry(BaseModel):
     rest: float = 0
 
 
+class Headline(BaseModel):
+    """The score of `best` on texts that chose nothing, and its 95% interval. All are 0 to 1."""
+
+    f1: float | None = None
+    low: float | None = None
+    high: float | None = None
+    measured_on: str
+
+    def __str__(self) -> str:
+        if self.f1 is None or self.low is None or self.high is None:
+            return f"It has no score, since it was measured on {self.measured_on}."
+        return (
+            f"Its F1 is {100 * self.f1:.1f}, with a 95% interval of {100 * self.low:.1f} to "
+            f"{100 * self.high:.1f}, on {self.measured_on}."
+        )
+
+
 class SearchState(BaseModel):
     """auto.json. Choices depend on timings, so they are kept, and not made again."""
 
@@ -50,6 +67,9 @@ class SearchState(BaseModel):
     members: list[Entry] = []
     # A member that was interrupted, and has a checkpoint.
     pending: Entry | None = None
+    # The member that was trained again with dev, and for how many steps.
+    refitted: dict[str, int] = {}
+    headline: Headline | None = None
 
     @classmethod
     def open(cls, folder: Path) -> "SearchState":
@@ -77,7 +97,7 @@ class SearchState(BaseModel):
                 log.warning("%s had been edited, so it is kept as %s.", file, aside.name)
             write_text(file, [manifest])
             self.manifest = digest_path(file)
-        write_json(folder / STATE, self.model_dump(mode="json"))
+        write_json(folder / STATE, self.model_dump(mode="json", exclude_none=True))
 
 
 def as_manifest(name: str, data: Table, entries: Sequence[Entry]) -> Table:

@@ -84,6 +84,9 @@ def auto(
         list[Path] | None,
         typer.Option(metavar="FILE", help="Labels to lay over the data. It may be repeated."),
     ] = None,
+    partial: Annotated[
+        bool, typer.Option("--partial", help="The given spans are right; others may be missing.")
+    ] = False,
     *,
     options: ReadingFlags,
 ) -> None:
@@ -97,11 +100,13 @@ def auto(
         options=options,
         models=models or (),
         corrections=corrections or (),
+        partial=partial,
     )
     _print_table(result.table.drop(columns="settings", errors="ignore"), results)
     model, manifest, folder = (shlex.quote(str(p)) for p in (result.path, result.manifest, results))
     print(
-        f"\nThe best model is {result.path}. To use it, to ship it, or to edit and run it again:\n",
+        f"\nThe best model is {result.path}. {result.headline}\n"
+        "To use it, to ship it, or to edit and run it again:\n",
         f'runexp predict {model} --text "..."',
         f"runexp predict {model} FILE -o predictions.jsonl",
         f"runexp export {model} -o shipped",

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
+from runexp.data.completeness import estimate_partial, labelled_rows, mark_unasked_labels
 from runexp.data.corrections import correct
 from runexp.data.holdout import hold_out, related, sample
 from runexp.data.relabelling import relabel
@@ -13,10 +14,11 @@ from runexp.data.settings import CORPUS_NAMES, SAMPLE, SAMPLE_MESSAGES, DataSett
 from runexp.datasets import addresses, messages
 from runexp.datasets.known import KNOWN, credit_for, fetch
 from runexp.errors import InputError, count, suggest
-from runexp.io.files import read_examples
+from runexp.io.files import read_source
 from runexp.io.folders import find_splits
 from runexp.io.formats import Format
-from runexp.io.options import ReadOptions
+from runexp.io.options import ReadOptions, setting
+from runexp.io.source import Source
 from runexp.records import SPLITS, Example, LabelKind, Task, is_nested, is_single_label, task_of
 from runexp.text.positions import is_unspaced, why_characters
 
@@ -121,6 +123,7 @@ def load_corpus(
         log.info("%s: data and labels by %s.", name, credit)
     splits = relabel(splits, settings.rename, settings.drop)
     task = task_of(next((splits[split] for split in SPLITS if split in splits), ()))
+    estimate_partial(splits, settings.partial)
     _hold_out(name, splits, settings, task)
     for path in settings.corrections:
         correct(splits, path, formats, settings)
@@ -195,9 +198,12 @@ def _require_folder(folder: Path) -> Path:
 def _read_split(
     split: str, paths: Sequence[Path], formats: Mapping[str, Format], options: ReadOptions | None
 ) -> list[Example]:
-    files = [list(read_examples(path, formats, options)) for path in paths]
-    for path, examples in zip(paths, files, strict=True):
-        _check_ids(path, examples)
+    sources = [Source(path, options) for path in paths]
+    files = [list(read_source(source, formats)) for source in sources]
+    for at, (source, examples) in enumerate(zip(sources, files, strict=True)):
+        source.log_notes()
+        _check_ids(source.path, examples)
+        files[at] = examples if split == "unlabelled" else labelled_rows(examples, source)
     # A test split must be labelled throughout, or not at all.
     if split in ("train", "dev") or (
         split == "test" and any(e.spans is not None for examples in files for e in examples)
@@ -213,7 +219,7 @@ def _read_split(
             for example in examples
         ]
     if split != "unlabelled":
-        return joined
+        return mark_unasked_labels(joined, split, any("blank_rows" in s.findings for s in sources))
     if spans := sum(len(example.spans or ()) for example in joined):
         log.info("unlabelled: only the text is used, not its %s.", count(spans, "span"))
     return [replace(example, spans=None, candidates=()) for example in joined]
@@ -238,5 +244,6 @@ def _check_labelled(split: str, path: Path, examples: Sequence[Example]) -> None
             raise InputError(
                 f"{place}: the record is not labelled, but {need}. "
                 'Give "spans": [] to a text with no entities, or use it as data.unlabelled. '
+                f"{setting('blank_rows')} says what all such records mean. "
                 "If a field holds the texts' classes, name it as data.class_field."
             )

@@ -59,8 +59,14 @@ class Relabelling(NamedTuple):
         spans = self._changed(example.spans)
         near = (s for key, s in self._changed(example.candidates).items() if key not in spans)
         absent = (self.rename.get(n, n) for n in example.absent_labels if n not in self.drop)
+        kept = (item for item in example.unknown if item.label not in self.drop)
+        unknown = (u._replace(label=u.label and self.rename.get(u.label, u.label)) for u in kept)
         return replace(
-            example, spans=(*spans.values(),), candidates=(*near,), absent_labels=(*absent,)
+            example,
+            spans=(*spans.values(),),
+            candidates=(*near,),
+            absent_labels=(*absent,),
+            unknown=(*unknown,),
         )
 
     def _changed(self, spans: Iterable[Span]) -> dict[SpanKey, Span]:

@@ -31,6 +31,8 @@ class DataSettings(ReadOptions):
     """A file or files of text to pretrain on."""
     corrections: tuple[Path, ...] = ()
     """Labelled records that replace those with their id and text, or else join train."""
+    partial: bool = Field(default=False, strict=True)
+    """The given spans are right, and others may be missing."""
     max_dev: int | None = Field(default=None, ge=1, strict=True)
     """Keep a random sample of this many records of the dev split."""
     max_unlabelled: int | None = Field(default=None, ge=1, strict=True)

@@ -11,7 +11,7 @@ from typing import Any, Literal
 from runexp.ensemble.members import Member, check_members, normalise_weights, trim_member
 from runexp.errors import InputError, count
 from runexp.evaluation.alignment import align, require_labelled, warn_of_foreign_labels
-from runexp.evaluation.scoring import Counts
+from runexp.evaluation.scoring import Counts, judged
 from runexp.records import Example, Span, SpanKey, task_of
 from runexp.text.merging import NEAR_MISS, in_reading_order, resolve_conflicts
 
@@ -157,9 +157,8 @@ def fit_vote(
         return weighted(start)
     require_labelled("gold", gold)
     gold = align([(members[0].name, members[0].examples), ("gold", gold)])[1]
-    truths = [{span.key for span in example.spans or ()} for example in gold]
     cutoffs = THRESHOLDS if threshold == "fit" else (cutoff,)
-    evaluate = cache(lambda trial: _best_threshold(weighted(trial), cutoffs, members, truths))
+    evaluate = cache(lambda trial: _best_threshold(weighted(trial), cutoffs, members, gold))
     best = start
     for index in [*range(len(members))] * ROUNDS if weights == "fit" else ():
         trials = filter(any, ((*best[:index], w, *best[index + 1 :]) for w in WEIGHTS))
@@ -182,7 +181,9 @@ def least_squares_weights(members: Sequence[Member], gold: Sequence[Example]) ->
             for span in (*(record.spans or ()), *record.candidates):
                 scores[span.key][at] = span.score or 0.0
         true = {span.key for span in truth.spans or ()}
-        for key, row in scores.items():
+        spans = (s for record in records for s in (*(record.spans or ()), *record.candidates))
+        for key in judged(truth, spans):
+            row = scores[key]
             # Impute the others' mean for a member that abstains.
             voting = [member.knows(key[2]) for member in members]
             mean = sum(row) / sum(voting)
@@ -196,18 +197,23 @@ def least_squares_weights(members: Sequence[Member], gold: Sequence[Example]) ->
 
 
 def _best_threshold(
-    vote: Vote, cutoffs: Sequence[float], members: Sequence[Member], truths: Sequence[set[SpanKey]]
+    vote: Vote, cutoffs: Sequence[float], members: Sequence[Member], gold: Sequence[Example]
 ) -> tuple[float, Vote]:
     """The best F1 among `cutoffs`, and the vote that has it."""
-    predicted: Counter[float | None] = Counter()
+    # By support: how many spans are predicted, and how many of those are right.
+    predicted: dict[float | None, float] = defaultdict(int)
     correct: Counter[float | None] = Counter()
-    for true, (winners, _) in zip(truths, vote.tally(members), strict=True):
-        predicted.update(span.score for span in winners)
-        correct.update(span.score for span in winners if span.key in true)
+    wanted = 0
+    for truth, (winners, _) in zip(gold, vote.tally(members), strict=True):
+        true, weights = {span.key for span in truth.spans or ()}, judged(truth, winners)
+        wanted += len(true)
+        for span in winners:
+            predicted[span.score] += weights.get(span.key, 0)
+            correct[span.score] += span.key in true
 
     def f1(cutoff: float) -> float:
-        kept = (sum(n for s, n in c.items() if _reaches(s, cutoff)) for c in (correct, predicted))
-        return Counts(next(kept), next(kept), sum(map(len, truths))).f1
+        kept = [support for support in predicted if _reaches(support, cutoff)]
+        return Counts(sum(correct[s] for s in kept), sum(predicted[s] for s in kept), wanted).f1
 
     best = max(cutoffs, key=f1)
     return f1(best), replace(vote, threshold=best)

@@ -12,10 +12,11 @@ from runexp.io.json_text import json_lines, show
 from runexp.io.options import ReadOptions
 from runexp.io.source import Source
 from runexp.io.tokens import Offsets, default_tokens
-from runexp.records import Example, Span
+from runexp.records import Example, Span, Unknown
 
 KEYS = frozenset(
-    {"id", "text", "spans", "candidates", "token_offsets", "document", "absent_labels"}
+    {"id", "text", "spans", "candidates", "token_offsets", "document"}
+    | {"absent_labels", "unknown", "partial"}
 )
 
 _SPAN_SHAPE = '{"start": 0, "end": 3, "label": "city"}'
@@ -35,6 +36,10 @@ def to_record(example: Example, *, keep_tokens: bool = False) -> dict[str, Any]:
         record["candidates"] = [_span_record(span) for span in example.candidates]
     if example.absent_labels:
         record["absent_labels"] = list(example.absent_labels)
+    if example.unknown:
+        record["unknown"] = [_unknown_record(item, example.text) for item in example.unknown]
+    if example.partial:
+        record["partial"] = example.partial
     if example.tokens is not None and (
         keep_tokens or example.tokens != default_tokens(example.text)
     ):
@@ -62,6 +67,8 @@ def from_record(record: dict[str, Any], position: int, line: int = 0) -> Example
         extra={key: value for key, value in record.items() if key not in KEYS},
         line=line,
         absent_labels=_absent_labels(record.get("absent_labels", [])),
+        unknown=_unknown(record.get("unknown") or [], text),
+        partial=_partial(record.get("partial") or False),
     )
 
 
@@ -96,6 +103,39 @@ def _span_record(span: Span) -> dict[str, Any]:
     if span.subject is not None:
         record["subject"] = _span_record(span.subject)
     return record
+
+
+def _unknown_record(item: Unknown, text: str) -> dict[str, Any]:
+    is_whole = (item.start, item.end) == (0, len(text)) and item.label is not None
+    place = {} if is_whole else {"start": item.start, "end": item.end}
+    return place | ({} if item.label is None else {"label": item.label})
+
+
+def _unknown(items: Any, text: str) -> tuple[Unknown, ...]:
+    found = []
+    for item in items if isinstance(items, list) else [None]:
+        # Parquet gives null for a key that an item lacks.
+        keys = {k: v for k, v in item.items() if v is not None} if isinstance(item, dict) else {}
+        start, end, label = keys.get("start", 0), keys.get("end", len(text)), keys.get("label")
+        has_shape = set(keys) in ({"start", "end"}, {"label"}, {"start", "end", "label"})
+        has_types = type(start) is type(end) is int and isinstance(label, str | None)
+        if not (has_shape and has_types and 0 <= start <= end <= len(text) and label != ""):
+            raise InputError(
+                '"unknown" must list stretches inside the text, labels or both, as in '
+                f'[{{"start": 0, "end": 3}}, {{"label": "city"}}], not {show(items)}. '
+                "If the field means something else, rename it."
+            )
+        found.append(Unknown(start, end, label))
+    return tuple(found)
+
+
+def _partial(value: Any) -> bool | float:
+    if not (isinstance(value, bool) or (type(value) is float and 0 < value < 1)):
+        raise InputError(
+            f'"partial" must be true or false, not {show(value)}. '
+            "If the field means something else, rename it."
+        )
+    return value
 
 
 def _absent_labels(labels: Any) -> tuple[str, ...]:

@@ -51,6 +51,8 @@ class ReadOptions(BaseModel):
     """Keys or columns that are named for a label, and hold its mentions."""
     occurrences: Literal["all", "first", "skip"] | None = None
     """Where a mention with no offsets stands in its text twice: all, first, or skip the record."""
+    blank_rows: Literal["empty", "unlabelled"] | None = None
+    """Whether rows with no labels hold nothing, or are not labelled yet."""
     markup: Literal["tags", "links", "brackets", "braces", "angles", "slashes"] | None = None
     """How labels are written inside the texts."""
     class_field: str | None = Field(default=None, min_length=1)

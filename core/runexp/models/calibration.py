@@ -11,7 +11,7 @@ from typing import Any
 
 from runexp.api.specs import Options
 from runexp.errors import InputError
-from runexp.evaluation.scoring import score
+from runexp.evaluation.scoring import judged, score
 from runexp.records import Example, Span, SpanKey
 from runexp.text.merging import NEAR_MISS, in_reading_order, resolve_conflicts
 
@@ -105,7 +105,10 @@ def calibrate(
     outcomes = []
     for truth, guess in zip(gold, predicted, strict=True):
         true = {span.key for span in truth.spans or ()}
-        outcomes += [(span, span.key in true) for span in (*(guess.spans or ()), *guess.candidates)]
+        spans = (*(guess.spans or ()), *guess.candidates)
+        # In a partial record, a span that is not marked may be right or wrong.
+        known = () if truth.partial else judged(truth, spans)
+        outcomes += [(span, span.key in true) for span in spans if span.key in known]
     if not outcomes or not any(example.spans for example in gold):
         return None
     best = Calibration(

@@ -135,12 +135,7 @@ class NeuralPredictor(Predictor):
                 spans[at] += found[at]
             subjects = [(at, span) for at in found for span in found[at]]
         predicted = [
-            replace(
-                example,
-                spans=in_reading_order(chosen),
-                candidates=in_reading_order(rejected),
-                absent_labels=(),
-            )
+            example.with_spans(in_reading_order(chosen), in_reading_order(rejected))
             for example, chosen, rejected in zip(examples, spans, candidates, strict=True)
         ]
         if self.calibration is None:

@@ -4,7 +4,6 @@ import json
 import logging
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
@@ -99,7 +98,7 @@ class RulePredictor(Predictor):
             found = [*self._look_up(example.text), *self._match(example)]
             found.sort(key=lambda span: (span.start - span.end, span.start))
             spans = in_reading_order(resolve_conflicts(found, nested=False)[0])
-            predicted.append(replace(example, spans=spans, candidates=(), absent_labels=()))
+            predicted.append(example.with_spans(spans))
         return predicted
 
     def _look_up(self, text: str) -> Iterator[Span]:

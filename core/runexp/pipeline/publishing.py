@@ -54,9 +54,11 @@ def _record(experiment: Experiment, planned: PlannedStep, stored: Stored) -> dic
     entries = {stored.folder.name, *(file.parents[1].name for file in stored.predictions.values())}
     seen = {split: sorted(experiment.leaks.ids(step, split)) for split in dataset.scored}
     needs = [experiment.results[name].run.scored for name in step.needs]
+    source = getattr(step.settings, "refit", None)
     record = {
         **{k: v for k, v in stored.record.items() if k not in ("files", "note", "may_be_trial")},
         **experiment.describe(step),
+        **({"note": f"dev score of {source}; trained on dev too"} if source else {}),
         "format": FORMAT,
         "ingredients": planned.ingredients,
         "splits": dataset.digests,

@@ -3,6 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import Annotated, Any, ClassVar
 
 from pydantic import Field, StrictFloat
@@ -17,6 +18,7 @@ from runexp.execution.job import Worker
 from runexp.manifest.expansion import Draft, Fold, expand
 from runexp.manifest.layers import Table
 from runexp.manifest.steps import Product
+from runexp.models.description import write_description
 from runexp.models.folder import read_description
 from runexp.models.neural import SingleModel
 from runexp.records import Example, Splits, labels_of
@@ -40,6 +42,8 @@ class RunSettings(ExtractionSettings, TrainingStepSettings):
     """Also train on the unlabelled text, as that step labels it."""
     pseudo_floor: Annotated[StrictFloat, Field(ge=0, le=1)] = 0.0
     """Keep a record only if spans score at least this, and near-misses at most 1 minus this."""
+    refit: StepName | None = None
+    """Train on dev too. That run, which held dev out, gives the calibration and the dev score."""
     # These make several steps of one, and are gone before those are validated.
     folds: None = Field(None, exclude=True)
     """Train so many runs, each without one part of train, and take their vote."""
@@ -59,7 +63,11 @@ class Run(TrainingStep):
     kind, section, order = "run", "runs", 20
     Settings = RunSettings
     offers = ("encoder", "model", "predictions")
-    consumes: ClassVar[Mapping[str, Product]] = {"init": "encoder", "pseudo_labels": "predictions"}
+    consumes: ClassVar[Mapping[str, Product]] = {
+        "init": "encoder",
+        "pseudo_labels": "predictions",
+        "refit": "model",
+    }
     inherited = (*TrainingStep.inherited, "head")
     takes_defaults = learns_labels = True
     dry_run = train_run, {"steps": 0}
@@ -165,6 +173,17 @@ class Run(TrainingStep):
                 "for spans inside texts. For classes, choose a head that gives them.",
                 *(self.name, settings.head.name),
             )
+        if source := settings.refit:
+            dev, theirs = dataset.splits.get("dev"), datasets.named(source).splits.get("dev")
+            if (
+                not (dev and theirs and dev.digest == theirs.digest)
+                or self.fold
+                or settings.patience
+            ):
+                raise InputError(
+                    f"`refit` needs the same dev split as {source}, and cannot go with `folds` or "
+                    "`patience`. Give both runs one dev split, and remove those keys."
+                )
         if "dev" not in dataset.splits:
             if settings.patience:
                 raise InputError("`patience` needs a dev split. Add one, or remove the key.")
@@ -198,6 +217,8 @@ class Run(TrainingStep):
         if teacher := settings.pseudo_labels:
             raw = dataset.corpus.raw_split
             yield f"It also learns from the {raw} text, as {teacher} labels it."
+        if source := settings.refit:
+            yield f"It also learns from dev, so its dev score is that of {source}."
         yield f"Head: {named(settings.head)}. Loss: {named(settings.loss)}."
         if settings.max_length is None:
             longest = max(dataset.splits[s].longest for s in {"train", "dev"} & {*dataset.splits})
@@ -212,10 +233,24 @@ class Run(TrainingStep):
         splits: Splits = context.datasets.of(self).splits
         if teacher := self.settings.pseudo_labels:
             splits = {**splits, "pseudo": self._pseudo_labelled(context, teacher)}
+        if source := self.settings.refit:
+            return self._refit(context, splits, context.needs[source])
         report = context.launch(train_run, splits)
         if "dev" in splits and (cause := diagnose_underfitting(report["history"], splits["dev"])):
             log.warning("%s: %s", self.name, cause)
         return report
+
+    def _refit(self, context: StepContext, splits: Splits, source: Stored) -> Report:
+        """Test is left to `predict`, which then has the calibration."""
+        dev = [replace(example, id=f"dev:{example.id}") for example in splits["dev"]]
+        seen = {name: split for name, split in splits.items() if name not in ("dev", "test")}
+        report = context.launch(train_run, seen | {"train": [*splits["train"], *dev]})
+        model, registry = context.workspace.output / "model", context.datasets.manifest.registry
+        calibration = getattr(read_description(source.model, registry), "calibration", None)
+        description = read_description(model, registry)
+        write_description(model, description.model_copy(update={"calibration": calibration}))
+        context.workspace.write_predictions({"dev": source.predicted("dev")})
+        return report | {"fitted_on": source.record.get("fitted_on")}
 
     def _pseudo_labelled(self, context: StepContext, teacher: str) -> list[Example]:
         """A record is kept whole or not at all: one span left out would be taught as no entity."""

@@ -40,10 +40,9 @@ class Split(list[Example]):
     @cached_property
     def texts_digest(self) -> str:
         """A hash of the records without their labels, which is what predictions depend on."""
-        if all(e.spans is None and not (e.candidates or e.absent_labels) for e in self):
+        if all(e.spans is None and e == e.with_spans(None) for e in self):
             return self.digest
-        bare = (replace(e, spans=None, candidates=(), absent_labels=()) for e in self)
-        return digest([digest(to_record(example)) for example in bare])
+        return digest([digest(to_record(example.with_spans(None))) for example in self])
 
     @cached_property
     def size(self) -> Size:
@@ -64,7 +63,7 @@ class Split(list[Example]):
     @cached_property
     def bare(self) -> "Split":
         """Only the fields that training reads, since a large corpus's tokens take much memory."""
-        return Split(Example(e.id, e.text, e.spans, absent_labels=e.absent_labels) for e in self)
+        return Split(replace(e, candidates=(), tokens=None, document=None, extra={}) for e in self)
 
     @cached_property
     def texts(self) -> "Split":

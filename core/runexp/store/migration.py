@@ -24,7 +24,7 @@ Ingredients = Mapping[str, Any]
 # Keys that were added to a kind of step or to a plugin, with the value that acts as before.
 # With that value they are left out of fingerprints, so that an upgrade retrains nothing.
 ADDED_KEYS: dict[str, dict[str, Any]] = {
-    "run": {"stop_after": None, "evaluate_every": None, "calibrate": None},
+    "run": {"stop_after": None, "evaluate_every": None, "calibrate": None, "refit": None},
     "pretrain": {"stop_after": None, "evaluate_every": None},
     "transformer": {"freeze_words": False, "own_pieces": False, "tagger": False},
     "bilstm": {"spelling": False},

@@ -4,6 +4,7 @@ import math
 import tempfile
 from collections.abc import Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,7 @@ from runexp.api.nn import NO_TAP, Batch, Embedded, Progress, Tap
 from runexp.models.folder import read_description
 from runexp.models.network import Network, load_encoder
 from runexp.models.neural import SingleModel
-from runexp.records import Example
+from runexp.records import Example, Unknown
 from runexp.testing.devices import DEVICE, PretendDevice, moved_modules
 from runexp.testing.subject import Subject, Trial
 
@@ -115,6 +116,22 @@ def a_text_without_entities_has_a_finite_loss(subject: Subject) -> None:
         _require_finite(trial, trial.train(2, trial.examples[-1:]), "with no entities")
 
 
+def what_is_unknown_is_not_taught(subject: Subject) -> None:
+    with subject.trial() as trial:
+        trial.train(3)
+        task, first = trial.task, replace(trial.examples[0], spans=())
+        if task.description.head is None or task.description.single_label:
+            return
+        each_label = (Unknown(0, len(first.text), label) for label in task.description.labels)
+        for unknown in ((Unknown(0, len(first.text)),), (*each_label,)):
+            task.model.zero_grad()
+            batch = _batch(trial, [replace(first, unknown=unknown), trial.examples[1]])
+            task.forward(batch, NO_TAP).losses[0].backward()
+            gradients = (p.grad for p in task.model.parameters() if p.grad is not None)
+            is_idle = all(gradient.abs().max() < 1e-5 for gradient in gradients)
+            _require(is_idle, "a text of which nothing is known changes the weights")
+
+
 def half_precision_stays_finite(subject: Subject) -> None:
     for precision in ("bf16", "fp16"):
         with subject.trial(precision=precision) as trial:
@@ -158,6 +175,7 @@ CHECKS = (
     a_text_scores_the_same_alone_and_in_a_batch,
     saving_and_loading_change_nothing,
     a_text_without_entities_has_a_finite_loss,
+    what_is_unknown_is_not_taught,
     half_precision_stays_finite,
     tensors_stay_on_the_models_device,
 )

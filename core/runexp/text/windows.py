@@ -44,6 +44,16 @@ class Target(NamedTuple):
     label: int
 
 
+class Gap(NamedTuple):
+    """Positions of a window in which spans may be unmarked. With no `label`, of any label."""
+
+    start: int
+    end: int
+    label: int | None
+    # The probability that a true span there is unmarked. At 1, nothing is known.
+    missing: float
+
+
 @dataclass(frozen=True, slots=True)
 class Window:
     """A slice of one record that fits the encoder's length limit."""
@@ -58,6 +68,7 @@ class Window:
     prompt: int = 0
     # The (start, end) of each token of the whole record, if its file gave tokens.
     tokens: Sequence[tuple[int, int]] | None = None
+    gaps: Sequence[Gap] = ()
 
 
 class Tokenizer(Protocol):

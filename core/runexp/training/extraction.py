@@ -22,6 +22,7 @@ from runexp.text.decoders import Decoder
 from runexp.text.schemas import schema_of
 from runexp.text.targets import REMEDIES, label_windows
 from runexp.text.windows import Pieces, Window, prompt_pieces
+from runexp.training.gaps import marked_scores
 from runexp.training.settings import ExtractionSettings
 from runexp.training.starting import describe, inherit_head, start_encoder
 from runexp.training.task import Evaluation, Task, Trained
@@ -127,9 +128,10 @@ class Extraction(Task):
         return self._decoder.window_weight(window)
 
     def forward(self, batch: Batch, tap: Tap) -> Outcome:
-        scores = self.model(batch.inputs, batch.mask, tap)
-        gold = self.model.head.targets([window.targets or () for window in batch.windows], scores)
-        losses = self._loss(scores, gold, batch)
+        scores, head = self.model(batch.inputs, batch.mask, tap), self.model.head
+        gold = head.targets([window.targets or () for window in batch.windows], scores)
+        marked = marked_scores(scores, gold, batch.windows, head, len(self._decoder.labels))
+        losses = self._loss(marked, gold, batch)
         labelled = upload([window.targets is not None for window in batch.windows], losses.device)
         return Outcome(losses * labelled, scores)
 

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
+from runexp.api.nn import Scores
 from runexp_plugins.heads import GlobalPointerOptions, LinkerOptions
 from runexp_plugins.heads.global_pointer import GlobalPointer
-from runexp_plugins.heads.link_decoding import classes_of
+from runexp_plugins.heads.link_decoding import LINKS, classes_of
 
 
 class Linker(GlobalPointer):
@@ -13,3 +14,10 @@ class Linker(GlobalPointer):
     def __init__(self, options: LinkerOptions, size: int, labels: Sequence[str]) -> None:
         pointer = GlobalPointerOptions(**options.model_dump(exclude={"relations"}))
         super().__init__(pointer, size, classes_of(labels, options.relations))
+        self._relations = options.relations
+
+    def label_classes(self, label: int, labels: int, scores: Scores) -> Sequence[int]:
+        if label not in self._relations:
+            return [label]
+        first = labels + 1 + len(LINKS) * self._relations.index(label)
+        return [label, labels, *range(first, first + len(LINKS))]

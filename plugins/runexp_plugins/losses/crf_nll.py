@@ -75,11 +75,21 @@ def widest_float(device: torch.device) -> torch.dtype:
     return torch.float32 if device.type == "mps" else torch.float64
 
 
+def _log_agreement(agreement: Tensor, transitions: Tensor) -> Tensor:
+    """A span goes unmarked as a whole, so only the tag that opens it bears that probability."""
+    opens = transitions[-1, :-1].exp() > 0
+    return torch.where(opens, agreement, agreement.ceil()).log()
+
+
 class CrfNll(Loss):
-    """The log partition minus the score of the gold path."""
+    """The log partition, minus the score of the gold path, or of all paths that agree with it."""
 
     def __call__(self, scores: Scores, gold: Tensor, batch: Batch) -> Tensor:
         assert scores.transitions is not None
-        dtype = widest_float(scores.logits.device)
-        chain = (scores.logits.to(dtype), scores.mask, scores.transitions.to(dtype))
-        return (log_partition(*chain) - path_score(*chain, gold)).float()
+        dtype, mask = widest_float(scores.logits.device), scores.mask
+        logits, transitions = scores.logits.to(dtype), scores.transitions.to(dtype)
+        total = log_partition(logits, mask, transitions)
+        if scores.agreement is None:
+            return (total - path_score(logits, mask, transitions, gold)).float()
+        agreeing = logits + _log_agreement(scores.agreement.to(dtype), transitions)
+        return (total - log_partition(agreeing, mask, transitions)).float()

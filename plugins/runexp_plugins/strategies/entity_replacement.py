@@ -35,7 +35,15 @@ def _swap(example: Example, old: Span, mention: str) -> Example:
 
     spans = tuple(span.with_subjects(moved) for span in example.spans or ())
     text = example.text[: old.start] + mention + example.text[old.end :]
-    return Example(example.id, text, spans, absent_labels=example.absent_labels)
+    # An edge inside the old mention moves to the edge of the new one.
+    unknown = tuple(
+        u._replace(
+            start=old.start if old.start < u.start < old.end else move(u.start),
+            end=move(old.end if old.start < u.end < old.end else u.end),
+        )
+        for u in example.unknown
+    )
+    return replace(example, text=text, spans=spans, candidates=(), tokens=None, unknown=unknown)
 
 
 class EntityReplacement(Strategy):

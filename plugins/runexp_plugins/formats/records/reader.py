@@ -16,9 +16,6 @@ from runexp_plugins.formats.records.relations import from_prompts, link
 from runexp_plugins.formats.records.unread import UnreadFields
 from runexp_plugins.formats.tagging import TagReader
 
-# A shorter run of empty records never gets a warning.
-MIN_EMPTY_RUN = 10
-
 # From Hebrew and Arabic on, scripts attach particles to names, or have no spaces.
 _ATTACHING = "\u0590"
 
@@ -31,7 +28,7 @@ def read_records(source: Source, values: Values) -> Iterator[Example]:
     records = RawRecords(source, values)
     resolver = OffsetResolver(source, records.look_ahead)
     tagger = TagReader(source, records.spelling)
-    unread, empty, cuts = UnreadFields(source), _EmptyRuns(), _CutWords()
+    unread, cuts = UnreadFields(source), _CutWords()
     gathered: dict[str, tuple[Example, str | None]] = {}
     position = 0
     for record in records:
@@ -51,7 +48,8 @@ def read_records(source: Source, values: Values) -> Iterator[Example]:
             source.findings.setdefault("dialect", name)
         is_doccano = record.key in ("label", "labels", "entities") and not record.layout.name
         if (is_doccano and not record.tags) or record.layout.name == "a column for each label":
-            empty.add(example)
+            # Here a row that nobody has labelled looks like one that holds nothing.
+            source.findings["blank_rows"] = "ambiguous"
         if record.spans and record.spans[0].mention is None:
             cuts.add(example)
         if not record.layout.partial:
@@ -70,7 +68,6 @@ def read_records(source: Source, values: Values) -> Iterator[Example]:
         yield _deduplicated(example, source)
     tagger.finish()
     unread.finish()
-    empty.finish(source)
     cuts.finish(source)
 
 
@@ -79,7 +76,8 @@ def _merged(first: Example, other: Example) -> Example:
         return first
     spans = sorted([*(first.spans or ()), *other.spans], key=lambda span: span.key)
     absent = tuple(dict.fromkeys([*first.absent_labels, *other.absent_labels]))
-    return replace(first, spans=tuple(spans), absent_labels=absent)
+    unknown = tuple(dict.fromkeys([*first.unknown, *other.unknown]))
+    return replace(first, spans=tuple(spans), absent_labels=absent, unknown=unknown)
 
 
 def _example(
@@ -229,32 +227,5 @@ class _CutWords:
                 f"{len(self._cut) / self._spans:.0%} of the spans start or end inside a word, as "
                 f"{show(self._cut[:3])} do. If they should not, the offsets may count words or "
                 "bytes, or start from 1. Mend them to count characters from 0",
-                warn=True,
-            )
-
-
-class _EmptyRuns:
-    """Warns of a long run of records with no spans, which were probably never annotated."""
-
-    def __init__(self) -> None:
-        self._records = self._empty = 0
-        # The length and the first line of the present run, and of the longest.
-        self._run = self._longest = (0, 0)
-
-    def add(self, example: Example) -> None:
-        is_empty = example.spans == ()
-        self._records, self._empty = self._records + 1, self._empty + is_empty
-        self._run = (self._run[0] + 1, self._run[1] or example.line) if is_empty else (0, 0)
-        self._longest = max(self._longest, self._run)
-
-    def finish(self, source: Source) -> None:
-        length, line = self._longest
-        share = (self._empty - length + 1) / (self._records - length + 2)
-        # The expected number of such runs by chance, at the rate of empty records elsewhere.
-        if length >= MIN_EMPTY_RUN and (self._records - length + 1) * share**length < 0.01:
-            source.note(
-                f"{length:,} records in a row have empty labels, from line {line}. A model would "
-                "learn that they hold nothing. If nobody labelled them, remove them; from "
-                "doccano, export only the approved ones",
                 warn=True,
             )
