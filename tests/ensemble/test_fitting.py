@@ -48,7 +48,9 @@ def test_the_command_fits_and_says_how_to_repeat_the_vote(cli, tmp_path):
 
 def test_a_step_the_command_and_the_model_vote_alike_on_a_nested_member(project, cli):
     steps = f'[runs.a]\n{LSTM}\nnested = true\n[runs.b]\n{LSTM}\nhead = "softmax"\n'
-    project.write(f'{steps}[ensembles.v]\nmembers = ["a", "b"]\nthreshold = 0.05')
+    project.write(
+        f'{steps}[ensembles.v]\nmembers = ["a", "b"]\nthreshold = 0.05\ncalibrate = false'
+    )
     project.run("defaults.learning_rate=3e-2", "defaults.epochs=1", "defaults.calibrate=false")
     a, b, v = (project.step(step) / "predictions" / "dev.jsonl" for step in "abv")
     cli("vote", a, b, "--threshold", 0.05, "-o", out := project.root / "out")

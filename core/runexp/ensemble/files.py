@@ -111,7 +111,7 @@ def read_member(
     examples, step = read_side(path, PREDICTED, options, gold), read_declaration(path)
     labels = _labels_on_records(str(path), examples)
     labels = step.labels if labels is None else labels
-    return Member(str(path), examples, labels, step.nested, step.single_label)
+    return Member(str(path), examples, labels, step.nested, step.single_label, step.abstains)
 
 
 def _labels_on_records(name: str, examples: Sequence[Example]) -> tuple[str, ...] | None:

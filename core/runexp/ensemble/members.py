@@ -8,6 +8,7 @@ from functools import cached_property
 
 from runexp.errors import InputError, count
 from runexp.evaluation.alignment import align, place, require_labelled
+from runexp.evaluation.results import Abstention
 from runexp.records import Example, Span, Task, is_nested, is_single_label
 
 
@@ -21,9 +22,14 @@ class Member:
     labels: tuple[str, ...] | None = None
     nested: bool | None = None
     single_label: bool | None = None
+    abstains: Abstention | None = None
 
     def knows(self, label: str) -> bool:
         return self.labels is None or label in self.labels
+
+    def judges(self, span: Span) -> bool:
+        """Whether it could have given a span of this kind."""
+        return self.knows(span.label) and not (span.subject and self.abstains == "relations")
 
     @cached_property
     def is_single_label(self) -> bool:

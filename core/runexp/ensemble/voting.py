@@ -3,9 +3,10 @@
 import logging
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import compress
 from typing import Any, Literal
 
 from runexp.ensemble.members import Member, check_members, normalise_weights, trim_member
@@ -34,8 +35,8 @@ _DIGITS = 9
 class Vote:
     """A vote's parameters. A span's support is the weighted mean of the members' scores for it.
 
-    A member abstains on the labels that it lacks. Of two spans that overlap, or if `nested` two
-    that cross, the stronger stays. `hard` counts each predicted span as 1 and ignores near-misses.
+    `_voters` says which members abstain. Of two spans that overlap, or if `nested` two that cross,
+    the stronger stays. `hard` counts each predicted span as 1 and ignores near-misses.
     `trim` first strips punctuation from the ends of the members' spans.
     """
 
@@ -71,16 +72,36 @@ class Vote:
     def tally(self, members: Sequence[Member]) -> Iterator[tuple[list[Span], list[Span]]]:
         """Each record's spans that won and lost their conflicts, by support. No threshold yet."""
         shares = normalise_weights(self.weights, [member.name for member in members])
-
-        @cache
-        def voting_weight(label: str) -> float:
-            """The share of the weight that does not abstain."""
-            voters = [share for share, m in zip(shares, members, strict=True) if m.knows(label)]
-            return 1.0 if len(voters) == len(members) else math.fsum(voters)
-
+        members, shares = list(compress(members, shares)), list(filter(None, shares))
         for records in zip(*(member.examples for member in members), strict=True):
-            ranked = sorted(_with_support(records, shares, voting_weight, self.hard), key=_rank)
+            ranked = sorted(self._with_support(members, records, shares), key=_rank)
             yield resolve_conflicts(ranked, self.nested)
+
+    def _with_support(
+        self, members: Sequence[Member], records: Sequence[Example], shares: Sequence[float]
+    ) -> list[Span]:
+        terms = defaultdict(list)
+        spans: dict[SpanKey, Span] = {}
+        for record, share in zip(records, shares, strict=True):
+            scores: dict[SpanKey, float] = {}
+            for span in (*(record.spans or ()), *(() if self.hard else record.candidates)):
+                score = 1.0 if self.hard or span.score is None else span.score
+                scores[span.key] = max(score, scores.get(span.key, 0.0))
+                spans[span.key] = span
+            for key, score in scores.items():
+                terms[key].append(share * score)
+        means = {}
+        for key, voting in _voters(spans.values(), members, records, self.nested).items():
+            # fsum is exact, so the result does not depend on the members' order.
+            weight = 1.0 if all(voting) else math.fsum(compress(shares, voting))
+            means[key] = round(math.fsum(terms[key]) / weight, _DIGITS)
+
+        def support(span: Span) -> float:
+            """Cap a relation at its subject's support, so that it is never kept without it."""
+            mean = means.get(span.key, 1.0)
+            return min(mean, support(span.subject)) if span.subject else mean
+
+        return [Span(s.start, s.end, s.label, support(s), s.subject) for s in spans.values()]
 
     def _warn_of_few_spans(self, members: Sequence[Member], voted: Sequence[Example]) -> None:
         shares = normalise_weights(self.weights, [member.name for member in members])
@@ -97,6 +118,8 @@ class Vote:
         names, needed = [member.name for member in members], self.threshold or 0.5
         if len({member.labels and frozenset(member.labels) for member in members} - {None}) > 1:
             return  # Each label then has its own voters.
+        if len({member.abstains == "unlisted" for member in members}) > 1:
+            return  # So has each span.
         for name, share in zip(names, normalise_weights(self.weights, names), strict=True):
             if names[1:] and _reaches(share, needed) and not _reaches(1 - share, needed):
                 log.warning(
@@ -174,18 +197,18 @@ def least_squares_weights(members: Sequence[Member], gold: Sequence[Example]) ->
     import numpy as np
     from scipy.optimize import nnls
 
-    rows, size = [], len(members)
+    rows, size, nested = [], len(members), any(member.nested for member in members)
     for truth, *records in zip(gold, *(member.examples for member in members), strict=True):
         scores: dict[SpanKey, list[float]] = defaultdict(lambda: [0.0] * size)
         for at, record in enumerate(records):
             for span in (*(record.spans or ()), *record.candidates):
                 scores[span.key][at] = span.score or 0.0
         true = {span.key for span in truth.spans or ()}
-        spans = (s for record in records for s in (*(record.spans or ()), *record.candidates))
+        spans = [s for record in records for s in (*(record.spans or ()), *record.candidates)]
+        voters = _voters(spans, members, records, nested)
         for key in judged(truth, spans):
-            row = scores[key]
+            row, voting = scores[key], voters[key]
             # Impute the others' mean for a member that abstains.
-            voting = [member.knows(key[2]) for member in members]
             mean = sum(row) / sum(voting)
             rows.append(
                 [*(s if v else mean for s, v in zip(row, voting, strict=True)), key in true]
@@ -232,31 +255,26 @@ def _reaches(support: float | None, threshold: float) -> bool:
     return support is not None and support >= threshold - 10.0**-_DIGITS
 
 
-def _with_support(
-    records: Sequence[Example],
-    shares: Sequence[float],
-    voting_weight: Callable[[str], float],
-    hard: bool,
-) -> list[Span]:
-    terms = defaultdict(list)
-    spans: dict[SpanKey, Span] = {}
-    for record, share in zip(records, shares, strict=True):
-        scores: dict[SpanKey, float] = {}
-        for span in (*(record.spans or ()), *(() if hard else record.candidates)) if share else ():
-            score = 1.0 if hard or span.score is None else span.score
-            scores[span.key] = max(score, scores.get(span.key, 0.0))
-            spans[span.key] = span
-        for key, score in scores.items():
-            terms[key].append(share * score)
-    # fsum is exact, so the result does not depend on the members' order.
-    means = {key: round(math.fsum(t) / voting_weight(key[2]), _DIGITS) for key, t in terms.items()}
+def _voters(
+    spans: Iterable[Span], members: Sequence[Member], records: Sequence[Example], nested: bool
+) -> dict[SpanKey, list[bool]]:
+    """For each of one text's spans, whether each member votes on it.
 
-    def support(span: Span) -> float:
-        """Cap a relation at its subject's support, so that it is never kept without it."""
-        mean = means.get(span.key, 1.0)
-        return min(mean, support(span.subject)) if span.subject else mean
-
-    return [Span(s.start, s.end, s.label, support(s), s.subject) for s in spans.values()]
+    A word list votes only where it has the span, or one in conflict with it. If only lists know
+    the label they all vote, since otherwise every match would have full support.
+    """
+    lists = [at for at, member in enumerate(members) if member.abstains == "unlisted"]
+    given = [{s.key for s in (*(record.spans or ()), *record.candidates)} for record in records]
+    voters = {}
+    for span in spans:
+        key = span.key
+        voting = [key in keys or m.judges(span) for m, keys in zip(members, given, strict=True)]
+        if lists and sum(voting) > sum(voting[at] for at in lists):
+            for at in (at for at in lists if voting[at] and key not in given[at]):
+                rivals = filter(span.overlaps, records[at].spans or ())
+                voting[at] = any(resolve_conflicts([rival, span], nested)[1] for rival in rivals)
+        voters[key] = voting
+    return voters
 
 
 def _rank(span: Span) -> tuple[float, int, int, SpanKey]:

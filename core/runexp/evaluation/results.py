@@ -5,7 +5,7 @@ import logging
 import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 from unicodedata import normalize
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -19,6 +19,9 @@ log = logging.getLogger("runexp")
 
 FORMAT = 2
 RECORD, METRICS = "run.json", "metrics.json"
+
+# What a member of a vote has no opinion on: names that its lists lack, or all relations.
+Abstention = Literal["unlisted", "relations"]
 
 _ADVICE = "Run its manifest again."
 
@@ -96,6 +99,7 @@ class Run(_Schema):
     labels: tuple[str, ...] | None = None
     nested: bool | None = None
     single_label: bool | None = None
+    abstains: Abstention | None = None
     history: tuple[Epoch, ...] | None = None
     # A digest that identifies its model.
     output: str | None = None
@@ -174,6 +178,7 @@ class Declaration(_Schema):
     labels: tuple[str, ...] | None = None
     nested: bool | None = None
     single_label: bool | None = None
+    abstains: Abstention | None = None
     files: dict[str, str] = Field(default_factory=dict)
 
 

@@ -98,10 +98,8 @@ def _choose(
     return list(kept.values()), [span for span in spans if span.key not in kept]
 
 
-def calibrate(
-    gold: Sequence[Example], predicted: Sequence[Example], nested: bool, single_label: bool
-) -> Calibration | None:
-    """Fit curves and a threshold on held-out records. None without gold or predicted spans."""
+def fit_curves(gold: Sequence[Example], predicted: Sequence[Example]) -> Calibration | None:
+    """A calibration that changes only scores. None without gold or predicted spans."""
     outcomes = []
     for truth, guess in zip(gold, predicted, strict=True):
         true = {span.key for span in truth.spans or ()}
@@ -111,10 +109,18 @@ def calibrate(
         outcomes += [(span, span.key in true) for span in spans if span.key in known]
     if not outcomes or not any(example.spans for example in gold):
         return None
-    best = Calibration(
+    return Calibration(
         spans=_fit(pair for pair in outcomes if pair[0].subject is None),
         relations=_fit(pair for pair in outcomes if pair[0].subject),
     )
+
+
+def calibrate(
+    gold: Sequence[Example], predicted: Sequence[Example], nested: bool, single_label: bool
+) -> Calibration | None:
+    """Fit curves and a threshold on held-out records. None without gold or predicted spans."""
+    if (best := fit_curves(gold, predicted)) is None:
+        return None
     # For calibrated scores, the optimal threshold is half the optimal F1: Lipton, Elkan and
     # Naryanaswamy, ECML 2014. Using that rule overfits less than a search would.
     best_f1 = f1 = score(gold, predicted).f1

@@ -10,6 +10,7 @@ from runexp.digests import digest
 from runexp.evaluation.results import FORMAT, METRICS, Result, read_json
 from runexp.evaluation.scoring import score
 from runexp.io.native import write_native
+from runexp.models.vote import abstention
 from runexp.pipeline.planning import Experiment
 from runexp.steps.context import Stored
 from runexp.store.cleaning import keep
@@ -60,6 +61,7 @@ def _record(experiment: Experiment, planned: PlannedStep, stored: Stored) -> dic
         **experiment.describe(step),
         **({"note": f"dev score of {source}; trained on dev too"} if source else {}),
         "format": FORMAT,
+        "abstains": abstention(stored.model),
         "ingredients": planned.ingredients,
         "splits": dataset.digests,
         "texts": planned.texts,

@@ -12,6 +12,7 @@ from runexp.execution.interruption import Interruption
 from runexp.execution.job import Job, Placement, Worker, Workspace
 from runexp.io.native import read_native
 from runexp.manifest.steps import DeclaredStep
+from runexp.models.vote import abstention
 from runexp.records import Example, Splits
 from runexp.steps.splits import Datasets
 
@@ -44,8 +45,9 @@ class Stored:
 
     def member(self, name: str, split: str | None) -> Member:
         """The step as a member of a vote on that split, or on no records."""
-        metadata = (self.record.get(key) for key in ("labels", "nested", "single_label"))
-        return Member(name, self.predicted(split) if split else (), *metadata)
+        declared = {key: self.record.get(key) for key in ("labels", "nested", "single_label")}
+        examples = self.predicted(split) if split else ()
+        return Member(name, examples, **declared, abstains=abstention(self.model))
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, PlainSerializer, PlainValidator, StrictBool, StrictFloat, WrapValidator
 
-from runexp.api.components import Component, KeyPath, StepName
-from runexp.api.specs import resolve
+from runexp.api.components import KeyPath, StepName
 from runexp.ensemble.members import Member, check_weights, refuse_trimming
 from runexp.ensemble.voting import fit_vote
 from runexp.errors import InputError
@@ -20,11 +19,12 @@ from runexp.evaluation.alignment import align
 from runexp.evaluation.results import Result
 from runexp.manifest.layers import Table
 from runexp.manifest.steps import Product, StepSettings
+from runexp.models.calibration import fit_curves
 from runexp.models.description import write_description
 from runexp.models.folder import read_description
 from runexp.models.vote import VotedModel, member_folder
 from runexp.records import Splits
-from runexp.steps.base import Step, leaf_steps, without_model
+from runexp.steps.base import Step, without_model
 from runexp.steps.context import Report, StepContext, Stored
 from runexp.steps.splits import Dataset, Datasets, Split
 
@@ -73,6 +73,8 @@ class EnsembleSettings(StepSettings):
     """Take punctuation off the edges of spans."""
     fit_on: Literal["dev", "oof"] | None = None
     """By default, out-of-fold predictions where every member has them, and otherwise dev."""
+    calibrate: StrictBool = True
+    """Turn supports into probabilities, given held-out data. It keeps the same spans."""
 
 
 class Combination(Step):
@@ -124,10 +126,14 @@ class Ensemble(Combination):
         return splits
 
     def reads(self, dataset: Dataset) -> Collection[str]:
-        """The split that it is fitted on, if any."""
+        """The split that it is fitted or calibrated on, if any."""
+        split = self._held_out(dataset)
+        calibrates = self.settings.calibrate and split in dataset.scored
+        return [split] if calibrates or self._fits(dataset) else []
+
+    def _fits(self, dataset: Dataset) -> bool:
         threshold = self.resolved_defaults(dataset).get("threshold", self.settings.threshold)
-        fits = "fit" in (self.settings.weights, threshold)
-        return [self._held_out(dataset)] if fits else []
+        return "fit" in (self.settings.weights, threshold)
 
     def _held_out(self, dataset: Dataset) -> str:
         # Each record of oof has only one fold's predictions, so folds cannot be fitted on it.
@@ -146,15 +152,6 @@ class Ensemble(Combination):
             raise InputError(f'"fit" needs {lack}. Add that, or give numbers.')
         if self.settings.trim:
             refuse_trimming(dataset.corpus.task)
-        runs = (step for step in leaf_steps(self, steps) if hasattr(step.settings, "head"))
-        voters = {run.name: _gives_relations(run.settings.head) for run in runs}
-        train = dataset.corpus.splits.get("train", ())
-        if len(set(voters.values())) > 1 and any(s.subject for e in train for s in e.spans or ()):
-            log.warning(
-                "%s: %s cannot give relations, and so will vote against every one. Vote among "
-                "runs that can, or give those more of the weight than the threshold.",
-                *(self.name, ", ".join(name for name, able in voters.items() if not able)),
-            )
         first, *others = self.needs
         for name in others:
             odd = set(steps[name].labels(datasets)) - set(datasets.labels(self))
@@ -182,6 +179,8 @@ class Ensemble(Combination):
             yield "Members that give each text one class need no threshold: most support wins."
         else:
             yield f"Threshold: {fitted if settings.threshold == 'fit' else settings.threshold}."
+        if settings.calibrate and self.reads(dataset):
+            yield f"Its scores are calibrated on {self._held_out(dataset)}."
         if files := without_model(self, datasets.manifest.steps):
             yield f"It cannot predict other texts or be exported: {files[0]} has no model."
 
@@ -192,14 +191,16 @@ class Ensemble(Combination):
         settings, dataset = context.datasets.settings(self), context.datasets.of(self)
         fitting = next(iter(self.reads(dataset)), None)
         members = self._members(context, fitting)
+        gold = dataset.splits[fitting] if fitting else ()
         vote = fit_vote(
             members,
             settings.weights,
             settings.threshold if "threshold" in settings.model_fields_set else None,
-            gold=dataset.splits[fitting] if fitting else (),
+            gold=gold,
             **settings.model_dump(include={"hard", "nested", "trim"}),
         )
-        if fitting:
+        fitted_on = self.reads(dataset) if self._fits(dataset) else ()
+        if fitted_on:
             weights = ", ".join(f"{weight:g}" for weight in vote.weights)
             note = "%s: fitted on %s: weights %s, threshold %g"
             log.info(note, self.name, fitting, weights, vote.threshold)
@@ -208,7 +209,13 @@ class Ensemble(Combination):
             shutil.copytree(
                 context.needs[name].model, member_folder(model, index), copy_function=link
             )
-        write_description(model, VotedModel(**vars(vote)))
+        calibration = None
+        if gold and settings.calibrate:
+            calibration = fit_curves(gold, vote.combine(members, warn=False))
+        abstains = tuple(member.abstains for member in members)
+        write_description(
+            model, VotedModel(**vars(vote), abstains=abstains, calibration=calibration)
+        )
         self.predict(context, model, dataset.splits)
         earlier = (stored.record.get("fitted_on") or () for stored in context.needs.values())
         return {
@@ -217,7 +224,8 @@ class Ensemble(Combination):
             "single_label": not vote.nested and all(member.single_label for member in members),
             "weights": vote.weights,
             "threshold": vote.threshold,
-            "fitted_on": sorted(set(self.reads(dataset)).union(*earlier)),
+            "calibrated": calibration is not None,
+            "fitted_on": sorted(set(fitted_on).union(*earlier)),
         }
 
     def predict(self, context: StepContext, model: Path, splits: Splits) -> None:
@@ -230,7 +238,7 @@ class Ensemble(Combination):
                 held_out = {e.id: e for member in members for e in member.examples}
                 voted = [held_out[example.id] for example in records]
             else:
-                voted = rules.vote.combine(members, warn=not index, is_fitted=is_fitted)
+                voted = rules.combine(members, warn=not index, is_fitted=is_fitted)
             context.workspace.write_predictions({split: voted})
 
     def metrics(self, datasets: Datasets, stored: Stored, needs: Mapping[str, Result]) -> Report:
@@ -246,11 +254,6 @@ class Ensemble(Combination):
                 means = {name: fmean(v) for name, v in columns.items() if None not in v}
                 spread[split] = means | {"deviation": stdev(columns["f1"])}
         return {"members": spread}
-
-
-def _gives_relations(head: Component | None) -> bool:
-    # Where there are relations, the default head is one that gives them.
-    return head is None or resolve(head.spec.decoder).gives_relations
 
 
 def link(source: str, target: str) -> None:

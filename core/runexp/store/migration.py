@@ -25,6 +25,7 @@ Ingredients = Mapping[str, Any]
 # With that value they are left out of fingerprints, so that an upgrade retrains nothing.
 ADDED_KEYS: dict[str, dict[str, Any]] = {
     "run": {"stop_after": None, "evaluate_every": None, "calibrate": None, "refit": None},
+    "ensemble": {"calibrate": True},
     "pretrain": {"stop_after": None, "evaluate_every": None},
     "transformer": {"freeze_words": False, "own_pieces": False, "tagger": False},
     "bilstm": {"spelling": False},
@@ -115,7 +116,7 @@ def _is_intact(record: dict[str, Any], entry: Path) -> bool:
 
 
 class OldFingerprints:
-    """Finds a step's result or checkpoints under the fingerprint that format 1 gave them."""
+    """Finds a step's result or checkpoints under the fingerprint that they had before."""
 
     def __init__(self, entries: Path) -> None:
         self._entries = entries
@@ -140,6 +141,12 @@ class OldFingerprints:
             same = record["ingredients"]["data"] == dataset.digests
             return same, record["fingerprint"] == shown, record["started"]
 
+        # Before votes were calibrated, one with a given threshold and weights read no split.
+        if step.kind == "ensemble":
+            unfitted = digest({**ingredients, "data": {}})
+            with suppress(Damaged):
+                if "calibrated" not in read_record(self._entries / unfitted):
+                    yield unfitted
         alike = self._by_settings.get(digest(ingredients["settings"]), ())
         for record in sorted(alike, key=preference, reverse=True):
             if self.translate(record, step, dataset, ingredients) == ingredients:
