@@ -93,7 +93,8 @@ def headline(best: Result, is_held_out: bool) -> Headline:
 
 def _member(result: Result) -> Member:
     run = result.run
-    return Member(run.step, result.records("dev")[1], run.labels, run.nested, run.single_label)
+    predicted = result.records("dev")[1]
+    return Member(run.step, predicted, run.labels, run.nested, run.single_label, run.abstains)
 
 
 def _rows(member: Member, rows: Sequence[int]) -> Member:

@@ -54,7 +54,9 @@ def unmarked_share(
     names.make_automaton()
     for example in (examples[row] for row in rows if marked):
         edges = {edge for position in find_positions(example.text, "words") for edge in position}
-        taken = {at for s in example.spans or () for at in range(s.start, s.end)}
+        whole = (0, len(example.text))
+        unknown = (u for u in example.unknown if u[:2] != whole or u.label in (None, label))
+        taken = {at for s in (*(example.spans or ()), *unknown) for at in range(s.start, s.end)}
         for last, name in names.iter_long(example.text):
             start, end = last + 1 - len(name), last + 1
             unmarked[name] += {start, end} <= edges and taken.isdisjoint(range(start, end))
@@ -90,18 +92,25 @@ def _unlikely_runs(lacks: Sequence[bool]) -> Iterator[range]:
         yield range(run[0], run[-1] + 1)
 
 
+def _is_blank(example: Example) -> bool:
+    return not (example.spans or example.unknown or example.partial)
+
+
 def unlabelled_rows(examples: Sequence[Example], source: Source) -> set[int]:
     """The rows of a file that nobody has labelled yet. It logs what it decided of blank rows.
 
     In a sheet, such a row looks just like one that holds no entity.
     """
-    choice, is_blank = source.options.blank_rows, [not e.spans for e in examples]
+    choice, is_blank = source.options.blank_rows, list(map(_is_blank, examples))
     blank = {at for at, e in enumerate(examples) if is_blank[at] and e.text.strip()}
     if not blank or all(is_blank) or not _may_hide_unlabelled(source):
         return set()
     if choice:
         return blank if choice == "unlabelled" else set()
-    if has_classes(examples):
+    # Where some rows say that they are empty, as with `[]`, those that say nothing are unlabelled.
+    if 0 < len(silent := {at for at in blank if examples[at].spans is None}) < len(blank):
+        found = silent
+    elif has_classes(examples):
         found = blank if is_single_label([e for e in examples if e.spans]) else set()
     else:
         found = _judge_blank_rows(examples, blank, source)
@@ -136,7 +145,7 @@ def _judge_blank_rows(examples: Sequence[Example], blank: set[int], source: Sour
     runs = _unlikely_runs([at in blank for at in range(len(examples))])
     found = {at for run in runs if _verdict(examples, run) != "empty" for at in run}
     rest = [example for at, example in enumerate(examples) if at not in found]
-    rows = [at for at, example in enumerate(rest) if not example.spans and example.text.strip()]
+    rows = [at for at, example in enumerate(rest) if _is_blank(example) and example.text.strip()]
     verdict = _verdict(rest, rows) if rows else "empty"
     if verdict is None and not found and len(rows) >= max(FEW_ROWS, FEW_SHARE * len(rest)):
         raise InputError(
@@ -155,7 +164,7 @@ def mark_unasked_labels(examples: list[Example], split: str, is_sheet: bool) -> 
     """
     if has_classes(examples) or any(example.partial for example in examples):
         return examples
-    labels = [{span.label for span in example.spans or ()} for example in examples]
+    labels = [{part.label for part in (*(e.spans or ()), *e.unknown)} for e in examples]
     for label in labels_of(examples):
         lacks = [label not in found for found in labels]
         # A rarer label may well be missing from long runs, and its few names show nothing.

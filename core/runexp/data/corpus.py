@@ -124,6 +124,9 @@ def load_corpus(
     splits = relabel(splits, settings.rename, settings.drop)
     task = task_of(next((splits[split] for split in SPLITS if split in splits), ()))
     estimate_partial(splits, settings.partial)
+    if "test" in splits and settings.hold_out_test:
+        log.info("%s has a test split, so data.hold_out_test is not used.", name)
+        settings = settings.model_copy(update={"hold_out_test": 0})
     _hold_out(name, splits, settings, task)
     for path in settings.corrections:
         correct(splits, path, formats, settings)
