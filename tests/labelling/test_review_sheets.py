@@ -62,10 +62,10 @@ def test_a_typed_cell(tmp_path, text, cell, mentions):
     assert [text[span.start : span.end] for span in example.spans] == mentions
 
 
-def test_a_cell_typed_another_way_is_refused_where_two_places_fit(tmp_path):
+def test_a_cell_typed_another_way_is_unknown_where_two_places_fit(tmp_path):
     file = save(tmp_path / "own.csv", [["text", "X"], ["Penton or penton", "PENTON"]])
-    with pytest.raises(InputError, match=r"own.csv:2: .*2 times"):
-        list(read_examples(file, FORMATS, ReadOptions(mention_fields="X")))
+    [example] = read_examples(file, FORMATS, ReadOptions(mention_fields="X"))
+    assert (example.spans, example.unknown) == ((), ((0, 6, "X"), (10, 16, "X")))
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])

@@ -105,16 +105,17 @@ def write_examples(
         records = list(examples)
         write_table(table_of(lambda: records), Columns({}, [[()]] * len(records)), path, writer)
         return len(records)
-    written = left_out = 0
+    written = left_out = incomplete = 0
     config_file, config = None, ""
     if (configure := getattr(writer, "write_config", None)) and not is_stream(path):
         suffix, config = configure(examples := list(examples), like)
         config_file = path.with_suffix(suffix)
 
     def counted() -> Iterator[Example]:
-        nonlocal written, left_out
+        nonlocal written, left_out, incomplete
         for example in examples:
             written += 1
+            incomplete += bool(example.unknown or example.partial)
             if example.spans and not getattr(writer, "WRITES_RELATIONS", False):
                 entities = tuple(span for span in example.spans if span.subject is None)
                 left_out += len(example.spans) - len(entities)
@@ -130,6 +131,12 @@ def write_examples(
     if left_out:
         lost = count(left_out, "relation")
         log.warning("%s lacks %s, which %s cannot hold. JSON lines can.", path, lost, to)
+    if incomplete and not getattr(writer, "WRITES_UNKNOWN", False):
+        log.warning(
+            '%s: %s cannot hold what is unknown or partial in %s, so there it says "no entity". '
+            "To train or score on them, write JSON lines or a table.",
+            *(path, to, count(incomplete, "record")),
+        )
     return written
 
 

@@ -50,7 +50,8 @@ class Format(Protocol):
 class Writer(Protocol):
     """A format that can also be written.
 
-    It receives relations only if it sets `WRITES_RELATIONS = True`. An optional
+    It receives relations only if it sets `WRITES_RELATIONS = True`. Unless it sets
+    `WRITES_UNKNOWN = True`, the user is warned that `unknown` and `partial` are lost. An optional
     `write_config(examples, like)` returns the suffix and text of a second file.
     """
 

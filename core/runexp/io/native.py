@@ -15,16 +15,19 @@ from runexp.io.tokens import Offsets, default_tokens
 from runexp.records import Example, Span, Unknown
 
 KEYS = frozenset(
-    {"id", "text", "spans", "candidates", "token_offsets", "document"}
-    | {"absent_labels", "unknown", "partial"}
+    {"id", "text", "spans", "candidates", "token_offsets", "document", "absent_labels"}
 )
+# These are runexp's only in a labelled record, and with a value of the right type. Otherwise they
+# are the user's own fields.
+INCOMPLETE = frozenset({"unknown", "partial"})
 
 _SPAN_SHAPE = '{"start": 0, "end": 3, "label": "city"}'
 
 
 def to_record(example: Example, *, keep_tokens: bool = False) -> dict[str, Any]:
     """Tokens that equal the default split are left out, unless `keep_tokens` is set."""
-    if taken := KEYS.intersection(example.extra):
+    used = {key for key in INCOMPLETE if getattr(example, key)}
+    if taken := KEYS.intersection(example.extra) | set(filter(example.extra.get, used)):
         raise InputError(
             f'record {example.id} carries a field "{min(taken)}", a name that JSON lines uses '
             "for its own. Rename the field."
@@ -46,7 +49,7 @@ def to_record(example: Example, *, keep_tokens: bool = False) -> dict[str, Any]:
         record["token_offsets"] = [list(token) for token in example.tokens]
     if example.document is not None:
         record["document"] = example.document
-    return {**record, **example.extra}
+    return record | {key: value for key, value in example.extra.items() if key not in used}
 
 
 def from_record(record: dict[str, Any], position: int, line: int = 0) -> Example:
@@ -56,7 +59,7 @@ def from_record(record: dict[str, Any], position: int, line: int = 0) -> Example
         raise InputError(
             f'the record needs a string under "text". Its keys are {show(list(record))}.'
         )
-    name = _string_id(record, "id")
+    name, own = _string_id(record, "id"), _incomplete_fields(record)
     return Example(
         id=str(position) if name is None else name,
         text=text,
@@ -64,11 +67,11 @@ def from_record(record: dict[str, Any], position: int, line: int = 0) -> Example
         candidates=_spans(record, "candidates", text) or (),
         tokens=_tokens(record.get("token_offsets"), text),
         document=_string_id(record, "document"),
-        extra={key: value for key, value in record.items() if key not in KEYS},
+        extra={key: value for key, value in record.items() if key not in KEYS and key not in own},
         line=line,
-        absent_labels=_absent_labels(record.get("absent_labels", [])),
-        unknown=_unknown(record.get("unknown") or [], text),
-        partial=_partial(record.get("partial") or False),
+        absent_labels=_absent_labels(record.get("absent_labels") or []),
+        unknown=_unknown(own.get("unknown") or [], text),
+        partial=own.get("partial") or False,
     )
 
 
@@ -129,13 +132,15 @@ def _unknown(items: Any, text: str) -> tuple[Unknown, ...]:
     return tuple(found)
 
 
-def _partial(value: Any) -> bool | float:
-    if not (isinstance(value, bool) or (type(value) is float and 0 < value < 1)):
-        raise InputError(
-            f'"partial" must be true or false, not {show(value)}. '
-            "If the field means something else, rename it."
-        )
-    return value
+def _incomplete_fields(record: dict[str, Any]) -> dict[str, Any]:
+    """The record's "unknown" and "partial", without those that are the user's own fields."""
+    unknown, share = record.get("unknown"), record.get("partial")
+    items = unknown if isinstance(unknown, list) else [unknown]
+    fits = {
+        "unknown": unknown in (None, []) or any(isinstance(item, dict) for item in items),
+        "partial": isinstance(share, bool | None) or (type(share) is float and 0 < share < 1),
+    }
+    return {key: record.get(key) for key in fits if fits[key] and record.get("spans") is not None}
 
 
 def _absent_labels(labels: Any) -> tuple[str, ...]:

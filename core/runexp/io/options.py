@@ -50,7 +50,7 @@ class ReadOptions(BaseModel):
     mention_fields: tuple[str, ...] = ()
     """Keys or columns that are named for a label, and hold its mentions."""
     occurrences: Literal["all", "first", "skip"] | None = None
-    """Where a mention with no offsets stands in its text twice: all, first, or skip the record."""
+    """For a mention that stands twice: mark all, the first, or skip the record. Else unknown."""
     blank_rows: Literal["empty", "unlabelled"] | None = None
     """Whether rows with no labels hold nothing, or are not labelled yet."""
     markup: Literal["tags", "links", "brackets", "braces", "angles", "slashes"] | None = None

@@ -13,7 +13,7 @@ from runexp.errors import InputError
 from runexp.io.files import output_format, write_examples
 from runexp.io.formats import TableWriter
 from runexp.io.mentions import join_cell, name_place
-from runexp.io.native import KEYS
+from runexp.io.native import INCOMPLETE, KEYS
 from runexp.io.tables import CLASS
 from runexp.records import Example, Span, has_classes, labels_of
 
@@ -34,7 +34,7 @@ def _as_sheet(tasks: Sequence[Example], like: Sequence[Example]) -> list[Example
     """Rows with a column for each label or, if those cannot hold the spans, with JSON offsets."""
     labels = labels_of(like)
     has_relations = any(span.subject for example in like for span in example.spans or ())
-    clashes = {*KEYS, *FINDINGS, REVIEWED, CLASS} & {label.lower() for label in labels}
+    clashes = {*KEYS, *INCOMPLETE, *FINDINGS, REVIEWED, CLASS} & {label.lower() for label in labels}
     rows: Sequence[dict[str, str] | None] = [None] * len(tasks)
     if has_classes(like):
         rows = [{CLASS: _class_cell([span.label for span in t.spans or ()])} for t in tasks]

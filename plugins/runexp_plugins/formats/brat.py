@@ -10,7 +10,7 @@ from pathlib import Path
 from runexp.api import Example
 from runexp.api.formats import MAX_LINE_CHARACTERS, NO_FIELD, Claim, Source, show
 from runexp_plugins.formats.records import Dialect, RawSpan, Record, read_records
-from runexp_plugins.formats.records.dialects import DISCONTINUOUS
+from runexp_plugins.formats.records.dialects import discontinuous
 
 FOLDERS = True
 EXTENSIONS = (".ann",)
@@ -151,6 +151,6 @@ def _span(source: Source, number: int, match: re.Match[str], text: str, shift: i
     gaps = [(one[1], other[0]) for one, other in pairwise(parts)]
     readings = (text, text.replace("\r\n", "\n")) if gaps else (text,)
     if all(any(reading[start:end].strip() for start, end in gaps) for reading in readings):
-        source.note(DISCONTINUOUS, number, warn=True)
-        label = ""
+        pieces = [RawSpan(BRAT, start, end, label, name=name, line=number) for start, end in parts]
+        return discontinuous(pieces, partial(source.note, line=number))
     return RawSpan(BRAT, parts[0][0], parts[-1][1], label, mention or None, name=name, line=number)

@@ -138,7 +138,6 @@ GOOD = {"text": TEXT, "spans": [SPAN | {"text": "Port Elm"}]}
         ({"text": TEXT, "labels": [], "entities": [{"from": 6}]}, "is not a span"),
         ({"text": TEXT, "label": {"LOC": ["Oakby"]}}, "is not in its text"),
         ({"text": TEXT, "label": {"LOC": [6]}}, "is not a span"),
-        ({"text": "Elm or Elm", "label": {"LOC": ["Elm"]}}, "2 times .*--occurrences"),
         ({"text": ["It is wet here", "So it was there"]}, "whole texts"),
         ({"data": [{"text": "To "}, {"text": "Elm", "entity": "LOC"}]}, "Snips"),
         ({"body": TEXT, "entities": [SPAN | {"text": "Port Elm"}]}, "--text-field"),
@@ -182,7 +181,7 @@ def test_a_mention_is_placed_where_the_text_leaves_no_doubt(read, text, mentions
 def test_a_discontinuous_span_is_counted(parse, caplog):
     parts = {"offsets": [[0, 5], [11, 14]], "type": "x", "text": ["Visit", "Elm"]}
     assert parse(lines({"text": TEXT, "entities": [parts, SPAN]})) == [READ]
-    assert "discontinuous spans, left out: 1" in caplog.text
+    assert "parts are unknown for their label: 1" in caplog.text
 
 
 def test_a_misfit_suggests_only_an_option_that_would_mend_it(parse):

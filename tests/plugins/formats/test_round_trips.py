@@ -150,6 +150,7 @@ def is_told_by_words(record):
 
 def test_a_predicted_value_stays_bare_and_is_not_guessed_at_when_read(tmp_path):
     records = [Example("1", "5 Elm Road, flat 5", (Span(17, 18, "address"),))]
-    with pytest.raises(InputError, match="stands 2 times"):
-        predicted_and_read(records, tmp_path / "wide", "csv", long=False)
+    predicted_and_read(records, tmp_path / "wide", "csv", long=False)
+    [example] = read_examples(tmp_path / "wide", FORMATS, ReadOptions(mention_fields="address"))
+    assert (example.spans, example.unknown) == ((), ((0, 1, "address"), (17, 18, "address")))
     assert (tmp_path / "wide").read_text("utf-8-sig").endswith(",,5,\n")

@@ -34,10 +34,11 @@ def test_a_brat_folder(tmp_path, read, warned):
         ("b", "Rain", ()),
         ("c", "Later", None),
     ]
-    for words in ("discontinuous spans, left out: 1, first at a.ann:3", "attributes", "no .ann"):
+    for words in ("for their label: 1, first at a.ann:3", "attributes", "no .ann"):
         assert words in warned()
     assert "relations that start or end at no span that was read, left out: 1" in warned()
     assert read(name="in/a.ann") == read()[:1]
+    assert read()[0].unknown == ((9, 13, "LOC"), (22, 27, "LOC"), (0, len(TEXT), "origin"))
 
 
 def test_a_brat_text_that_windows_saved(tmp_path, read):

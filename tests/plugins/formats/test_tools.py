@@ -147,14 +147,6 @@ def test_doccano_line_ends_are_counted_as_the_spans_show(parse, warned):
     assert parse(unclear, crlf="one")[0][1] == [(4, 6, "x")]
 
 
-@pytest.mark.parametrize(
-    ("pattern", "is_warned"), [("xxxx" + "." * 12, True), ("x........" * 9 + "....", False)]
-)
-def test_doccano_unvisited_texts_are_told_from_sparse_labels(read, warned, pattern, is_warned):
-    read(lines(*({"text": TEXT, "label": [list(ELM)] * (mark == "x")} for mark in pattern)))
-    assert ("12 records in a row have empty labels, from line 5" in warned()) == is_warned
-
-
 def test_spaces_at_the_edges_are_trimmed_and_counted(parse, caplog):
     entities = [
         {"id": 1, "start_offset": 0, "end_offset": 4, "label": "PER"},
@@ -182,19 +174,20 @@ def test_prodigy_rejects_of_the_one_class_are_its_negatives(read, warned):
 
     answers = [ask("a", "SPAM", "accept"), ask("b", "SPAM", "reject"), ask("c", "SPAM", "ignore")]
     assert classes(read(lines(*answers))) == [["SPAM"], ()] and not warned()
-    assert classes(read(lines(*answers, ask("a", "RUDE", "accept")))) == [["RUDE", "SPAM"]]
-    assert "partial" in warned()
+    both = read(lines(*answers, ask("a", "RUDE", "accept")))
+    assert classes(both) == [["RUDE", "SPAM"], ()]
+    assert [example.unknown for example in both] == [(), ((0, 1, "RUDE"),)]
 
 
 @pytest.mark.parametrize("mark", [{"_view_id": "ner"}, {"meta": {"score": 0.5}}])
-def test_prodigy_answers_about_one_span_are_gathered_and_called_partial(parse, warned, mark):
+def test_prodigy_answers_about_one_span_are_gathered_and_called_partial(read, parse, mark):
     def ask(key, answer):
         span = dict(zip(("start", "end", "label"), key, strict=True))
         return {"text": TEXT, "spans": [span], "answer": answer} | mark
 
     content = lines(ask(ELM, "accept"), ask((4, 8, "LOC"), "reject"), ask(ADA, "accept"))
     assert parse(content) == [(TEXT, [ADA, ELM])]
-    assert "ner.teach" in warned() and "not complete gold" in warned()
+    assert read(content)[0].partial is True
 
 
 def test_spacy_cats_in_a_pair_and_beside_entities(read, parse, warned):

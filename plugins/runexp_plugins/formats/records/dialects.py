@@ -15,7 +15,7 @@ MENTION_KEYS = ("text", "entity", "mention")
 _MORE_LABELS = (*LABEL_KEYS, "entity_label", "category", "class", "ner")
 _MORE_MENTIONS = (*MENTION_KEYS, "entity_text", "name", "word", "span", "surface", "value")
 
-DISCONTINUOUS = "discontinuous spans, left out. A span is one stretch of text"
+DISCONTINUOUS = "discontinuous spans, whose parts are unknown for their label"
 
 
 class Note(Protocol):
@@ -53,6 +53,8 @@ class RawSpan(NamedTuple):
     subject: Any = None
     # Set if the span is on a different line from its record.
     line: int = 0
+    # For a skipped span that is discontinuous or ambiguous: where its label is unknown.
+    unknown: tuple["RawSpan", ...] = ()
 
 
 # Offsets that runexp computed, which need no conversion.
@@ -287,16 +289,27 @@ def _from_object(
     if isinstance(mention, list):
         mention = " ".join(map(str, mention))
     places = [(0, 0, mention)] if dialect is MENTIONS else _places(item, shape, mention)
-    if not places:
-        note(DISCONTINUOUS, warn=True)
-        yield RawSpan(dialect, 0, 0, "", name=item.get("id"))
-    for label in labels if isinstance(labels, list) else [labels]:
-        for start, end, surface in places:
-            yield _raw(item, dialect, start, end, name_of(label, names), surface)
+    spans = tuple(
+        _raw(item, dialect, start, end, name_of(label, names), surface)
+        for label in (labels if isinstance(labels, list) else [labels])
+        for start, end, surface in places
+    )
+    # Several offset pairs are repeats of the mention if each is as long as the mention.
+    if len(places) == 1 or all(s.mention and s.end - s.start >= len(s.mention) - 1 for s in spans):
+        yield from spans
+    else:
+        yield discontinuous(spans, note)
+
+
+def discontinuous(parts: Sequence[RawSpan], note: Note) -> RawSpan:
+    """A skipped span, whose label is unknown in each of its parts."""
+    note(DISCONTINUOUS, warn=True)
+    unknown = tuple(part._replace(mention=None) for part in parts)
+    return parts[0]._replace(label="", mention=None, unknown=unknown)
 
 
 def _places(item: dict[str, Any], shape: Shape, mention: Any) -> list[tuple[Any, Any, Any]]:
-    """The object's (start, end, mention) triples. Empty for a discontinuous span."""
+    """The object's (start, end, mention) triples."""
     values = [item[key] for key in shape.offsets]
     if shape.dialect.keys[1:] == ("length",) and all(type(value) is int for value in values):
         return [(values[0], sum(values), mention)]
@@ -312,14 +325,7 @@ def _places(item: dict[str, Any], shape: Shape, mention: Any) -> list[tuple[Any,
             places.append((place[0], place[1], mention))
         else:
             raise _not_a_span(item)
-    # Several offset pairs are repeats of the mention if each is as long as the mention.
-    repeats = all(
-        isinstance(surface, str)
-        and type(start) is type(end) is int
-        and end - start >= len(surface) - 1
-        for start, end, surface in places
-    )
-    return places if len(places) == 1 or repeats else []
+    return places
 
 
 def _from_list(
@@ -330,8 +336,8 @@ def _from_list(
         mention, label = item if item[0] in text or item[1] not in text else reversed(item)
         return _raw(item, MENTIONS, 0, 0, label, mention)
     if len(item) > 4 and len(item) % 2 and set(kinds[:-1]) == {int}:
-        note(DISCONTINUOUS, warn=True)
-        return RawSpan(dialect, 0, 0, "")
+        label, parts = name_of(item[-1], names), zip(item[:-1:2], item[1::2], strict=True)
+        return discontinuous([_raw(item, dialect, *part, label, None) for part in parts], note)
     if len(item) not in (3, 4):
         raise _not_a_span(item)
     is_label_first = kinds[:3] == [str, int, int] and not _WHOLE.fullmatch(item[0])

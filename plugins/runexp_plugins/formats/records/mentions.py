@@ -30,15 +30,20 @@ def mentions_in(value: Any, text: str) -> list[str]:
 def locate(
     text: str, spans: Sequence[RawSpan], occurrences: str | None, note: Note
 ) -> Iterator[RawSpan]:
-    """Give offsets to the spans that are only mentions. An ambiguous one raises InputError."""
+    """Give offsets to the spans that are only mentions. By default, an ambiguous one is unknown."""
     sought = {at: span for at, span in enumerate(spans) if span.dialect is MENTIONS and span.label}
     mentions = [(span.mention or "", span.label) for span in sought.values()]
-    placed = place_mentions(text, mentions, occurrences, partial(note, warn=True))
+    placed = place_mentions(text, mentions, occurrences or "all", partial(note, warn=True))
     if placed is None:
         raise Skipped
     places = dict(zip(sought, placed, strict=True))
     for at, span in enumerate(spans):
-        if at in places:
-            yield from (span._replace(dialect=EXACT, start=s, end=e) for s, e in places[at])
+        found = [span._replace(dialect=EXACT, start=s, end=e) for s, e in places.get(at, ())]
+        if len(found) > 1 and not occurrences:
+            note(
+                "mentions that stand more than once in their text, whose places are unknown for "
+                "that label. To have one learnt, number it, as in Elm (2)"
+            )
+            yield span._replace(label="", unknown=tuple(found))
         else:
-            yield span
+            yield from found or [span]

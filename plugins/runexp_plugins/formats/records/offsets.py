@@ -147,7 +147,8 @@ class OffsetResolver:
         relevant = (
             (record, span)
             for record in self._look_ahead()
-            for span in record.spans or ()
+            for whole in record.spans or ()
+            for span in whole.unknown or [whole]
             if span.dialect is dialect and span.label and choices in self._choices(record, span)
         )
         for record, span in islice(relevant, SAMPLE_SPANS):

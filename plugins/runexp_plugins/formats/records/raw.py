@@ -204,6 +204,9 @@ class RawRecords:
                     warn=True,
                 )
         if is_runexp_task := OWN_ID in fields and not source.options.id_field:
+            if "id" not in fields:
+                # The annotation tools number the records that they export.
+                source.findings["tasks"] = "not exported"
             fields["id"] = fields.pop(OWN_ID)
         name = choose(fields, "id_field", source.options.id_field, IDS)
         identity = fields.pop(name) if name else None

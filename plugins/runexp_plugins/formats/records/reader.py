@@ -1,23 +1,28 @@
 """From the records of any dialect to examples."""
 
+import json
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from operator import itemgetter
 
-from runexp.api import Example, InputError, Span
+from runexp.api import Example, InputError, Span, Unknown
 from runexp.api.formats import Source, cuts_word, from_record, setting, show
+from runexp_plugins.formats.records.cells import unpack
 from runexp_plugins.formats.records.dialects import EXACT, MENTIONS, NATIVE, RawSpan
 from runexp_plugins.formats.records.fields import Record
 from runexp_plugins.formats.records.mentions import Skipped, locate
 from runexp_plugins.formats.records.offsets import SAMPLE_SPANS, OffsetResolver
 from runexp_plugins.formats.records.raw import RawRecord, RawRecords, Values
-from runexp_plugins.formats.records.relations import from_prompts, link
+from runexp_plugins.formats.records.relations import asked_labels, from_prompts, link
 from runexp_plugins.formats.records.unread import UnreadFields
 from runexp_plugins.formats.tagging import TagReader
 
 # From Hebrew and Arabic on, scripts attach particles to names, or have no spaces.
 _ATTACHING = "\u0590"
+
+_SHEET_LAYOUTS = ("a column for each label", "a span a row", "a mention a row")
 
 # A span as its file gives it, and its place in the text, unless it is left out.
 Entity = tuple[RawSpan, Record | None]
@@ -46,9 +51,7 @@ def read_records(source: Source, values: Values) -> Iterator[Example]:
             continue
         if name := record.layout.name or kind or (record.spans and record.spans[0].dialect.name):
             source.findings.setdefault("dialect", name)
-        is_doccano = record.key in ("label", "labels", "entities") and not record.layout.name
-        if (is_doccano and not record.tags) or record.layout.name == "a column for each label":
-            # Here a row that nobody has labelled looks like one that holds nothing.
+        if _may_be_blank(record, example, source):
             source.findings["blank_rows"] = "ambiguous"
         if record.spans and record.spans[0].mention is None:
             cuts.add(example)
@@ -62,13 +65,38 @@ def read_records(source: Source, values: Values) -> Iterator[Example]:
         else:
             gathered[example.text] = example, record.layout.name
         position += 1
-    for example, layout in gathered.values():
+    for text, (example, layout) in gathered.items():
         if layout == "uie":
-            example = from_prompts(example, partial(source.note, line=example.line))
+            gathered[text] = from_prompts(example, partial(source.note, line=example.line)), layout
+    labels = {span.label for example, _ in gathered.values() for span in example.spans or ()}
+    for example, layout in gathered.values():
+        if layout in ("uie", "prodigy") and not example.partial:
+            example = _with_unasked(example, labels, source)
         yield _deduplicated(example, source)
     tagger.finish()
     unread.finish()
     cuts.finish(source)
+
+
+def _may_be_blank(record: RawRecord, example: Example, source: Source) -> bool:
+    """Whether a row that nobody has labelled could look like one that holds nothing."""
+    if record.layout.name or record.key is None:
+        return record.layout.name in _SHEET_LAYOUTS
+    if example.spans is None:
+        return True
+    is_sheet = source.findings.get("format") in ("csv", "xlsx") and record.key != "spans"
+    is_doccano = record.key in ("label", "labels", "entities")
+    return record.tokens is None and (is_sheet or is_doccano)
+
+
+def _with_unasked(example: Example, labels: set[str], source: Source) -> Example:
+    """In a file of questions, a label that was never asked of a text is unknown there."""
+    unasked = [Unknown(0, len(example.text), n) for n in sorted(labels - asked_labels(example))]
+    if unasked:
+        source.note(
+            "texts that were not asked about every label, which is unknown there", example.line
+        )
+    return replace(example, unknown=(*example.unknown, *unasked))
 
 
 def _merged(first: Example, other: Example) -> Example:
@@ -77,7 +105,8 @@ def _merged(first: Example, other: Example) -> Example:
     spans = sorted([*(first.spans or ()), *other.spans], key=lambda span: span.key)
     absent = tuple(dict.fromkeys([*first.absent_labels, *other.absent_labels]))
     unknown = tuple(dict.fromkeys([*first.unknown, *other.unknown]))
-    return replace(first, spans=tuple(spans), absent_labels=absent, unknown=unknown)
+    first = replace(first, spans=tuple(spans), absent_labels=absent, unknown=unknown)
+    return replace(first, partial=first.partial or other.partial)
 
 
 def _example(
@@ -89,19 +118,53 @@ def _example(
             raw = list(locate(record.text, raw, source.options.occurrences, note))
     # The resolver's errors already cite a line, perhaps a later one.
     entities = [(span, _placed(record, span, resolver, source)) for span in raw]
+    unknown = [Unknown(*resolver.place(record, s), s.label) for span in raw for s in span.unknown]
     with source.error_context(record.line, record.prefix):
-        spans = _span_records(record, entities, tagger, source)
-        example = from_record(
-            {**record.rest, "text": record.text, "spans": spans}, position, record.line
-        )
+        spans = _span_records(record, entities, unknown, tagger, source)
+        rest = record.rest if spans is None else _with_cells_parsed(record.rest)
+        example = from_record({**rest, "text": record.text, "spans": spans}, position, record.line)
+        for key in ("unknown", "partial") if spans is not None else ():
+            if key in example.extra:
+                _report_own_field(record, key, source)
+    if unknown:
+        example = replace(example, unknown=tuple(dict.fromkeys([*example.unknown, *unknown])))
     if record.spans:
         example = _trimmed(example, record, source)
     return example if record.tokens is None else replace(example, tokens=record.tokens)
 
 
+def _with_cells_parsed(fields: Record) -> Record:
+    """Parse those of runexp's own fields that a table holds as strings."""
+    parsed = dict(fields)
+    for key in fields.keys() & {"unknown", "partial", "absent_labels", "candidates"}:
+        if (cell := fields[key]) in (None, ""):
+            del parsed[key]
+        elif isinstance(cell, str):
+            # A cell that does not parse is left as it is, and the caller reports it.
+            with suppress(ValueError, InputError):
+                parsed[key] = json.loads(cell.lower()) if key == "partial" else unpack(cell)
+    return parsed
+
+
+def _report_own_field(record: RawRecord, key: str, source: Source) -> None:
+    """A labelled record's "unknown" or "partial" has a value that runexp does not write."""
+    shape = "true or false" if key == "partial" else 'a list, as in [{"label": "city"}]'
+    if record.key == "spans" and not record.layout.name:
+        raise InputError(
+            f'"{key}" must be {shape}, not {show(record.rest[key])}. '
+            "If the field means something else, rename it."
+        )
+    source.note(f'records whose "{key}" is not {shape}, and was not read', record.line, warn=True)
+
+
 def _span_records(
-    record: RawRecord, entities: list[Entity], tagger: TagReader, source: Source
+    record: RawRecord,
+    entities: list[Entity],
+    unknown: list[Unknown],
+    tagger: TagReader,
+    source: Source,
 ) -> list[Record] | None:
+    """The spans, classes or relations. Relations that cannot be placed are added to `unknown`."""
     if record.classes is not None:
         if record.classes and not record.text:
             source.note("empty texts, read without their classes", record.line, warn=True)
@@ -113,9 +176,10 @@ def _span_records(
         return None
     spans = [placed for _, placed in entities if placed]
     if record.relations:
-        spans += link(
-            record.relations, entities, record.text, partial(source.note, line=record.line)
-        )
+        note = partial(source.note, line=record.line)
+        links = list(link(record.relations, entities, record.text, note))
+        spans += [item for item in links if isinstance(item, dict)]
+        unknown += [item for item in links if isinstance(item, Unknown)]
     if record.relations or any(span.dialect is not NATIVE for span in record.spans or ()):
         spans.sort(key=itemgetter("start", "end", "label"))
     return spans

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from runexp.api import Example, InputError
+from runexp.api import Example, InputError, Unknown
 from runexp.api.formats import BARE_LABEL, show
 from runexp_plugins.formats.records.dialects import MENTIONS, Note, RawSpan
 from runexp_plugins.formats.records.fields import Record
@@ -109,18 +109,19 @@ def link(
     entities: Sequence[tuple[RawSpan, Record | None]],
     text: str,
     note: Note,
-) -> Iterator[Record]:
-    """Resolve the relations' ends. `entities` has (raw span, placed span or None) pairs."""
+) -> Iterator[Record | Unknown]:
+    """Resolve the relations' ends. `entities` has (raw span, placed span or None) pairs.
+
+    A relation with an end that was not placed makes its label unknown in the text.
+    """
     by_name: dict[str, list[Record | None]] = defaultdict(list)
     by_mention: dict[str, list[Record | None]] = defaultdict(list)
     by_offsets: dict[Any, Record | None] = {}
     for raw, placed in entities:
         by_name[str(raw.name)].append(placed)
         by_offsets.setdefault((raw.start, raw.end), placed)
-        if placed:
-            by_mention[(raw.mention or text[placed["start"] : placed["end"]]).strip()].append(
-                placed
-            )
+        if mention := raw.mention or (placed and text[placed["start"] : placed["end"]]):
+            by_mention[mention.strip()].append(placed)
 
     def entity(relation: RawRelation, end: Any, key: str) -> Record | None:
         if isinstance(end, dict) and type(end.get("start")) is type(end.get("end")) is int:
@@ -148,6 +149,7 @@ def link(
         target = entity(relation, relation.object, relation.keys[1])
         if subject is None or target is None:
             note(LEFT_OUT, warn=True)
+            yield Unknown(0, len(text), relation.label)
             continue
         subject = {key: subject[key] for key in ("start", "end", "label")}
         yield {
@@ -185,6 +187,14 @@ def from_prompts(example: Example, note: Note) -> Example:
             note("prompts that seem to ask for a relation but name no span, read as labels")
     resolved.sort(key=lambda span: span.key)
     return replace(example, spans=tuple(resolved)) if spans else example
+
+
+def asked_labels(example: Example) -> set[str]:
+    """The labels and relations that a text has an answer for, even an empty one."""
+    spans = example.spans or ()
+    mentions = {example.text[span.start : span.end] for span in spans}
+    absent = ((_split_prompt(name, mentions) or [name])[-1] for name in example.absent_labels)
+    return {*(span.label for span in spans), *example.absent_labels, *absent}
 
 
 def _owners(prompt: str) -> tuple[str, str]:

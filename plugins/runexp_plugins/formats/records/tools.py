@@ -138,13 +138,14 @@ def _has_rejects(context: Context) -> bool:
 
 
 def _prodigy_teach(task: Record, context: Context, note: Note) -> Iterator[Record]:
-    note(
-        "yes-or-no answers, as from ner.teach or textcat.teach, whose labels are partial and not "
-        "complete gold. A model would learn that all else is unlabelled: complete them first, as "
-        "with ner.silver-to-gold",
-        warn=True,
-    )
-    return _prodigy(task, context, note)
+    note("yes-or-no answers, as from ner.teach, where all that was not asked is unknown")
+    if not _is_yes_or_no(task):
+        yield from (record | {"partial": True} for record in _prodigy(task, context, note))
+    elif task["answer"] == "reject":
+        for record in _prodigy(task | {"answer": "accept"}, context, note):
+            yield record | {"label": Classes(), "absent_labels": [task["label"]]}
+    else:
+        yield from _prodigy(task, context, note)
 
 
 def _is_dygie(record: Record, context: Context) -> bool:
