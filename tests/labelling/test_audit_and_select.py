@@ -49,7 +49,7 @@ def test_without_folds_it_audits_dev_and_says_how_to_audit_train(project, cli):
     status, _, notes = cli(
         "audit", project.step(), "-o", out := project.root / "a.json", "--to=label-studio"
     )
-    assert status == 0 and "folds=5" in notes and len(json.loads(out.read_bytes())) == 11
+    assert status == 0 and "audit DATA" in notes and len(json.loads(out.read_bytes())) == 11
     assert 'value="$note"' in out.with_suffix(".config.xml").read_text()
     assert cli("audit", project.root, "-o", out)[0] == 2
     assert "would be lost" in cli("audit", project.step(), "-o", project.corpus / "train.jsonl")[2]
@@ -84,7 +84,7 @@ def test_select_leaves_out_what_is_labelled_and_its_tasks_join_train(project, cl
     assert status == 0 and "already: 5 texts" in notes
     assert sorted(record["text"] for record in tiny.read_lines(out)) == ["Xi in Yu", "Zed left Qo"]
     test, blank = tiny.read_lines(project.corpus / "test.jsonl")[-1], {"text": "not yet"}
-    tiny.write_lines(out, [*tiny.read_lines(out), test, blank])
+    tiny.write_lines(out, [*(r | {"reviewed": "x"} for r in [*tiny.read_lines(out), test]), blank])
     plan = cli("plan", project.manifest, f"--set=data.corrections={out}")
     assert "would run" in plan[1] and "has that id: 2" in plan[2]
     assert "test has that text: 1" in plan[2] and "or reviewed them: 1" in plan[2]
@@ -140,5 +140,5 @@ def test_corrections_may_have_the_layout_of_the_users_own_sheet(project, caplog)
     options = {"text_field": "Ship To", "mention_fields": ["city"], "occurrences": "skip"}
     own = {"corpus": None, "train": sheet, "hold_out": 0, "rename": {"city": "LOC"}}
     train = corpus_with(project, more, **own, **options)["train"]
-    assert (len(train), train[1].spans, train[-1].spans) == (71, (), (Span(5, 9, "LOC"),))
-    assert "40 records in a row" in caplog.text and "repeated mention, left out" in caplog.text
+    assert (len(train), train[1].spans, train[-1].spans) == (31, (), (Span(5, 9, "LOC"),))
+    assert "repeated mention, left out" in caplog.text

@@ -47,10 +47,11 @@ def inspect(
 def _summary(file: Mapping[str, Any]) -> Iterator[str]:
     yield file["path"]
     yield "  " + ", ".join(f"{key} {file[key]}" for key in _FINDINGS if file.get(key))
-    unlabelled = f" ({file['unlabelled']:,} unlabelled)" if file["unlabelled"] else ""
+    kinds = {"unlabelled": "unlabelled", "unknown": "with unknown parts", "partial": "partial"}
+    counts = ", ".join(f"{file[key]:,} {words}" for key, words in kinds.items() if file[key])
     relations = f" (of them {count(file['relations'], 'relation')})" if file["relations"] else ""
     yield (
-        f"  {count(file['records'], 'record')}{unlabelled}, "
+        f"  {count(file['records'], 'record')}{counts and f' ({counts})'}, "
         f"{count(file['spans'], 'span')}{relations}, "
         f"{file['overlapping_spans']:,} overlapping ({'nested' if file['nested'] else 'flat'})"
     )

@@ -16,14 +16,19 @@ Number = Annotated[int, typer.Option("-n", metavar="N", min=1, help="The most re
 
 
 def audit(
-    step: Annotated[Path, typer.Argument(metavar="STEP", help="A step's folder.")],
+    step: Annotated[
+        str, typer.Argument(metavar="DATA|STEP", help="Labelled data, or a step's folder.")
+    ],
     output: Output,
     n: Number = 100,
     to: To = None,
     overwrite: Overwrite = False,
+    *,
+    options: ReadingFlags,
 ) -> None:
     """Write the records whose labels are most likely wrong, missing or badly cut."""
-    _print_outcome(len(runexp.audit(step, output, n=n, to=to, overwrite=overwrite)), output)
+    tasks = runexp.audit(step, output, n=n, to=to, options=options, overwrite=overwrite)
+    _print_outcome(len(tasks), output)
 
 
 def select(

@@ -6,20 +6,22 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
+from runexp.data.completeness import unlabelled_rows
 from runexp.data.relabelling import Relabelling
 from runexp.data.settings import DataSettings
 from runexp.errors import InputError
-from runexp.io.files import read_examples, read_source
+from runexp.io.files import read_source
 from runexp.io.formats import Format
 from runexp.io.mentions import place_mentions, split_cell
 from runexp.io.options import NO_FIELD, ReadOptions
 from runexp.io.source import Source
 from runexp.io.tables import CLASS, cell_text
 from runexp.io.tags import BARE_LABEL
-from runexp.records import Example, Span, has_classes, is_single_label, labels_of
+from runexp.records import Example, Span, Unknown, has_classes, is_single_label, labels_of
 from runexp.text.normalising import identity
 
 log = logging.getLogger("runexp")
@@ -28,6 +30,8 @@ log = logging.getLogger("runexp")
 REVIEWED = "reviewed"
 # The columns that `audit` and `select` add.
 FINDINGS = ("note", "suspicion", "doubt")
+# Only a record that a model filled in has one of these.
+_PREFILLED = frozenset({"suspicion", "doubt"})
 _NO = ("", "0", "no", "n", "false", "none")
 
 _TEXTS_ONLY = {"spans_field": NO_FIELD, "class_field": NO_FIELD}
@@ -35,15 +39,18 @@ _TEXTS_ONLY = {"spans_field": NO_FIELD, "class_field": NO_FIELD}
 _IN_TEST = "left out, since test has that text"
 _UNLABELLED = "left out, since nobody labelled or reviewed them"
 _OTHER_TEXT = "added to train, though a record with another text has that id"
+_CHANGED = "changed in {}, so its scores cannot be compared with earlier ones"
+_MOVED = "moved from {} to train, since a model suggested their new labels"
 
 
 def fitting_options(path: Path, formats: Mapping[str, Format], usual: ReadOptions) -> ReadOptions:
-    """`usual`, if this file has the text column that it names. Otherwise the defaults."""
+    """`usual`, if this file has the columns that it names. Otherwise the defaults."""
+    named = {*usual.mention_fields, usual.class_field, usual.spans_field}
     with suppress(InputError):
-        if usual.text_field:
-            _fields(path, formats, ReadOptions(text_field=usual.text_field))
+        fields = _fields(path, formats, ReadOptions(text_field=usual.text_field))
+        if _PREFILLED.isdisjoint(fields) and (usual.text_field or named.intersection(fields)):
             return usual
-    return ReadOptions()
+    return ReadOptions(blank_rows=usual.blank_rows)
 
 
 def _fields(path: Path, formats: Mapping[str, Format], options: ReadOptions) -> Collection[str]:
@@ -118,25 +125,65 @@ def _read(
     path: Path, formats: Mapping[str, Format], settings: DataSettings, corpus: Sequence[Example]
 ) -> Iterator[Example]:
     labels, options = labels_of(corpus), fitting_options(path, formats, settings)
-    fields = [] if options.text_field else list(_fields(path, formats, options))
+    has_own_text = options.text_field not in (None, "text")
+    fields = [] if has_own_text else list(_fields(path, formats, ReadOptions()))
     columns = [name for name in fields if name not in (REVIEWED, *FINDINGS)]
     if REVIEWED in fields and CLASS in fields:
-        examples = read_examples(path, formats, ReadOptions(class_field=CLASS, class_separator="|"))
+        options = ReadOptions(class_field=CLASS, class_separator="|")
+        examples = _read_checked(Source(path, options), formats)
     elif REVIEWED in fields and any(name in labels for name in columns):
         # Columns after `reviewed` are metadata, unless they are named after a label.
         last = fields.index(REVIEWED)
         columns = [name for name in columns if name in labels or fields.index(name) < last]
-        examples = _read_review(path, formats, columns, corpus)
+        examples = list(_read_review(path, formats, columns, corpus))
     else:
-        examples = read_examples(path, formats, options)
+        examples = _read_checked(Source(path, options), formats)
     # Exported tasks already have the renamed labels. The user's files have the old names.
     rename = {old: new for old, new in settings.rename.items() if old not in labels}
     change = Relabelling(rename, tuple(label for label in settings.drop if label not in labels))
     for example in map(change.apply, examples):
-        if REVIEWED in fields and not _is_reviewed(example):
-            yield replace(example, spans=None)
-        else:
-            yield example if BARE_LABEL in labels else _without_placeholders(example)
+        yield example if BARE_LABEL in labels else _without_placeholders(example)
+
+
+def _read_checked(source: Source, formats: Mapping[str, Format]) -> list[Example]:
+    """The file's records. Those that no person has labelled or reviewed lose their spans."""
+    examples = list(read_source(source, formats))
+    source.log_notes()
+    if any(REVIEWED in example.extra for example in examples):
+        return [e if _is_reviewed(e) else replace(e, spans=None) for e in examples]
+    guessed = _model_output(examples, source)
+    if guessed:
+        log.warning(
+            "%s: records that are a model's unreviewed output: %s. "
+            'Mark each one that you have checked with an x under "%s".',
+            *(source.path, f"{len(guessed):,}", REVIEWED),
+        )
+    left_out = guessed or unlabelled_rows(examples, source)
+    return [replace(e, spans=None) if at in left_out else e for at, e in enumerate(examples)]
+
+
+def _has_scores(example: Example) -> bool:
+    return bool(example.candidates) or any(
+        span.score is not None or example.extra.get(f"{span.label}_score")
+        for span in example.spans or ()
+    )
+
+
+def _is_prefilled(example: Example) -> bool:
+    return _has_scores(example) or not _PREFILLED.isdisjoint(example.extra)
+
+
+def _model_output(examples: Sequence[Example], source: Source) -> set[int]:
+    """The records that are as a model gave them, with no sign of a review."""
+    # These tools export a person's answers, which may keep the score of a suggestion.
+    if source.findings.get("dialect") in ("label-studio", "prodigy"):
+        return set()
+    if "tasks" in source.findings:
+        return {at for at, example in enumerate(examples) if _is_prefilled(example)}
+    if not any(map(_has_scores, examples)):
+        return set()
+    # Where a model found nothing, it left no score.
+    return {at for at, e in enumerate(examples) if _has_scores(e) or e.spans == ()}
 
 
 def _without_placeholders(example: Example) -> Example:
@@ -151,17 +198,42 @@ def _without_placeholders(example: Example) -> Example:
 def _checked(path: Path, records: list[Example], train: list[Example]) -> list[Example]:
     if has_classes(train) and any(e.spans for e in records) and not has_classes(records):
         raise InputError(f"{path} has spans, and the corpus has classes. Give a file of classes.")
-    new = sorted(set(labels_of(records)) - set(labels_of(train)))
     # An entity may be the whole of a short text.
-    if new and has_classes(records) and not has_classes(train):
+    is_new = not set(labels_of(records)) <= set(labels_of(train))
+    if is_new and has_classes(records) and not has_classes(train):
         raise InputError(f"{path} has classes, and the corpus has spans. Give a file of spans.")
-    if new:
-        log.warning("%s has labels that train lacks, which are added: %s.", path, ", ".join(new))
-    if guessed := sum(any(s.score is not None for s in e.spans or ()) for e in records):
-        note = "%s: records that still have a model's scores, and are learnt as they are: %s."
-        log.warning(note, path, f"{guessed:,}")
     is_single = is_single_label(train)
     return [replace(e, spans=None) if is_single and not e.spans else e for e in records]
+
+
+def _with_unknown(example: Example, labels: Collection[str]) -> Example:
+    if example.spans is None or not labels:
+        return example
+    added = (Unknown(0, len(example.text), label) for label in sorted(labels))
+    return replace(example, unknown=tuple(dict.fromkeys([*example.unknown, *added])))
+
+
+def _corrected(old: Example, new: Example, labels: Collection[str], only_adds: bool) -> Example:
+    """The record with the labels of `new`, which is from a file that has `labels`."""
+    if only_adds and old.text == new.text:
+        spans = new.spans or ()
+        kept = (span for span in old.spans or () if not any(map(span.overlaps, spans)))
+        unknown = (*(item for item in old.unknown if item.label not in labels), *new.unknown)
+        merged = tuple(sorted([*kept, *spans], key=lambda span: span.key))
+        return replace(old, spans=merged, unknown=unknown)
+    tokens = old.tokens if old.text == new.text else None
+    whole = (item.label for item in old.unknown if item[:2] == (0, len(old.text)))
+    unasked = [label for label in whole if label and label not in labels]
+    new = replace(new, id=old.id, document=old.document, extra=old.extra, line=old.line)
+    return _with_unknown(replace(new, tokens=tokens, candidates=()), unasked)
+
+
+def _join_train(train: list[Example], ids: set[str], example: Example, prefix: str) -> None:
+    name = example.id
+    while name in ids:
+        name = f"{prefix}:{name}"
+    ids.add(name)
+    train.append(replace(example, id=name, candidates=()))
 
 
 def correct(
@@ -170,9 +242,11 @@ def correct(
     formats: Mapping[str, Format],
     settings: DataSettings,
 ) -> None:
-    """Replace the train or dev record that has each correction's text, or add it to train.
+    """Replace the record that has each correction's text, or add it to train.
 
-    Ids only break ties between equal texts, since files without ids all number from 0.
+    Ids only break ties between equal texts, since files without ids all number from 0. A test
+    split is corrected only if it was held out of train. A scored record whose new labels a model
+    suggested moves to train, since it would flatter that model.
     """
     labelled = [*splits.get("train", ()), *splits.get("dev", ())]
     if not labelled:
@@ -182,12 +256,23 @@ def correct(
         )
     records = list(_read(path, formats, settings, labelled))
     records = _checked(path, records, splits.get("train", labelled))
+    known, labels = set(labels_of(chain(*splits.values()))), set(labels_of(records))
+    # A file that has only new labels says nothing of the old ones.
+    only_adds = bool(labels) and labels.isdisjoint(known) and not has_classes(labelled)
+    if added := labels - known:
+        note = "%s adds labels that the data lacks, and they are unknown in its other records: %s."
+        log.warning(note, path, ", ".join(sorted(added)))
+        # A text that has its one class has no other.
+        for examples in () if is_single_label(labelled) else splits.values():
+            examples[:] = [_with_unknown(example, added) for example in examples]
+    is_held_out = settings.hold_out_test and not settings.test
     places: dict[str, list[tuple[str, int]]] = defaultdict(list)
-    for split in ("train", "dev"):
+    for split in ("train", "dev", "test") if is_held_out else ("train", "dev"):
         for at, example in enumerate(splits.get(split, ())):
             places[identity(example.text, ())].append((split, at))
     tested = {identity(e.text, ()) for e in splits.get("test", ()) if e.spans is not None}
     ids, outcomes = {example.id for example in splits.get("train", ())}, Counter[str]()
+    leaving: set[tuple[str, int]] = set()
     for new in records:
         same_text = places[text := identity(new.text, ())]
         # An annotation tool may have changed the id.
@@ -199,11 +284,16 @@ def correct(
             continue
         for split, at in replaced:
             old = splits[split][at]
-            tokens = old.tokens if old.text == new.text else None
-            splits[split][at] = replace(
-                old, text=new.text, spans=new.spans, tokens=tokens, absent_labels=new.absent_labels
+            splits[split][at] = mended = _corrected(old, new, labels, only_adds)
+            before, after = (
+                {s.key for s in e.spans or () if s.label in known} for e in (old, mended)
             )
-            outcomes[f"replaced in {split}"] += 1
+            if split == "train" or before == after:
+                outcomes[f"replaced in {split}"] += 1
+            elif _is_prefilled(new) and "train" in splits:
+                leaving.update(same_text)
+            else:
+                outcomes[_CHANGED.format(split)] += 1
         if not replaced and "train" not in splits:
             raise InputError(
                 f"{path}:{new.line}: dev lacks this text, and there is no train for it to join. "
@@ -211,12 +301,18 @@ def correct(
             )
         if not replaced:
             outcomes[_OTHER_TEXT if new.id in ids else "added to train"] += 1
-            name = new.id
-            while name in ids:
-                name = f"{path.stem}:{name}"
-            ids.add(name)
             same_text.append(("train", len(splits["train"])))
-            splits["train"].append(replace(new, id=name, candidates=()))
+            new = _with_unknown(new, known if only_adds else ())
+            _join_train(splits["train"], ids, new, path.stem)
+    for split in ("dev", "test"):
+        rows = {at for name, at in leaving if name == split}
+        if rows and len(rows) == len(splits[split]):
+            outcomes[_CHANGED.format(split)] += len(rows)
+        elif rows:
+            outcomes[_MOVED.format(split)] += len(rows)
+            for at in sorted(rows):
+                _join_train(splits["train"], ids, splits[split][at], split)
+            splits[split][:] = [e for at, e in enumerate(splits[split]) if at not in rows]
     for outcome, number in outcomes.items():
-        level = logging.WARNING if outcome in (_IN_TEST, _UNLABELLED) else logging.INFO
+        level = logging.WARNING if outcome.startswith(("left out", "changed")) else logging.INFO
         log.log(level, "%s: records %s: %s.", path, outcome, f"{number:,}")

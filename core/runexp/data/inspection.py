@@ -6,16 +6,18 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import combinations
+from itertools import combinations, permutations
 from pathlib import Path
 from typing import Any
 
+from runexp.data.completeness import labelled_rows
 from runexp.errors import InputError
 from runexp.io.files import read_source
 from runexp.io.folders import find_splits
 from runexp.io.formats import Format, folder_formats
-from runexp.io.options import ReadOptions
+from runexp.io.options import ReadOptions, setting
 from runexp.io.source import Source
+from runexp.logs import quiet
 from runexp.records import SPLITS, Example, count_overlapping, is_nested, labels_of
 from runexp.text.normalising import normalise
 from runexp.text.positions import is_unspaced
@@ -35,6 +37,8 @@ class _File:
     sources: list[Source]
     examples: list[Example]
     places: list[str]
+    # How many rows with no labels training would take as "empty", and as "unlabelled".
+    blank_rows: Counter[str]
 
 
 def inspect(
@@ -72,15 +76,38 @@ def _files_in(folder: Path, formats: Mapping[str, Format]) -> dict[str, list[Pat
 
 
 def _read(paths: list[Path], formats: Mapping[str, Format], options: ReadOptions | None) -> _File:
-    file = _File([Source(path, options) for path in paths], [], [])
+    file = _File([Source(path, options) for path in paths], [], [], Counter())
     for source in file.sources:
         path, is_folder = source.path, source.path.is_dir()
-        for example in read_source(source, formats):
+        examples = list(read_source(source, formats))
+        file.blank_rows.update(_decide_blank_rows(examples, source))
+        for example in examples:
             file.places.append(str(path / example.id) if is_folder else f"{path}:{example.line}")
             # Each shard numbers its records from 0.
             name = f"{path}:{example.id}" if len(paths) > 1 else example.id
             file.examples.append(replace(example, id=name))
     return file
+
+
+def _decide_blank_rows(examples: list[Example], source: Source) -> dict[str, int]:
+    """Count what training would make of the rows with no labels, and add a note that says it."""
+    is_in_doubt = "blank_rows" in source.findings or source.options.blank_rows
+    if not (is_in_doubt and any(example.spans for example in examples)):
+        return {}
+    try:
+        with quiet():
+            kept = labelled_rows(examples, source)
+    except InputError as error:
+        cause = str(error).removeprefix(f"{source.path}:").removesuffix(".")
+        source.note(f"training would refuse line {cause}", warn=True)
+        return {}
+    empty = sum(not (e.spans or e.unknown or e.partial) for e in kept)
+    counts = {"empty": empty, "unlabelled": len(examples) - len(kept)}
+    for verdict, other in permutations(counts):
+        if number := counts[verdict]:
+            advice = f"If they are not, set {setting('blank_rows', other)}"
+            source.note(f"rows with no labels, taken as {verdict}: {number:,}. {advice}")
+    return counts
 
 
 def _describe(file: _File) -> Report:
@@ -95,6 +122,9 @@ def _describe(file: _File) -> Report:
         **file.sources[0].findings,
         "records": len(examples),
         "unlabelled": sum(example.spans is None for example in examples),
+        "blank_rows": {key: file.blank_rows[key] for key in ("empty", "unlabelled")},
+        "unknown": sum(bool(example.unknown) for example in examples),
+        "partial": sum(bool(example.partial) for example in examples),
         "repeated_ids": len(examples) - len({example.id for example in examples}),
         "spans": len(spans),
         "relations": sum(span.subject is not None for span in spans),

@@ -2,15 +2,17 @@
 
 import logging
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from runexp.api.registry import installed
+from runexp.data.completeness import labelled_rows, mark_unasked_labels
 from runexp.errors import InputError
 from runexp.io.files import read_examples, read_source
 from runexp.io.options import ReadOptions
 from runexp.io.source import Source
 from runexp.logs import quiet
-from runexp.records import Example
+from runexp.records import Example, Unknown
 
 log = logging.getLogger("runexp")
 
@@ -53,7 +55,21 @@ def read_side(
             log.info("%s: column %s holds the %s tags.", path, columns[side], role)
             return pair[side]
     source.log_notes()
-    return examples
+    return as_gold(examples, source) if side == GOLD else examples
+
+
+def as_gold(examples: list[Example], source: Source) -> list[Example]:
+    """Decide a file's blank rows as training does. An unlabelled row stays, wholly unknown."""
+    numbered = labelled_rows([replace(e, id=str(at)) for at, e in enumerate(examples)], source)
+    if "blank_rows" in source.findings:
+        numbered = mark_unasked_labels(numbered, str(source.path), True)
+    kept = {int(example.id): example for example in numbered}
+    return [
+        replace(kept[at], id=e.id)
+        if at in kept
+        else replace(e, spans=(), unknown=(Unknown(0, len(e.text)),))
+        for at, e in enumerate(examples)
+    ]
 
 
 def _spans(examples: Sequence[Example]) -> set[tuple[int, Hashable]]:

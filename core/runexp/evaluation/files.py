@@ -9,7 +9,7 @@ from runexp.evaluation.conlleval import GOLD, PREDICTED, read_side
 from runexp.evaluation.scoring import Score, score
 from runexp.io.memory import Arguments
 from runexp.io.options import ReadOptions, read_options
-from runexp.records import Example, labels_of
+from runexp.records import Example, Unknown, labels_of
 
 # The gold's reading options that also apply to predictions, in case they encode labels alike.
 LABEL_OPTIONS = {"label_names", "class_separator"}
@@ -84,8 +84,13 @@ def _aligned(
             require_labelled(name, examples)
         sides = align(named, by_position=by_position)
         relabelling.check(labels_of(example for side in sides for example in side), prefix="--")
-        kept = relabelling.kept(sides[0])
+        known_rows = [at for at, e in enumerate(sides[0]) if not _is_wholly_unknown(e)]
+        kept = [known_rows[at] for at in relabelling.kept([sides[0][at] for at in known_rows])]
         truth, *predicted = ([relabelling.apply(side[at]) for at in kept] for side in sides)
         for (name, _), examples in zip(named[1:], predicted, strict=True):
             warn_of_foreign_labels([(name, examples), (str(gold_file), truth)])
     return [truth, *predicted]
+
+
+def _is_wholly_unknown(example: Example) -> bool:
+    return not example.spans and Unknown(0, len(example.text)) in example.unknown

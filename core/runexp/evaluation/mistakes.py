@@ -4,6 +4,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from runexp.evaluation.scoring import judged
 from runexp.records import Example, Span, SpanKey
 
 KINDS = ("boundary", "label", "missed", "spurious")
@@ -37,11 +38,13 @@ class Analysis:
 def mistakes(truth: Example, spans: Sequence[Span]) -> Iterator[Mistake]:
     """Pair each false positive with at most one false negative that overlaps it.
 
-    In relations, the two must also have the same subject.
+    In relations, the two must also have the same subject. A span that the gold does not know
+    about is no mistake.
     """
     true, guessed = ({span.key: span for span in side} for side in (truth.spans or (), spans))
+    known = judged(replace(truth, partial=True) if truth.partial else truth, spans)
     missed = [span for key, span in sorted(true.items()) if key not in guessed]
-    wrong = [span for key, span in sorted(guessed.items()) if key not in true]
+    wrong = [span for key, span in sorted(guessed.items()) if key not in true and key in known]
     # Pair by equal boundaries, then by equal label, then by overlap alone. These slice a key.
     for shared in (slice(0, 2), slice(2, 3), slice(0, 0)):
         waiting: dict[SpanKey, deque[Span]] = defaultdict(deque)

@@ -7,12 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from runexp.api.registry import Registry
+from runexp.data.completeness import labelled_rows, mark_unasked_labels
 from runexp.data.relabelling import Relabelling
 from runexp.evaluation.alignment import require_labelled
 from runexp.evaluation.scoring import Score, score
-from runexp.io.files import read_examples
+from runexp.io.files import read_source
 from runexp.io.memory import Arguments
 from runexp.io.options import ReadOptions, read_options
+from runexp.io.source import Source
 from runexp.logs import show_notes
 from runexp.prediction.arguments import as_model
 from runexp.prediction.model import Model
@@ -42,9 +44,13 @@ def evaluate(
     show_notes()
     relabelling, files = Relabelling.of(rename, drop), list(map(Path, plugins))
     with Arguments() as arguments:
-        path = arguments.file(file, "file")
-        gold = list(read_examples(path, Registry(files).formats(), read_options(options)))
-        require_labelled(str(path), gold)
+        source = Source(arguments.file(file, "file"), read_options(options))
+        gold = list(read_source(source, Registry(files).formats()))
+        source.log_notes()
+        gold = labelled_rows(gold, source)
+        require_labelled(str(source.path), gold)
+        if "blank_rows" in source.findings:
+            gold = mark_unasked_labels(gold, str(source.path), True)
     name = file if isinstance(file, str | Path) else "the gold"
     loaded = as_model(model, files, device=device, max_length=max_length)
     relabelling.check({*loaded.labels, *labels_of(gold)}, prefix="--")
