@@ -162,6 +162,9 @@ def test_int8_that_loses_too_much_fails_and_the_trained_model_stays(project, mon
     )
     with pytest.raises(runexp.RunError, match="int8 takes F1"):
         runexp.export(project.step(), project.root / "out", int8=True)
+    with pytest.raises(runexp.RunError, match="against its source model's spans"):
+        texts = [{"text": record["text"]} for record in tiny.records(9)]
+        runexp.export(project.step(), project.root / "out", int8=True, check=texts)
     assert not list(project.root.glob("*out*"))
 
 
@@ -204,8 +207,9 @@ def test_the_command_verifies_with_what_it_has(project, cli, monkeypatch):
     assert "not an empty folder" in cli("export", project.step(), "-o", out)[2]
     assert "already an export" in cli("export", out, "-o", project.root / "again")[2]
     shutil.rmtree(project.corpus)
-    status, report, notes = cli("export", project.step(), "-o", project.root / "blind", "--int8")
-    assert status == 0 and "of 11 records of dev" in report and "loss of F1 is not known" in notes
+    blind = ("-o", project.root / "blind", "--int8", "--max-f1-loss", 100)
+    status, report, notes = cli("export", project.step(), *blind)
+    assert status == 0 and "of 11 records of dev" in report and "labels cannot be used" in notes
     (out / "model.onnx").write_bytes(b"cut short")
     status, _, notes = cli("predict", out, "--text", "Bo")
     assert status == 2 and "damaged" in notes

@@ -187,7 +187,7 @@ def test_a_leak_is_no_gain_and_the_table_names_the_files_that_differ(project):
     tiny.write_lines(project.root / "x" / "leak.jsonl", [bo("Zy z")] * 9)
     tiny.write_lines(project.root / "x" / "own.jsonl", [bo("Bo left"), bo("z z Zy z", "LOC")] * 9)
     files = 'sweep."data.train" = [["x/own.jsonl"], ["x/own.jsonl", "x/leak.jsonl"]]'
-    project.write(f"[runs.a]\n{QUICK}epochs = 8\n{files}").run()
+    project.write(f"[runs.a]\n{QUICK}epochs = 8\nevaluate_every = 8\n{files}").run()
     own, leaking, _ = runexp.results(project.results, baseline="a-1").itertuples()
     assert leaking.dev_f1 > own.dev_f1 + 0.5 and leaking.dev_p == 1
     assert leaking.settings == "data.train=x/own.jsonl+x/leak.jsonl"

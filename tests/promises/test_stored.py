@@ -77,7 +77,9 @@ def test_running_its_manifest_again_computes_nothing(old, executor, cli):
     assert "stale" not in cli("table", old / "results")[1]
     cli("clean", old / "results", "--delete")
     after = rerun(old)
-    assert after.drop(columns="settings").equals(before.drop(columns="settings"))
+    # Intervals are computed again, by today's method.
+    same = [name for name in before if not name.endswith(("settings", "_low", "_high"))]
+    assert list(after) == list(before) and after[same].equals(before[same])
     assert "nothing to clean" in cli("clean", old / "results", "--delete")[1]
     assert rerun(old).equals(after) and executor.computed == executor.predicted == []
 

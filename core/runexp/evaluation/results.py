@@ -150,6 +150,11 @@ class SplitScore(Ratios):
 
     labels: dict[str, LabelScore] = Field(default_factory=dict)
     f1_interval: tuple[float, float] | None = None
+    # Where there are relations.
+    entities: Ratios | None = None
+    relations: Ratios | None = None
+    # Whether the gold is partial.
+    estimated: bool = False
     # The records that leaked into training, and the score without them.
     seen_ids: frozenset[str] = frozenset()
     clean: Ratios | None = None
@@ -157,6 +162,11 @@ class SplitScore(Ratios):
     @property
     def seen(self) -> int | None:
         return len(self.seen_ids) or None
+
+    @property
+    def unseen_f1(self) -> float:
+        """F1 on the records that did not leak, or 0 if there are none."""
+        return (self.clean.f1 if self.clean else 0.0) if self.seen_ids else self.f1
 
 
 class Spread(Ratios):

@@ -1,14 +1,19 @@
 """Exact-match precision, recall and F1 over spans, as conlleval defines them."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
+from operator import itemgetter
 from statistics import fmean
 from typing import Any
 
 from runexp.errors import InputError, count
 from runexp.evaluation.alignment import require_labelled
-from runexp.records import Example, Span, SpanKey, Task, is_class, task_of
+from runexp.records import Example, Span, SpanKey, Task, Unknown, is_class, task_of
+
+# A span's label, and whether it is a relation.
+_Kind = tuple[str, bool]
 
 
 @dataclass(frozen=True)
@@ -47,6 +52,11 @@ class Score(Counts):
     accuracy: float | None = None
     # The 95% bootstrap interval, if it was computed.
     f1_interval: tuple[float, float] | None = None
+    # The counts of each kind of span, where either side has a relation.
+    entities: Counts | None = None
+    relations: Counts | None = None
+    # Whether the gold is partial, so that precision and F1 are estimates.
+    estimated: bool = False
 
     @property
     def macro_f1(self) -> float:
@@ -54,8 +64,16 @@ class Score(Counts):
 
     def to_json(self) -> dict[str, Any]:
         labels = {label: counts.to_json() for label, counts in self.labels.items()}
-        classes = {"accuracy": self.accuracy, "macro_f1": self.macro_f1}
-        return {**super().to_json(), **({} if self.accuracy is None else classes), "labels": labels}
+        content = super().to_json()
+        if self.accuracy is not None:
+            content |= {"accuracy": self.accuracy, "macro_f1": self.macro_f1}
+        if self.entities and self.relations:
+            content |= {"entities": self.entities.to_json(), "relations": self.relations.to_json()}
+        if self.f1_interval:
+            content["f1_interval"] = list(self.f1_interval)
+        if self.estimated:
+            content["estimated"] = True
+        return content | {"labels": labels}
 
 
 def judged(truth: Example, spans: Iterable[Span]) -> dict[SpanKey, float]:
@@ -90,23 +108,47 @@ def score(gold: Sequence[Example], predicted: Sequence[Example], task: Task | No
         )
     require_labelled("gold", gold)
     require_labelled("predictions", predicted)
-    correct: Counter[str] = Counter()
-    n_predicted: dict[str, float] = defaultdict(int)
-    n_gold: Counter[str] = Counter()
-    exact = 0
+    correct: Counter[_Kind] = Counter()
+    n_predicted: dict[_Kind, float] = defaultdict(int)
+    n_gold: Counter[_Kind] = Counter()
+    exact = texts = 0
     for truth, guess in zip(gold, predicted, strict=True):
         true = {span.key for span in truth.spans or ()}
         guessed = judged(truth, guess.spans or ())
-        correct.update(key[2] for key in true & guessed.keys())
+        correct.update(map(_kind, true & guessed.keys()))
         for key, weight in guessed.items():
-            n_predicted[key[2]] += weight
-        n_gold.update(key[2] for key in true)
+            n_predicted[_kind(key)] += weight
+        n_gold.update(map(_kind, true))
         # An empty text cannot hold a class, so it is neither right nor wrong.
-        exact += bool(truth.text) and true == guessed.keys()
-    labels = {
-        label: Counts(correct[label], n_predicted[label], n_gold[label])
-        for label in sorted({*n_predicted, *n_gold})
-    }
-    texts = sum(bool(example.text) for example in gold)
+        if truth.text and _is_decidable(truth, guess, guessed):
+            texts += 1
+            exact += true == guessed.keys()
+    kinds = sorted({*n_predicted, *n_gold})
+
+    def total(part: Iterable[_Kind]) -> Counts:
+        part = list(part)
+        predictions = sum(n_predicted[kind] for kind in part)
+        return Counts(sum(correct[k] for k in part), predictions, sum(n_gold[k] for k in part))
+
+    labels = {label: total(part) for label, part in groupby(kinds, itemgetter(0))}
+    relations = [kind for kind in kinds if kind[1]]
     accuracy = exact / texts if texts and (task or task_of(gold)) == "classes" else None
-    return Score(correct.total(), sum(n_predicted.values()), n_gold.total(), labels, accuracy)
+    return Score(
+        **vars(total(kinds)),
+        labels=labels,
+        accuracy=accuracy,
+        entities=total(kind for kind in kinds if not kind[1]) if relations else None,
+        relations=total(relations) if relations else None,
+        estimated=any(example.partial for example in gold),
+    )
+
+
+def _is_decidable(truth: Example, guess: Example, guessed: Container[SpanKey]) -> bool:
+    """False if the text is wholly unknown, or the gold cannot judge one of the predictions."""
+    if not truth.spans and Unknown(0, len(truth.text)) in truth.unknown:
+        return False
+    return all(span.key in guessed for span in guess.spans or ())
+
+
+def _kind(key: SpanKey) -> _Kind:
+    return key[2], len(key) > 3

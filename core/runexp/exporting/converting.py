@@ -49,7 +49,9 @@ def export_model(
         "onnx": after,
         **({"rules": True} if runtimes == {"rules"} else {}),
     }
-    if int8:
+    if int8 and not is_labelled(examples):
+        _check_agreement(original, exported, split, max_f1_loss)
+    elif int8:
         _check_f1_loss(before["f1"], after["f1"], split, max_f1_loss)
     elif len(differing) > 1 + NEAR_TIES * len(examples):
         raise RunError(
@@ -91,10 +93,23 @@ def _measure(
     }
 
 
-def _check_f1_loss(before: float | None, after: float | None, split: str, limit: float) -> None:
-    if before is None or after is None:
-        log.warning("there is no labelled text to check on, so int8's loss of F1 is not known")
-    elif before == 0:
+def _check_agreement(
+    original: Sequence[Example], exported: Sequence[Example], split: str, limit: float
+) -> None:
+    """Without gold, take the source model's spans as the gold."""
+    agreement = score(original, exported)
+    if not (agreement.gold or agreement.predicted):
+        log.warning("the model finds no span in %s, so int8's loss of F1 is not known", split)
+    elif 100 * (1 - agreement.f1) > limit:
+        raise RunError(
+            f"int8 has an F1 of {100 * agreement.f1:.2f} against its source model's spans on "
+            f"{split}, which has no labels, and `max_f1_loss` is {limit:g}. Check it on labelled "
+            'text, fine-tune with the strategy "qat", export without int8, or allow a greater loss.'
+        )
+
+
+def _check_f1_loss(before: float, after: float, split: str, limit: float) -> None:
+    if before == 0:
         log.warning("the model finds no gold span of %s, so int8's loss of F1 is not known", split)
     elif 100 * (before - after) > limit:
         raise RunError(

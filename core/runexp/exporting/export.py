@@ -74,7 +74,9 @@ def export(
         predicted, comparison = export_model(
             source, draft, registry, split, examples, int8=int8, max_f1_loss=max_f1_loss
         )
-        scores = {split: score(examples, predicted).to_json()} if is_labelled(examples) else {}
+        trained_on_it = check is None and record.get("settings", {}).get("refit")
+        is_scored = is_labelled(examples) and not trained_on_it
+        scores = {split: score(examples, predicted).to_json()} if is_scored else {}
         write_card(draft, registry, scores, comparison, corpus)
         if output.exists():
             output.rmdir()

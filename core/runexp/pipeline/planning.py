@@ -11,9 +11,9 @@ from runexp.errors import InputError, RunError, disk_full_message, is_disk_full
 from runexp.evaluation.results import Result
 from runexp.execution.job import Workspace
 from runexp.manifest.steps import Manifest
-from runexp.pipeline.leaks import Leaks
 from runexp.steps.base import Step
 from runexp.steps.context import Stored
+from runexp.steps.leaks import Leaks
 from runexp.steps.splits import Datasets
 from runexp.store.cleaning import manifest_digest
 from runexp.store.entries import Store
@@ -40,7 +40,7 @@ class Experiment:
         self.manifest, self.store = manifest, store
         self.steps = manifest.select(only)
         self.datasets = Datasets(manifest, limit, cache)
-        self.leaks = Leaks(self.datasets)
+        self.leaks = Leaks.of(self.datasets)
         self.other_data, self.is_overridden = other_data, is_overridden
         # Each step whose model is in the store, and each that is scored.
         self.stored: dict[str, Stored] = {}

@@ -44,6 +44,9 @@ def publish(experiment: Experiment, planned: PlannedStep, stored: Stored) -> Res
             bare = (replace(example, extra={}, tokens=None, candidates=()) for example in gold)
             write_native(bare, draft / "gold" / f"{split}.jsonl")
         write_json(draft / METRICS, metrics)
+        # An export's folder is made to be handed on, so it says nothing of the texts.
+        if "predictions" in planned.step.offers:
+            experiment.leaks.seen_texts(planned.step).write(draft)
         scores = {split: metrics[split] for split in planned.dataset.scored}
         planned.step.annotate(draft, datasets, record, scores)
     return Result.of(view, record, metrics)

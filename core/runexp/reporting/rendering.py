@@ -19,6 +19,8 @@ SPLIT_COLUMNS = RATIOS | {
     "f1_low": "95%",
     "f1_high": "95%",
     "f1_sd": "SD",
+    "entity_f1": "entity F1",
+    "relation_f1": "relation F1",
     "accuracy": "accuracy",
     "macro_f1": "macro F1",
     "gain": "gain",
@@ -147,7 +149,7 @@ def _cell(value: Any, metric: str) -> str:
         return "-"
     if isinstance(value, str):
         return value
-    if metric in (*RATIOS, "f1_sd", "accuracy", "macro_f1", "clean_f1", "gain"):
+    if metric in (*RATIOS, "f1_sd", "accuracy", "gain") or metric.endswith("_f1"):
         return format(100 * value, "+.2f" if metric == "gain" else ".2f")
     return format(value, {"p": ".4f", "seen": ".0f"}.get(metric, ".1f"))
 

@@ -99,11 +99,16 @@ def _row(step: Result) -> Row:
         low, high = score.f1_interval or (None, None)
         row |= _ratios(split, score) | {f"{split}_f1_low": low, f"{split}_f1_high": high}
         row |= {f"{split}_seen": score.seen, f"{split}_clean_f1": score.clean and score.clean.f1}
+        if score.entities and score.relations:
+            row[f"{split}_entity_f1"] = score.entities.f1
+            row[f"{split}_relation_f1"] = score.relations.f1
     row |= {f"{side}_{name}": value for side, part in run.export or () for name, value in part}
     notes = [f"vote of {run.voters}"] if run.voters and step.scores else []
     notes += [f"fitted on {' and '.join(run.fitted_on)}"] if run.fitted_on else []
     if run.chosen is not None:
         notes = [f"{run.needs[run.chosen]}, chosen on dev"]
+    if estimated := [split for split, score in step.scores.items() if score.estimated]:
+        notes.append(f"{' and '.join(estimated)} estimated from partial labels")
     if unknown := run.corpus.unknown:
         whose = "" if unknown == (run.step,) else f" of {' and '.join(unknown)}"
         notes.append(f"training data{whose} unknown")

@@ -22,6 +22,8 @@ OPTIONAL_COLUMNS = (
     ("f1_sd",),
     ("seconds",),
     ("accuracy",),
+    ("entity_f1",),
+    ("relation_f1",),
 )
 
 
@@ -40,8 +42,9 @@ def _blocks(rows: pd.DataFrame, width: int) -> Iterator[list[str]]:
     rows = rows.drop(columns=names).dropna(axis="columns", how="all")
     if "settings" in rows:
         rows["settings"] = _sweep_settings(rows)
+    marked, legend = _mark_best(rows)
     rows, *side_tables = split_table(rows)
-    main, legend = _mark_best(rows)
+    main = rows.assign(step=marked["step"])
     for group in OPTIONAL_COLUMNS:
         if _needed_width(cells(main)[0]) > width:
             main = main.drop(columns=[name for name in main if str(name).endswith(group)])
@@ -71,9 +74,13 @@ def _mark_best(rows: pd.DataFrame) -> tuple[pd.DataFrame, str]:
     is_step = (rows.get("label", "(all)") == "(all)") & (rows["kind"] != "mean")
     if split is None or (f1 := rows.loc[is_step, f"{split}_f1"].dropna()).size < 2:
         return rows, ""
-    rows = rows.copy()
+    rows, legend = rows.copy(), f"{BEST} The best {split} F1."
+    leaks = rows.reindex(index=f1.index, columns=[f"{split}_seen", f"{split}_clean_f1"])
+    seen, clean = (leaks[column] for column in leaks)
+    if (unseen := f1.where(seen.isna(), clean)).notna().any() and seen.notna().any():
+        f1, legend = unseen, f"{BEST} The best {split} F1 on unseen texts."
     rows.loc[f1.index[f1 == f1.max()], "step"] += f" {BEST}"
-    return rows, f"{BEST} The best {split} F1."
+    return rows, legend
 
 
 def _needed_width(rows: Sequence[Sequence[str]]) -> int:

@@ -14,6 +14,7 @@ from runexp.manifest.steps import DeclaredStep
 from runexp.models.integrity import DESCRIPTION, read_verified
 from runexp.records import Splits
 from runexp.steps.context import JobFunction, Report, StepContext, Stored
+from runexp.steps.seen_texts import SeenTexts
 from runexp.steps.splits import Dataset, Datasets, Split
 
 
@@ -54,6 +55,10 @@ class Step(DeclaredStep, ABC):
     def labels(self, datasets: Datasets) -> tuple[str, ...]:
         """The labels that it will be able to predict."""
         return datasets.labels(self)
+
+    def earlier_texts(self, datasets: Datasets) -> SeenTexts:
+        """For the leak guard: the texts that its model saw before this manifest."""
+        return SeenTexts()
 
     @abstractmethod
     def describe(self, datasets: Datasets) -> Iterable[str]:

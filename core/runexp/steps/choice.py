@@ -10,11 +10,13 @@ from pydantic import Field
 
 from runexp.api.components import StepName
 from runexp.errors import InputError
+from runexp.evaluation.results import read_record
 from runexp.evaluation.scoring import score
 from runexp.manifest.steps import StepSettings
 from runexp.records import Splits
 from runexp.steps.context import Report, StepContext, Stored
 from runexp.steps.ensemble import Combination, link
+from runexp.steps.leaks import Leaks
 from runexp.steps.splits import Dataset, Datasets, Split
 
 log = logging.getLogger("runexp")
@@ -68,10 +70,16 @@ class BestOf(Combination):
             yield f"Whichever of {', '.join(self.needs)} has the best dev F1."
 
     def _best(self, context: StepContext) -> str:
-        gold = context.datasets.of(self).splits["dev"]
-        return max(
-            self.needs, key=lambda name: score(gold, context.needs[name].predicted("dev")).f1
-        )
+        """Compare on the records that no member saw. One that saw them all cannot compete."""
+        dev, leaks = context.datasets.of(self).splits["dev"], Leaks.of(context.datasets)
+        names = [name for name in self.needs if leaks.unseen_rows([name], "dev", dev)] or self.needs
+        rows = leaks.unseen_rows(names, "dev", dev) or range(len(dev))
+
+        def f1(name: str) -> float:
+            predicted = context.needs[name].predicted("dev")
+            return score([dev[at] for at in rows], [predicted[at] for at in rows]).f1
+
+        return max(names, key=f1)
 
     def compute(self, context: StepContext) -> Report:
         if obstacle := self._obstacle(context.datasets):
@@ -87,7 +95,8 @@ class BestOf(Combination):
         }
 
     def predict(self, context: StepContext, model: Path, splits: Splits) -> None:
-        _take_predictions(context, context.needs[self._best(context)], splits)
+        chosen = self.needs[read_record(model.parent)["chosen"]]
+        _take_predictions(context, context.needs[chosen], splits)
 
 
 def _take_predictions(context: StepContext, best: Stored, splits: Splits) -> None:

@@ -5,6 +5,7 @@ import os
 import shutil
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from statistics import fmean, stdev
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
@@ -23,9 +24,10 @@ from runexp.models.calibration import fit_curves
 from runexp.models.description import write_description
 from runexp.models.folder import read_description
 from runexp.models.vote import VotedModel, member_folder
-from runexp.records import Splits
+from runexp.records import Example, Splits
 from runexp.steps.base import Step, without_model
 from runexp.steps.context import Report, StepContext, Stored
+from runexp.steps.leaks import Leaks
 from runexp.steps.splits import Dataset, Datasets, Split
 
 log = logging.getLogger("runexp")
@@ -77,6 +79,10 @@ class EnsembleSettings(StepSettings):
     """Turn supports into probabilities, given held-out data. It keeps the same spans."""
 
 
+class _Contaminated(Split):
+    """An oof split whose labels mostly reached its members, through a teacher or an `init`."""
+
+
 class Combination(Step):
     """A step that is made from its members' predictions."""
 
@@ -120,7 +126,9 @@ class Ensemble(Combination):
                 splits.pop(skipped, None)
         oofs = (datasets.named(name).splits.get("oof") for name in self.needs)
         if self.voters == "folds" or all(oof and oof.digest == train.digest for oof in oofs):
-            splits["oof"] = train
+            leaks, steps = Leaks.of(datasets), datasets.manifest.steps
+            seen = set().union(*(leaks.ids(steps[name], "oof") for name in self.needs))
+            splits["oof"] = _Contaminated(train, train) if 2 * len(seen) > len(train) else train
         if not splits and without_model(self, datasets.manifest.steps):
             raise InputError("no split has predictions from all its members. Give each the same.")
         return splits
@@ -136,6 +144,8 @@ class Ensemble(Combination):
         return "fit" in (self.settings.weights, threshold)
 
     def _held_out(self, dataset: Dataset) -> str:
+        if isinstance(dataset.splits.get("oof"), _Contaminated):
+            return "dev"
         # Each record of oof has only one fold's predictions, so folds cannot be fitted on it.
         has_oof = "oof" in dataset.splits and self.voters != "folds"
         return self.settings.fit_on or ("oof" if has_oof else "dev")
@@ -150,6 +160,9 @@ class Ensemble(Combination):
         for split in set(self.reads(dataset)) - dataset.splits.keys():
             lack = "a dev split" if split == "dev" else "`folds` in every member, on the same train"
             raise InputError(f'"fit" needs {lack}. Add that, or give numbers.')
+        if self.settings.fit_on == "oof" != self._held_out(dataset):
+            note = "%s: its members' teachers saw the labels of oof, so nothing is fitted there"
+            log.warning(note, self.name)
         if self.settings.trim:
             refuse_trimming(dataset.corpus.task)
         first, *others = self.needs
@@ -187,23 +200,38 @@ class Ensemble(Combination):
     def _members(self, context: StepContext, split: str | None) -> list[Member]:
         return [context.needs[name].member(name, split) for name in self.needs]
 
+    def _unseen(self, context: StepContext) -> tuple[list[Member], list[Example]]:
+        """The members and the gold, on the held-out records that no member was trained on."""
+        dataset, leaks = context.datasets.of(self), Leaks.of(context.datasets)
+        split = next(iter(self.reads(dataset)), None)
+        members = self._members(context, split)
+        if split is None:
+            return members, []
+        gold = dataset.splits[split]
+        if not (rows := leaks.unseen_rows(self.needs, split, gold)):
+            if leaks.lies_in_train(self, gold):
+                return members, gold
+            note = "%s: its members were trained on the texts of %s, so nothing is fitted there"
+            log.warning(note, self.name, split)
+        members = [replace(m, examples=[m.examples[at] for at in rows]) for m in members]
+        return members, [gold[at] for at in rows]
+
     def compute(self, context: StepContext) -> Report:
         settings, dataset = context.datasets.settings(self), context.datasets.of(self)
-        fitting = next(iter(self.reads(dataset)), None)
-        members = self._members(context, fitting)
-        gold = dataset.splits[fitting] if fitting else ()
+        members, gold = self._unseen(context)
+        threshold = settings.threshold if "threshold" in settings.model_fields_set else None
         vote = fit_vote(
             members,
-            settings.weights,
-            settings.threshold if "threshold" in settings.model_fields_set else None,
+            None if settings.weights == "fit" and not gold else settings.weights,
+            None if threshold == "fit" and not gold else threshold,
             gold=gold,
             **settings.model_dump(include={"hard", "nested", "trim"}),
         )
-        fitted_on = self.reads(dataset) if self._fits(dataset) else ()
+        fitted_on = self.reads(dataset) if gold and self._fits(dataset) else ()
         if fitted_on:
             weights = ", ".join(f"{weight:g}" for weight in vote.weights)
             note = "%s: fitted on %s: weights %s, threshold %g"
-            log.info(note, self.name, fitting, weights, vote.threshold)
+            log.info(note, self.name, self._held_out(dataset), weights, vote.threshold)
         model = context.workspace.output / "model"
         for index, name in enumerate(self.needs):
             shutil.copytree(

@@ -103,4 +103,6 @@ class Export(Step):
         from runexp.exporting.card import write_card
 
         registry = datasets.manifest.registry
+        # `clean` is None where the model was trained on the whole split, as `refit` is on dev.
+        scores = {split: score for split, score in scores.items() if score.get("clean", True)}
         write_card(folder / "model", registry, scores, record["export"], record["corpus"])

@@ -22,6 +22,7 @@ from runexp.paths import locate_or_name
 from runexp.steps.base import predict_splits
 from runexp.steps.context import Report, StepContext
 from runexp.steps.model import GivenModel
+from runexp.steps.seen_texts import SeenTexts, read_seen_texts
 from runexp.steps.splits import Dataset, Datasets
 
 
@@ -66,6 +67,12 @@ class SavedModel(GivenModel):
         registry = datasets.manifest.registry
         return datasets.shared(
             (self, "labels"), lambda: metadata(self._folder(registry, False), registry)["labels"]
+        )
+
+    def earlier_texts(self, datasets: Datasets) -> SeenTexts:
+        registry = datasets.manifest.registry
+        return datasets.shared(
+            (self, "seen"), lambda: read_seen_texts(self._folder(registry, False), registry)
         )
 
     def describe(self, datasets: Datasets) -> Iterator[str]:

@@ -19,6 +19,7 @@ from runexp.models.network import Network
 from runexp.models.neural import SingleModel
 from runexp.records import Example, Splits, is_nested, labels_of
 from runexp.text.decoders import Decoder
+from runexp.text.normalising import identity
 from runexp.text.schemas import schema_of
 from runexp.text.targets import REMEDIES, label_windows
 from runexp.text.windows import Pieces, Window, prompt_pieces
@@ -73,6 +74,7 @@ class Extraction(Task):
             window = self._fit_length([*texts, *splits.get("oof", ()), *splits.get("dev", ())])
             self.description = self.description.model_copy(update={"max_length": window})
         self._calibrates = settings.calibrate is not False and "dev" in splits
+        self._unseen = self._unseen_rows(splits["train"], splits.get("dev", ()))
         self.model = Network(self.description, self.encoder)
         if init is not None:
             inherit_head(self.model, init, registry)
@@ -85,6 +87,18 @@ class Extraction(Task):
         self._unreachable = {
             name: self._align(name) for name in ("train", "oof", "dev", "test") if name in splits
         }
+
+    def _unseen_rows(self, train: Sequence[Example], dev: Sequence[Example]) -> Sequence[int]:
+        """The dev records that are not in train too, or all if those have no span."""
+        rules = self.description.normalise
+        seen = {identity(example.text, rules) for example in train} if dev else set()
+        rows = [at for at, example in enumerate(dev) if identity(example.text, rules) not in seen]
+        return rows if any(dev[at].spans for at in rows) else range(len(dev))
+
+    def _held_out(self, predicted: Sequence[Example]) -> tuple[list[Example], list[Example]]:
+        """The gold and the predictions of the dev records that may decide anything."""
+        dev = self._splits["dev"]
+        return [dev[at] for at in self._unseen], [predicted[at] for at in self._unseen]
 
     def _fit_length(self, examples: Sequence[Example]) -> int:
         """Just enough for the longest example. Longer windows would be slow, and never trained."""
@@ -148,13 +162,13 @@ class Extraction(Task):
         if "dev" not in self._splits:
             return Evaluation({})
         predicted = self._predict("dev", world)
-        f1 = score(self._splits["dev"], predicted).f1
+        f1 = score(*self._held_out(predicted)).f1
         return Evaluation({"dev_f1": f1}, f1, {"dev": predicted})
 
     def _calibrated(self, dev: Sequence[Example]) -> Sequence[Example]:
         """Fit the calibration on these dev predictions, and return them calibrated."""
         nested, single_label = self.description.nested, self.description.single_label
-        calibration = calibrate(self._splits["dev"], dev, nested, single_label)
+        calibration = calibrate(*self._held_out(dev), nested, single_label)
         self.description = self.description.model_copy(update={"calibration": calibration})
         self.model.description = self.description
         return [calibration.apply(example, nested) for example in dev] if calibration else dev

@@ -113,7 +113,7 @@ def with_origin(record, name="origin"):
 
 
 @pytest.mark.usefixtures("no_dry_run")
-def test_relations_are_learnt_voted_and_exported(project, caplog):
+def test_relations_are_learnt_voted_and_exported(project):
     for seed, split in enumerate(("train", "dev", "test")):
         records = tiny.records(30 if seed else 96, seed)
         tiny.write_lines(project.corpus / f"{split}.jsonl", map(with_origin, records))
@@ -121,7 +121,7 @@ def test_relations_are_learnt_voted_and_exported(project, caplog):
         f"{RUN}head = 'linker'\n[ensembles.vote]\nmembers = ['a']\n[exports.out]\nmodel = 'vote'"
     )
     project.write(steps).run()
-    assert "cannot give relations" not in caplog.text
+    assert project.read("run.json")["abstains"] is None
     dee = (0, 3, "PER")
     for step in ("a", "vote", "out"):
         assert project.read("metrics.json", step)["test"]["labels"]["origin"]["f1"] == 1

@@ -102,11 +102,11 @@ def test_what_cannot_be_asked_is_refused(project, launches):
         runexp.load(project.step(), schema="时间,地点")
 
 
-def test_a_vote_names_the_member_that_reads_no_prompts(project, caplog):
+def test_a_vote_names_the_member_that_reads_no_prompts(project):
     for split in ("train", "dev", "test"):
         tiny.write_lines(project.corpus / f"{split}.jsonl", doccano(20, 0))
     steps = f"{RUN}steps = 0\n[runs.b]\nsteps = 0\n[ensembles.v]\nmembers = ['a', 'b']"
     project.write(steps).run()
-    assert "v: b cannot give relations" in caplog.text
+    assert project.read("model/runexp.json", "v")["abstains"] == [None, "relations"]
     with pytest.raises(runexp.InputError, match=r"members.1 of the vote: a schema needs"):
         runexp.load(project.step("v"), schema="PER")

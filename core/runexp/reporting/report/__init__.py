@@ -101,13 +101,15 @@ def _best(steps: Sequence[Result], originals: dict[str, str]) -> set[str]:
     def model(step: Result) -> tuple[str, str]:
         return step.run.experiment, originals.get(step.run.title, step.run.step)
 
+    def f1(step: Result) -> tuple[float, float]:
+        score = step.scores[_split(step)]
+        return score.unseen_f1, score.f1
+
     comparable = defaultdict(list)
     for step in (step for step in reversed(steps) if step.scores):
         run, split = step.run, _split(step)
         comparable[run.experiment, run.corpus.name, split, run.splits.get(split)].append(step)
-    best = {
-        model(max(group, key=lambda s: s.scores[_split(s)].f1)) for group in comparable.values()
-    }
+    best = {model(max(group, key=f1)) for group in comparable.values()}
     return {step.run.title for step in steps if model(step) in best}
 
 
