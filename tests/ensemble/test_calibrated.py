@@ -74,6 +74,20 @@ def test_a_change_to_dev_calibrates_the_vote_again(project):
     assert project.read("run.json")["abstains"] == "unlisted"
 
 
+@pytest.mark.parametrize("is_old", [True, False])
+def test_only_an_earlier_releases_vote_is_reused_uncalibrated(project, monkeypatch, is_old):
+    with monkeypatch.context() as patch:
+        patch.setattr("runexp.steps.ensemble.Ensemble.reads", lambda *_: [])
+        project.write(LISTS).run()
+    file = project.results / ".store" / project.read("run.json", "v")["fingerprint"] / "run.json"
+    record = json.loads(file.read_bytes())
+    if is_old:
+        del record["calibrated"]
+    file.write_text(json.dumps(record))
+    project.run()
+    assert (project.read("model/runexp.json", "v")["calibration"] is None) == is_old
+
+
 def member(*spans, abstains=None):
     return Member("m", [Example("0", "abcdefghij", spans)], abstains=abstains)
 

@@ -22,14 +22,14 @@ FRAME = pd.DataFrame(
 )
 
 
-@pytest.mark.parametrize("width", [60, 80, 120, 300])
+@pytest.mark.parametrize("width", [60, 80, 120, 400])
 def test_it_fits_keeps_the_scores_whole_and_marks_the_best_on_dev(width):
     lines = fit_to_terminal(FRAME, width).splitlines()
     assert max(map(cell_len, lines)) <= width and "…" not in "".join(lines)
     [best] = [line for line in lines if line.startswith("[red]地址") and "12.50" in line]
     assert "".join(lines).count("*") == 2 and best.count("50.00") >= 2
     assert "".join(lines).count("25.00") >= 5
-    assert ("--all" in "".join(lines)) == (width < 300) == ("dev P" not in "".join(lines))
+    assert ("--all" in "".join(lines)) == (width < 400) == ("dev P" not in "".join(lines))
 
 
 def test_settings_are_shown_where_they_tell_a_sweeps_runs_apart():

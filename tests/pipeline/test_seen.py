@@ -73,6 +73,10 @@ def test_an_earlier_model_cannot_win_by_the_texts_that_it_was_trained_on(project
     assert "both *" in printed and "old *" not in printed
     assert project.read("seen.json", "both")["trained"] == project.read("seen.json")["trained"]
 
+    write(project, test=numbered(60, 65))
+    table = project.run().set_index("step")
+    assert table.test_f1["best"] == table.test_f1["list"] != table.test_f1["old"]
+
     write(project, dev=numbered(0, 20))
     table = project.run().set_index("step")
     assert table.note["best"].startswith("list,") and "fitted" not in table.note["both"]

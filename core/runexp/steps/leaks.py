@@ -23,7 +23,7 @@ class Leaks:
 
     @classmethod
     def of(cls, datasets: Datasets) -> "Leaks":
-        return datasets.shared((cls, datasets), lambda: cls(datasets))
+        return datasets.shared(("leaks", datasets), lambda: cls(datasets))
 
     def sources(self, step: Step, split: str) -> dict[str, set[str]]:
         """For each step that trained on some of the split's texts, the ids of those records."""
