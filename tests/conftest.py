@@ -5,6 +5,7 @@ import sys
 import tarfile
 from functools import cache
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -146,6 +147,13 @@ def cli(capsys):
         return stopped.value.code or 0, *capsys.readouterr()
 
     return call
+
+
+@pytest.fixture(autouse=True)
+def _same_environment():
+    """dask, for one, leaves PYTHONHASHSEED set, after which no process would be forked."""
+    with mock.patch.dict(os.environ):
+        yield
 
 
 @pytest.fixture(autouse=True)

@@ -20,6 +20,7 @@ def test_the_benchmark_divides_each_rate_by_its_peers(tmp_path, tiny_bert, monke
     monkeypatch.setattr(
         "sys.argv", ["", f"--data={data}", f"--model={tiny_bert}", "--json", *small]
     )
+    monkeypatch.setattr("ours.MATRIX", 64)
     # By this clock the timings take 1, 5, 9... seconds, so no two sides can be confused.
     monkeypatch.setattr("timing.perf_counter", (n * n for n in itertools.count()).__next__)
     runpy.run_path(str(FOLDER / "run.py"), run_name="__main__")

@@ -1,6 +1,7 @@
 """Steps on several processes, machines and invocations."""
 
 import socket
+from pathlib import Path
 
 import psutil
 import pytest
@@ -98,9 +99,7 @@ def test_steps_share_a_process_unless_a_plugin_could_leave_state_in_it(tmp_path)
             pids.append(executor.launcher(0).pid)
             executor.run(workspace, Placement(), Interruption())
             if not files:
-                assert not [
-                    f
-                    for f in psutil.Process(pids[-1]).open_files()
-                    if f"{workspace.root}" in f.path
-                ]
+                # It may still be closing the file by which it says that it has finished.
+                held = {Path(file.path) for file in psutil.Process(pids[-1]).open_files()}
+                assert not [f for f in held - {workspace.finished} if workspace.root in f.parents]
     assert pids[0] == pids[1] == pids[2] != pids[3] and not psutil.pid_exists(pids[3])
