@@ -4,6 +4,7 @@ import os
 import sys
 import tarfile
 from functools import cache
+from importlib import metadata
 from pathlib import Path
 from unittest import mock
 
@@ -13,6 +14,7 @@ from hypothesis import HealthCheck, settings
 import forking
 import tiny
 from project import InProcess, Project
+from runexp.api import registry
 from runexp.execution.executor import use_executor
 
 # Tiny models gain nothing from threads, and the suite must never need the network.
@@ -36,6 +38,17 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
 )
 settings.load_profile("seeded")
+
+
+_first_folder, _found_once = sys.path[0], cache(metadata.entry_points)
+
+
+def _entry_points(group):
+    """Search the installed packages once, unless a test has put a folder of its own on the path."""
+    return (_found_once if sys.path[0] == _first_folder else metadata.entry_points)(group=group)
+
+
+registry.entry_points = _entry_points
 
 
 def pytest_collection_finish():
