@@ -4,7 +4,8 @@ import hashlib
 import importlib.util
 import logging
 import sys
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
+from copy import copy
 from dataclasses import dataclass
 from functools import cache, partial
 from importlib.metadata import entry_points
@@ -106,6 +107,14 @@ class Registry:
         for key, cause in self.failures.items():
             message += f" It may belong to {key}, which failed to load ({cause})."
         raise InputError(message)
+
+    def without_overrides(self, names: Container[tuple[str, str]]) -> "Registry":
+        """A copy in which each (kind, name) of `names` can only be the built-in plugin."""
+        narrowed = copy(self)
+        narrowed.plugins = [
+            p for p in self.plugins if p.is_built_in or (p.spec.kind, p.spec.name) not in names
+        ]
+        return narrowed
 
     def faults(self) -> list[str]:
         """A message for each package that failed to load, and for each name collision."""

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from runexp import hub
 from runexp.api.components import validate
 from runexp.api.registry import Registry
-from runexp.api.specs import resolve
+from runexp.api.specs import PROJECT, resolve
 from runexp.errors import InputError
 from runexp.models.description import Description, write_description
 from runexp.models.integrity import DESCRIPTION, copy_files, read_verified, saved_files
@@ -55,7 +55,10 @@ def read_description(folder: Path, registry: Registry) -> Description:
         return describe_published(folder, registry)
     content = read_verified(folder)
     del content["format"], content["files"]
-    for plugin in content.pop("plugins"):
+    plugins = content.pop("plugins")
+    built_in = {(p["kind"], p["name"]) for p in plugins if p["package"] == PROJECT}
+    registry = registry.without_overrides(built_in)
+    for plugin in plugins:
         _require_plugin(plugin, folder, registry)
     try:
         kind = _KINDS.get(str(content.get("runtime")), SingleModel)
@@ -117,7 +120,9 @@ def copy_model(source: Path, target: Path, registry: Registry) -> None:
 
 def _require_plugin(plugin: dict[str, Any], folder: Path, registry: Registry) -> None:
     kind, name, package = plugin["kind"], plugin["name"], plugin["package"]
-    if name in registry.names(kind):
+    # A built-in plugin does not stand in for an outside one of the same name.
+    was_built_in = package == PROJECT
+    if name in registry.names(kind) and registry.get(kind, name).is_built_in == was_built_in:
         return
     if package.endswith(".py"):
         remedy = f"It came from the file {package}: name that file with --plugins."
