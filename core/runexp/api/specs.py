@@ -26,12 +26,15 @@ class Options(BaseModel):
 
 
 def field_help(model: type[BaseModel]) -> dict[str, str]:
-    """Each field's description, or else the docstring below it.
+    """Each field's description, or else the docstring below it."""
+    docstrings, fields = field_docstrings(model), model.model_fields.items()
+    return {name: info.description or docstrings.get(name, "") for name, info in fields}
 
-    pydantic's `use_attribute_docstrings` would parse the source of every model at start-up.
-    """
+
+def field_docstrings(model: type) -> dict[str, str]:
+    """pydantic's `use_attribute_docstrings` would parse the source of every model at start-up."""
     docstrings = {}
-    for base in (base for base in reversed(model.__mro__) if issubclass(base, BaseModel)):
+    for base in reversed(model.__mro__):
         if base is BaseModel or not inspect.get_annotations(base):
             continue
         try:
@@ -45,8 +48,7 @@ def field_help(model: type[BaseModel]) -> dict[str, str]:
             match pair:
                 case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))):
                     docstrings[name] = inspect.cleandoc(text)
-    fields = model.model_fields.items()
-    return {name: info.description or docstrings.get(name, "") for name, info in fields}
+    return docstrings
 
 
 # The object itself, or "package.module:name" to import it only when a run needs it.

@@ -23,83 +23,55 @@ Manifests = Annotated[list[Path], typer.Argument(metavar="MANIFEST", help="TOML 
 class RunFlags:
     """The keywords of `runexp.run`. `plan` takes them all, so one command line serves for both."""
 
-    data: Annotated[
-        str | None,
-        typer.Option(metavar="DIR|NAME", help="A folder, or a known corpus such as ncap."),
-    ] = None
-    overrides: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--set", metavar="KEY=VALUE", help="Change any dotted key. It may be repeated."
-        ),
-    ] = None
-    only: Annotated[
-        str | None, typer.Option(metavar="STEP", help="Just this step, and those that it needs.")
-    ] = None
-    limit: Annotated[
-        int | None,
-        typer.Option(metavar="N", min=1, help="Keep N records of each split, for a trial."),
-    ] = None
+    data: Annotated[str | None, typer.Option(metavar="DIR|NAME")] = None
+    """A folder, or a known corpus such as ncap."""
+    overrides: Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE")] = None
+    """Change any dotted key. It may be repeated."""
+    only: Annotated[str | None, typer.Option(metavar="STEP")] = None
+    """Just this step, and those that it needs."""
+    limit: Annotated[int | None, typer.Option(metavar="N", min=1)] = None
+    """Keep N records of each split, for a trial."""
     nproc: Processes = None
     results: Results = Path("results")
-    jobs: Annotated[
-        int, typer.Option(metavar="N", min=1, help="Independent steps to run side by side.")
-    ] = 1
-    nnodes: Annotated[
-        int, typer.Option(metavar="N", min=1, help="Machines that run this command.")
-    ] = 1
-    node_rank: Annotated[
-        int, typer.Option(metavar="N", min=0, help="This machine's number, from 0.")
-    ] = 0
-    rdzv_endpoint: Annotated[
-        str | None, typer.Option(metavar="HOST:PORT", help="Where the machines meet, on machine 0.")
-    ] = None
-    device: Annotated[
-        str | None,
-        typer.Option(metavar="cpu|cuda|mps", help="Where to train. Default: any NVIDIA GPU."),
-    ] = None
+    jobs: Annotated[int, typer.Option(metavar="N", min=1)] = 1
+    """Independent steps to run side by side."""
+    nnodes: Annotated[int, typer.Option(metavar="N", min=1)] = 1
+    """Machines that run this command."""
+    node_rank: Annotated[int, typer.Option(metavar="N", min=0)] = 0
+    """This machine's number, from 0."""
+    rdzv_endpoint: Annotated[str | None, typer.Option(metavar="HOST:PORT")] = None
+    """Where the machines meet, on machine 0."""
+    device: Annotated[str | None, typer.Option(metavar="cpu|cuda|mps")] = None
+    """Where to train. Default: any NVIDIA GPU."""
+
+
+@dataclass
+class AutoFlags:
+    budget: Annotated[str, typer.Option(metavar="TIME")] = "10m"
+    """Such as 90s, 10m or 2h. Downloads do not count."""
+    results: Results = Path("results")
+    name: str = "auto"
+    """The folder of this search, in the results."""
+    portfolio: Annotated[Path | None, typer.Option(metavar="FILE")] = None
+    """Your own list of what to try."""
+    models: Annotated[list[str] | None, typer.Option("--model", metavar="MODEL|FILE")] = None
+    """A model that you have, or a TOML file of [models]. It may be repeated."""
+    corrections: Annotated[list[Path] | None, typer.Option(metavar="FILE")] = None
+    """Labels to lay over the data. It may be repeated."""
 
 
 def auto(
     data: Annotated[
         str, typer.Argument(metavar="DATA", help="A labelled file, a folder or a known corpus.")
     ],
-    budget: Annotated[
-        str, typer.Option(metavar="TIME", help="Such as 90s, 10m or 2h. Downloads do not count.")
-    ] = "10m",
-    results: Results = Path("results"),
-    name: Annotated[str, typer.Option(help="The folder of this search, in the results.")] = "auto",
-    portfolio: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Your own list of what to try.")
-    ] = None,
-    models: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--model",
-            metavar="MODEL|FILE",
-            help="A model that you have, or a TOML file of [models]. It may be repeated.",
-        ),
-    ] = None,
-    corrections: Annotated[
-        list[Path] | None,
-        typer.Option(metavar="FILE", help="Labels to lay over the data. It may be repeated."),
-    ] = None,
-    *,
+    flags: AutoFlags,
     options: ReadingFlags,
 ) -> None:
     """Train the best model that fits in a budget of time, with nothing to set."""
-    result = runexp.auto(
-        data,
-        budget=budget,
-        results=results,
-        name=name,
-        portfolio=portfolio,
-        options=options,
-        models=models or (),
-        corrections=corrections or (),
-    )
-    _print_table(result.table.drop(columns="settings", errors="ignore"), results)
-    model, manifest, folder = (shlex.quote(str(p)) for p in (result.path, result.manifest, results))
+    result = runexp.auto(data, options=options, **keywords(flags))
+    _print_table(result.table.drop(columns="settings", errors="ignore"), flags.results)
+    paths = result.path, result.manifest, flags.results
+    model, manifest, folder = (shlex.quote(str(path)) for path in paths)
     print(
         f"\nThe best model is {result.path}. To use it, to ship it, or to edit and run it again:\n",
         f'runexp predict {model} --text "..."',

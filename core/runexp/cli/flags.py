@@ -52,7 +52,7 @@ def expand_groups(command: Callable[..., None]) -> Callable[..., None]:
         if parameter.annotation == ReadingFlags:
             groups[name] = _read_options, list(_reading_flags())
         elif isinstance(group := parameter.annotation, type) and is_dataclass(group):
-            groups[name] = group, list(signature(group).parameters.values())
+            groups[name] = group, list(_group_flags(group))
         parameters += groups[name][1] if name in groups else [parameter]
 
     @functools.wraps(command)
@@ -66,6 +66,19 @@ def expand_groups(command: Callable[..., None]) -> Callable[..., None]:
     vars(wrapper)["__signature__"] = signature(command).replace(parameters=parameters)
     wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return wrapper
+
+
+def _group_flags(group: type) -> Iterator[Parameter]:
+    """A flag for each field of a dataclass. The docstring below a field is its help."""
+    from runexp.api.specs import field_docstrings
+
+    docstrings = field_docstrings(group)
+    for name, parameter in signature(group).parameters.items():
+        if get_origin(annotation := parameter.annotation) is not Annotated:
+            annotation = Annotated[annotation, typer.Option(f"--{name.replace('_', '-')}")]
+        flag = get_args(annotation)[1]
+        flag.help = docstrings.get(name, flag.help)
+        yield parameter.replace(annotation=annotation)
 
 
 def _reading_flags() -> Iterator[Parameter]:

@@ -1,6 +1,7 @@
 """The commands that choose what to label: `audit` and `select`."""
 
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
@@ -12,45 +13,40 @@ from runexp.cli.models import AnyModel, ModelFlags
 from runexp.errors import count
 
 Output = Annotated[Path, typer.Option("--output", "-o", metavar="OUT", help="The file of tasks.")]
-Number = Annotated[int, typer.Option("-n", metavar="N", min=1, help="The most records to write.")]
+
+
+@dataclass
+class TaskFlags:
+    n: Annotated[int, typer.Option("-n", metavar="N", min=1)] = 100
+    """The most records to write."""
+    to: To = None
+    overwrite: Overwrite = False
+
+
+@dataclass
+class SelectFlags(ModelFlags, TaskFlags):
+    exclude: Annotated[list[Path] | None, typer.Option(metavar="FILE")] = None
+    """Other texts to leave out. It may be repeated."""
 
 
 def audit(
     step: Annotated[Path, typer.Argument(metavar="STEP", help="A step's folder.")],
     output: Output,
-    n: Number = 100,
-    to: To = None,
-    overwrite: Overwrite = False,
+    flags: TaskFlags,
 ) -> None:
     """Write the records whose labels are most likely wrong, missing or badly cut."""
-    _print_outcome(len(runexp.audit(step, output, n=n, to=to, overwrite=overwrite)), output)
+    _print_outcome(len(runexp.audit(step, output, **keywords(flags))), output)
 
 
 def select(
     model: AnyModel,
     file: Annotated[Path, typer.Argument(metavar="FILE", help="Texts to choose from.")],
     output: Output,
-    n: Number = 100,
-    to: To = None,
-    exclude: Annotated[
-        list[Path] | None,
-        typer.Option(metavar="FILE", help="Other texts to leave out. It may be repeated."),
-    ] = None,
-    overwrite: Overwrite = False,
-    *,
-    flags: ModelFlags,
+    flags: SelectFlags,
     options: ReadingFlags,
 ) -> None:
     """Write the unlabelled texts that are most worth labelling."""
-    tasks = runexp.select(
-        *(model, file, output),
-        n=n,
-        to=to,
-        exclude=exclude or (),
-        options=options,
-        overwrite=overwrite,
-        **keywords(flags),
-    )
+    tasks = runexp.select(model, file, output, options=options, **keywords(flags))
     _print_outcome(len(tasks), output)
 
 

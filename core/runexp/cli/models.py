@@ -35,28 +35,33 @@ class ModelFlags:
 class EvaluateFlags(ModelFlags):
     """The flags that `evaluate` shares with `predict` and `serve`."""
 
-    max_length: Annotated[
-        int | None,
-        typer.Option(metavar="N", help="The most tokens in a window. Default: the model's own."),
-    ] = None
+    max_length: Annotated[int | None, typer.Option(metavar="N")] = None
+    """The most tokens in a window. Default: the model's own."""
 
 
 @dataclass
 class LoadFlags(EvaluateFlags):
     """The keywords of `runexp.load`."""
 
-    schema: Annotated[
-        str | None, typer.Option(metavar="A,B|JSON", help="What a prompted model is to look for.")
-    ] = None
-    threshold: Annotated[
-        float | None,
-        typer.Option(
-            metavar="SCORE", help="Keep spans from this score up. Default: the model's own."
-        ),
-    ] = None
-    precision: Annotated[
-        str, typer.Option(metavar="fp32|bf16|fp16", help="Half is faster on hardware that has it.")
-    ] = "fp32"
+    schema: Annotated[str | None, typer.Option(metavar="A,B|JSON")] = None
+    """What a prompted model is to look for."""
+    threshold: Annotated[float | None, typer.Option(metavar="SCORE")] = None
+    """Keep spans from this score up. Default: the model's own."""
+    precision: Annotated[str, typer.Option(metavar="fp32|bf16|fp16")] = "fp32"
+    """Half is faster on hardware that has it."""
+
+
+@dataclass
+class OutputFlags:
+    to: To = None
+    scheme: Scheme = "iob2"
+    scores: bool = False
+    """In a table, add each label's lowest score."""
+    review: Annotated[float | None, typer.Option(metavar="SCORE")] = None
+    """In a table, flag the rows that are less sure."""
+    long: bool = False
+    """In a table, write a row for each span."""
+    overwrite: Overwrite = False
 
 
 def predict(
@@ -69,20 +74,8 @@ def predict(
         typer.Option("--output", "-o", metavar="OUT", help="A file, or - for standard output."),
     ] = None,
     text: Annotated[str | None, typer.Option(help="Print the result for this one text.")] = None,
-    to: To = None,
-    scheme: Scheme = "iob2",
-    scores: Annotated[
-        bool, typer.Option("--scores", help="In a table, add each label's lowest score.")
-    ] = False,
-    review: Annotated[
-        float | None,
-        typer.Option(metavar="SCORE", help="In a table, flag the rows that are less sure."),
-    ] = None,
-    long: Annotated[
-        bool, typer.Option("--long", help="In a table, write a row for each span.")
-    ] = False,
-    overwrite: Overwrite = False,
     *,
+    writing: OutputFlags,
     flags: LoadFlags,
     options: ReadingFlags,
 ) -> None:
@@ -97,7 +90,7 @@ def predict(
 
     loaded = runexp.load(model, **keywords(flags))
     if file is None or output is None:
-        if scores or long or review is not None:
+        if writing.scores or writing.long or writing.review is not None:
             raise InputError("--scores, --review and --long are for tables. Give FILE and -o OUT.")
         [example] = loaded.predict([text or ""])
         record = to_record(replace(example, candidates=()))
@@ -108,41 +101,29 @@ def predict(
         print(json.dumps(record, ensure_ascii=False))
         return
     written = runexp.predict(
-        *(loaded, file, output),
-        to=to,
-        scheme=scheme,
-        scores=scores,
-        review=review,
-        long=long,
-        plugins=flags.plugins or (),
-        options=options,
-        overwrite=overwrite,
+        loaded, file, output, plugins=flags.plugins or (), options=options, **keywords(writing)
     )
     if output != "-":
         print(f"Wrote {count(written, 'record')} to {output}.", file=sys.stderr)
 
 
-def serve(
-    model: AnyModel,
-    host: Annotated[
-        str, typer.Option(help="The address to listen on. 0.0.0.0 lets other machines in.")
-    ] = "127.0.0.1",
-    port: Annotated[int, typer.Option(help="0 takes any free port.")] = 8000,
-    max_texts: Annotated[int, typer.Option(help="In one request.")] = MAX_TEXTS,
-    max_characters: Annotated[int, typer.Option(help="In one request.")] = MAX_CHARACTERS,
-    max_requests: Annotated[int, typer.Option(help="Being handled at once.")] = MAX_REQUESTS,
-    *,
-    flags: LoadFlags,
-) -> None:
+@dataclass
+class ServerFlags:
+    host: str = "127.0.0.1"
+    """The address to listen on. 0.0.0.0 lets other machines in."""
+    port: int = 8000
+    """0 takes any free port."""
+    max_texts: int = MAX_TEXTS
+    """In one request."""
+    max_characters: int = MAX_CHARACTERS
+    """In one request."""
+    max_requests: int = MAX_REQUESTS
+    """Being handled at once."""
+
+
+def serve(model: AnyModel, server: ServerFlags, flags: LoadFlags) -> None:
     """Answer POST /predict over HTTP, with a page at / on which to try the model."""
-    runexp.serve(
-        runexp.load(model, **keywords(flags)),
-        host=host,
-        port=port,
-        max_texts=max_texts,
-        max_characters=max_characters,
-        max_requests=max_requests,
-    )
+    runexp.serve(runexp.load(model, **keywords(flags)), **keywords(server))
 
 
 def evaluate(
@@ -166,33 +147,25 @@ def evaluate(
     print(json.dumps(result.to_json(), ensure_ascii=False, indent=2) if as_json else as_text)
 
 
+@dataclass
+class ExportFlags:
+    int8: bool = False
+    """Quantise the encoder."""
+    check: Annotated[Path | None, typer.Option(metavar="FILE")] = None
+    """Records to verify on. Default: the step's dev split."""
+    max_f1_loss: Annotated[float | None, typer.Option(metavar="POINTS")] = None
+    """Fail if int8 loses more F1. Default: 0.5."""
+    plugins: PluginFiles = None
+
+
 def export(
     model: AnyModel,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="A new folder.")],
-    int8: Annotated[bool, typer.Option("--int8", help="Quantise the encoder.")] = False,
-    check: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="Records to verify on. Default: the step's dev split."),
-    ] = None,
-    max_f1_loss: Annotated[
-        float | None,
-        typer.Option(metavar="POINTS", help="Fail if int8 loses more F1. Default: 0.5."),
-    ] = None,
-    plugins: PluginFiles = None,
-    *,
+    flags: ExportFlags,
     options: ReadingFlags,
 ) -> None:
     """Write a model as an ONNX folder, and verify it against the torch model."""
     from runexp.exporting.card import compare
-    from runexp.exporting.export import MAX_F1_LOSS
 
-    comparison = runexp.export(
-        model,
-        output,
-        int8=int8,
-        check=check,
-        max_f1_loss=MAX_F1_LOSS if max_f1_loss is None else max_f1_loss,
-        plugins=plugins or (),
-        options=options,
-    )
+    comparison = runexp.export(model, output, options=options, **keywords(flags))
     print(f"Wrote {output}. {compare(comparison)}")

@@ -2,13 +2,14 @@
 
 import json
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 import runexp
-from runexp.cli.flags import Overwrite, ReadingFlags
+from runexp.cli.flags import Overwrite, ReadingFlags, keywords
 from runexp.errors import InputError, count
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, with scores from 0 to 1.")]
@@ -74,6 +75,27 @@ def score(
     print(json.dumps(content, ensure_ascii=False, indent=2) if as_json else text)
 
 
+@dataclass
+class VoteFlags:
+    weights: Annotated[str | None, typer.Option(metavar="1,2")] = None
+    """One weight per file, in order. Equal by default."""
+    threshold: float | None = None
+    """The share of the total weight that a span needs. Default: 0.5."""
+    fit: Annotated[Path | None, typer.Option(metavar="GOLD")] = None
+    """Choose the weights and threshold, where not given."""
+    trim: bool = False
+    """Take punctuation off the edges of spans."""
+    hard: bool = False
+    """Count each predicted span as 1, whatever its score."""
+    nested: Annotated[bool | None, typer.Option("--nested/--flat", show_default=False)] = None
+    """Whether a span may lie inside another, or a text have several classes.
+    By default, as in the files."""
+    align_by_position: bool = False
+    """Match tokens by position, where a tool respelled them.
+    The output has the first file's texts."""
+    overwrite: Overwrite = False
+
+
 def vote(
     predictions: Annotated[
         list[Path],
@@ -82,59 +104,13 @@ def vote(
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="OUT", help="The JSON-lines file to write.")
     ],
-    weights: Annotated[
-        str | None,
-        typer.Option(metavar="1,2", help="One weight per file, in order. Equal by default."),
-    ] = None,
-    threshold: Annotated[
-        float | None,
-        typer.Option(help="The share of the total weight that a span needs. Default: 0.5."),
-    ] = None,
-    fit: Annotated[
-        Path | None,
-        typer.Option(metavar="GOLD", help="Choose the weights and threshold, where not given."),
-    ] = None,
-    trim: Annotated[
-        bool, typer.Option("--trim", help="Take punctuation off the edges of spans.")
-    ] = False,
-    hard: Annotated[
-        bool, typer.Option("--hard", help="Count each predicted span as 1, whatever its score.")
-    ] = False,
-    nested: Annotated[
-        bool | None,
-        typer.Option(
-            "--nested/--flat",
-            help="Whether a span may lie inside another, or a text have several classes. "
-            "By default, as in the files.",
-            show_default=False,
-        ),
-    ] = None,
-    align_by_position: Annotated[
-        bool,
-        typer.Option(
-            "--align-by-position",
-            help="Match tokens by position, where a tool respelled them. "
-            "The output has the first file's texts.",
-        ),
-    ] = False,
-    overwrite: Overwrite = False,
-    *,
+    flags: VoteFlags,
     options: ReadingFlags,
 ) -> None:
     """Combine prediction files from any tools by a weighted vote on their spans."""
-    voted = runexp.vote(
-        predictions,
-        output,
-        weights=None if weights is None else _parse_weights(weights),
-        threshold=threshold,
-        fit=fit,
-        hard=hard,
-        trim=trim,
-        nested=nested,
-        align_by_position=align_by_position,
-        options=options,
-        overwrite=overwrite,
-    )
+    weights = None if flags.weights is None else _parse_weights(flags.weights)
+    settings: dict[str, Any] = keywords(flags) | {"weights": weights}
+    voted = runexp.vote(predictions, output, options=options, **settings)
     spans = sum(len(example.spans or ()) for example in voted)
     print(
         f"Wrote {count(len(voted), 'record')} with {count(spans, 'span')} to {output}.",
