@@ -10,42 +10,25 @@ from runexp.errors import InputError, RunError, explain_missing_dependency
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 __version__ = "0.1.0"
-__all__ = [
-    "Example",
-    "InputError",
-    "Model",
-    "RunError",
-    "Span",
-    "audit",
-    "auto",
-    "evaluate",
-    "export",
-    "load",
-    "predict",
-    "report",
-    "results",
-    "run",
-    "score",
-    "select",
-    "serve",
-    "vote",
-]
-
 if TYPE_CHECKING:
-    from runexp.automl.search import auto
-    from runexp.ensemble.files import vote
-    from runexp.evaluation.files import score_files as score
-    from runexp.exporting.export import export
-    from runexp.labelling.audit import audit
-    from runexp.labelling.selection import select
-    from runexp.pipeline.runner import run
-    from runexp.prediction.evaluating import evaluate
-    from runexp.prediction.files import predict
-    from runexp.prediction.model import Model, load
-    from runexp.records import Example, Span
-    from runexp.reporting.report import report
-    from runexp.reporting.tables import results
-    from runexp.serving.server import serve
+    from runexp.automl.search import auto as auto
+    from runexp.ensemble.files import vote as vote
+    from runexp.evaluation.files import score_files
+    from runexp.exporting.export import export as export
+    from runexp.labelling.audit import audit as audit
+    from runexp.labelling.selection import select as select
+    from runexp.pipeline.runner import run as run
+    from runexp.prediction.evaluating import evaluate as evaluate
+    from runexp.prediction.files import predict as predict
+    from runexp.prediction.model import Model as Model
+    from runexp.prediction.model import load as load
+    from runexp.records import Example as Example
+    from runexp.records import Span as Span
+    from runexp.reporting.report import report as report
+    from runexp.reporting.tables import results as results
+    from runexp.serving.server import serve as serve
+
+    score = score_files
 
 # The module of each public name. It is imported on first use, to keep start-up fast.
 _MODULES = {
@@ -66,6 +49,7 @@ _MODULES = {
     "vote": "ensemble.files",
     "score": "evaluation.files:score_files",
 }
+__all__ = ["InputError", "RunError", *_MODULES]
 
 
 def __getattr__(name: str) -> Any:

@@ -6,9 +6,8 @@ import io
 import os
 import signal
 import sys
-import threading
-from collections.abc import Container, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Container, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Annotated
 
@@ -27,6 +26,7 @@ from runexp.cli import (
 )
 from runexp.cli.flags import expand_groups
 from runexp.errors import InputError, RunError, explain_missing_dependency, suggest
+from runexp.execution.interruption import handling
 from runexp.logs import show_notes
 
 COMMANDS = (
@@ -84,16 +84,11 @@ def _with_command(arguments: list[str]) -> list[str]:
     return ["run", *arguments]
 
 
-@contextmanager
-def _exiting_on_signals() -> Iterator[None]:
+def _exiting_on_signals() -> AbstractContextManager[None]:
     """Turn SIGTERM and SIGHUP into SystemExit, so that temporary files are removed."""
-    is_main = threading.current_thread() is threading.main_thread()
-    with ExitStack() as restore:
-        for number in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
-            if is_main and signal.getsignal(number) == signal.SIG_DFL:
-                signal.signal(number, lambda number, _: sys.exit(128 + number))
-                restore.callback(signal.signal, number, signal.SIG_DFL)
-        yield
+    numbers = {signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)}
+    unhandled = [number for number in numbers if signal.getsignal(number) == signal.SIG_DFL]
+    return handling(unhandled, lambda number, _: sys.exit(128 + number))
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

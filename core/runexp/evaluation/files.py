@@ -48,10 +48,8 @@ def compare_files(
     # Imported here so that plain scoring does not load NumPy.
     from runexp.evaluation.significance import paired_test, record_counts
 
-    relabelling, given = (
-        Relabelling.of(rename, drop),
-        {"predictions": predictions, "baseline": baseline},
-    )
+    relabelling = Relabelling.of(rename, drop)
+    given = {"predictions": predictions, "baseline": baseline}
     truth, *systems = _aligned(gold, given, align_by_position, gold_options, relabelling)
     gain, p = paired_test(*(record_counts(truth, system) for system in systems))
     return score(truth, systems[0]), gain, p

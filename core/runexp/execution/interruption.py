@@ -4,9 +4,10 @@ import logging
 import signal
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import Any
 
 log = logging.getLogger("runexp")
 
@@ -43,23 +44,28 @@ def _hang_up() -> list[int]:
 
 
 @contextmanager
+def handling(numbers: Iterable[int], handler: Callable[[int, Any], object]) -> Iterator[None]:
+    """Handle these signals during the block. Outside the main thread, it has no effect."""
+    is_main = threading.current_thread() is threading.main_thread()
+    old_handlers = {number: signal.signal(number, handler) for number in numbers if is_main}
+    try:
+        yield
+    finally:
+        for number, old_handler in old_handlers.items():
+            signal.signal(number, old_handler)
+
+
+@contextmanager
 def deferred_signals() -> Iterator[Interruption]:
     """Record signals during the block, and handle the first as usual when the block ends."""
     interruption = Interruption()
-    on_main_thread = threading.current_thread() is threading.main_thread()
-    old_handlers = {
-        number: signal.signal(number, lambda number, _: interruption.signals.append(number))
-        for number in (signal.SIGINT, signal.SIGTERM, *_hang_up())
-        if on_main_thread
-    }
+    numbers = (signal.SIGINT, signal.SIGTERM, *_hang_up())
     try:
-        yield interruption
+        with handling(numbers, lambda number, _: interruption.signals.append(number)):
+            yield interruption
     except Interrupted:
         # If this process got no signal, the workers or another machine did.
         interruption.signals.append(signal.SIGTERM)
-    finally:
-        for number, handler in old_handlers.items():
-            signal.signal(number, handler)
     if interruption.asked:
         log.info("Interrupted. %s", RESUME)
         if interruption.signals[0] == signal.SIGINT:

@@ -88,30 +88,36 @@ class Placement:
         return json.dumps(asdict(self))
 
 
-@dataclass(frozen=True)
+@dataclass
 class Workspace:
     """The folder of a step that is being computed."""
 
     root: Path
 
-    @property
-    def data(self) -> Path:
-        """Holds a JSON Lines file for each split."""
-        return self.root / "data"
-
-    @property
-    def output(self) -> Path:
-        """The folder that is renamed to become the step's result."""
-        return self.root / "output"
-
-    @property
-    def report(self) -> Path:
-        """The workers' entries for run.json."""
-        return self.root / "report.json"
-
-    @property
-    def checkpoints(self) -> Path:
-        return self.root / "checkpoints"
+    def __post_init__(self) -> None:
+        self.job = self.root / "job.json"
+        # Holds a JSON Lines file for each split.
+        self.data = self.root / "data"
+        # The folder that is renamed to become the step's result.
+        self.output = self.root / "output"
+        # The workers' entries for run.json.
+        self.report = self.root / "report.json"
+        self.checkpoints = self.root / "checkpoints"
+        self.logs = self.root / "logs"
+        # The terminal output of a submitted job.
+        self.notes = self.logs / "notes.log"
+        # Holds the files of one launch: rendezvous files, markers and failure reports.
+        self.launch = self.root / "launch"
+        # Exists once a rank has started. It is also the rendezvous file on a single machine.
+        self.ranks = self.launch / "ranks"
+        # A marker that tells the other machines to join.
+        self.ready = self.launch / "ready"
+        # A marker that asks the workers to write a checkpoint and exit.
+        self.stop = self.launch / "stop"
+        # A marker that the workers leave when they have stopped early.
+        self.stopped = self.launch / "stopped"
+        # A marker that a reusable launcher leaves when it has finished this job.
+        self.finished = self.launch / "finished"
 
     @property
     def resumable(self) -> bool:
@@ -122,54 +128,11 @@ class Workspace:
         """The optimiser step of the newest checkpoint, or 0."""
         return max((int(f.stem.split("-")[1]) for f in self.checkpoints.glob("step-*")), default=0)
 
-    @property
-    def launch(self) -> Path:
-        """Holds the files of one launch: rendezvous files, markers and failure reports."""
-        return self.root / "launch"
-
-    @property
-    def ranks(self) -> Path:
-        """Exists once a rank has started. It is also the rendezvous file on a single machine."""
-        return self.launch / "ranks"
-
-    @property
-    def ready(self) -> Path:
-        """A marker that tells the other machines to join."""
-        return self.launch / "ready"
-
-    @property
-    def stop(self) -> Path:
-        """A marker that asks the workers to write a checkpoint and exit."""
-        return self.launch / "stop"
-
-    @property
-    def stopped(self) -> Path:
-        """A marker that the workers leave when they have stopped early."""
-        return self.launch / "stopped"
-
-    @property
-    def finished(self) -> Path:
-        """A marker that a reusable launcher leaves when it has finished this job."""
-        return self.launch / "finished"
-
-    @property
-    def logs(self) -> Path:
-        return self.root / "logs"
-
     def log(self, rank: int) -> Path:
         return self.logs / f"rank{rank}.log"
 
-    @property
-    def notes(self) -> Path:
-        """The terminal output of a submitted job."""
-        return self.logs / "notes.log"
-
     def launcher_log(self, node_rank: int) -> Path:
         return self.logs / f"launcher{node_rank}.log"
-
-    @property
-    def job(self) -> Path:
-        return self.root / "job.json"
 
     def read_job(self) -> Job:
         return Job(**json.loads(self.job.read_bytes()))

@@ -5,8 +5,8 @@ import logging
 import math
 import re
 from bisect import bisect
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
 from dataclasses import asdict
 from datetime import date
 from itertools import accumulate
@@ -44,7 +44,7 @@ class Arguments(ExitStack):
     def __enter__(self) -> Self:
         log.addFilter(self._reword_note)
         self.callback(log.removeFilter, self._reword_note)
-        self.enter_context(self._rewording_errors())
+        self.push(self._reword_error)
         return self
 
     def file(self, value: Any, argument: str, stem: str = "records") -> Path:
@@ -83,13 +83,9 @@ class Arguments(ExitStack):
             )
         return {n: [self.file(part, f'data["{n}"]', n).resolve()] for n, part in data.items()}
 
-    @contextmanager
-    def _rewording_errors(self) -> Iterator[None]:
-        try:
-            yield
-        except InputError as error:
+    def _reword_error(self, kind: object, error: BaseException | None, trace: object) -> None:
+        if isinstance(error, InputError):
             error.args = (self._reword(str(error)),)
-            raise
 
     def _reword_note(self, record: logging.LogRecord) -> bool:
         if self._saved:

@@ -176,10 +176,8 @@ class Source:
     @contextmanager
     def _text(self, keep_ends: bool) -> Iterator[TextIO]:
         """Text mode ends lines at \\n, \\r\\n and \\r only, unlike `str.splitlines`."""
-        codec, newline = (
-            _CODECS.get(self.encoding.lower(), self.encoding),
-            "" if keep_ends else None,
-        )
+        codec = _CODECS.get(self.encoding.lower(), self.encoding)
+        newline = "" if keep_ends else None
         try:
             with self.open() as raw, io.TextIOWrapper(raw, codec, "runexp.mark", newline) as file:
                 if file.read(1) != "\ufeff":

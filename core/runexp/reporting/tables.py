@@ -53,10 +53,8 @@ def tabulate(
             gains = _compare(step, reference)
         except InputError as error:
             log.warning("%s is not compared with the baseline: %s", step.run.title, error)
-            gains, step = (
-                {},
-                replace(step, run=step.run.with_note("not compared: a file is damaged")),
-            )
+            gains = {}
+            step = replace(step, run=step.run.with_note("not compared: a file is damaged"))
         rows.append(_row(step) | {"settings": settings} | gains)
         rows += _label_rows(step) if labels else ()
     metrics = [f"{split}_{name}" for split in SPLITS for name in SPLIT_COLUMNS]

@@ -4,9 +4,9 @@ import asyncio
 import logging
 import signal
 import socket
-import threading
 from collections.abc import Coroutine, Iterable
 from html import escape
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +17,8 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from starlette.requests import ClientDisconnect
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-from runexp import __version__
 from runexp.errors import InputError
+from runexp.execution.interruption import handling
 from runexp.io.native import to_record
 from runexp.logs import show_notes
 from runexp.prediction.arguments import as_model
@@ -121,18 +121,11 @@ def serve(
     app = _app(loaded, _display_name(folder), max_texts, max_characters, max_requests)
     server = uvicorn.Server(_config(app))
     # uvicorn re-raises the signal after shutting down, which would end the caller's process.
-    stopping = (signal.SIGINT, signal.SIGTERM) * (
-        threading.current_thread() is threading.main_thread()
-    )
-    with _listen(host, port) as listener:
-        before = {number: signal.signal(number, server.handle_exit) for number in stopping}
-        try:
-            shown = f"[{host}]" if ":" in host else host
-            log.info("Serving on http://%s:%d", shown, listener.getsockname()[1])
-            server.run([listener])
-        finally:
-            for number, handler in before.items():
-                signal.signal(number, handler)
+    stopping = (signal.SIGINT, signal.SIGTERM)
+    with _listen(host, port) as listener, handling(stopping, server.handle_exit):
+        shown = f"[{host}]" if ":" in host else host
+        log.info("Serving on http://%s:%d", shown, listener.getsockname()[1])
+        server.run([listener])
 
 
 def _config(app: FastAPI) -> uvicorn.Config:
@@ -155,7 +148,7 @@ def _listen(host: str, port: int) -> socket.socket:
 def _app(
     model: Model, name: str, max_texts: int, max_characters: int, max_requests: int
 ) -> FastAPI:
-    app = FastAPI(title="runexp", version=__version__, docs_url=None, redoc_url=None)
+    app = FastAPI(title="runexp", version=version("runexp"), docs_url=None, redoc_url=None)
     batcher, page, pending = Batcher(model), _home_page(model, name), 0
     max_bytes = BYTES_IN_CHARACTER * max_characters + 64 * max_texts
     refusals: dict[int | str, dict[str, Any]] = {

@@ -95,11 +95,10 @@ class Bilstm(Encoder):
     @classmethod
     def load(cls, options: BilstmOptions, folder: Path) -> Self:
         if options.below:
-            encoder = cls(
-                options, options.below.factory.load(options.below.options, folder / BELOW)
-            )
+            below = options.below.factory.load(options.below.options, folder / BELOW)
         else:
-            encoder = cls(options, WordEmbeddings.load(options, folder))
+            below = WordEmbeddings.load(options, folder)
+        encoder = cls(options, below)
         encoder.lstms.load_state_dict(load_file(folder / WEIGHTS))
         return encoder
 

@@ -63,11 +63,8 @@ def read(source: Source) -> Iterator[Example]:
         blanks.clear()
     for blank in blanks:
         source.note("blank lines after the last text, skipped", blank.line)
-    if (
-        is_detected
-        and (labels := source.path.with_suffix(".ann")).is_file()
-        and labels != source.path
-    ):
+    labels = source.path.with_suffix(".ann")
+    if is_detected and labels.is_file() and labels != source.path:
         source.note(
             f"{labels.name} has BRAT's labels for it. Give that file, or its folder", warn=True
         )

@@ -2,7 +2,8 @@
 
 from pydantic import Field
 
-from runexp.api import NameOrPath, ObjectiveSpec, Options, Spec, StepFacts, hookimpl
+from runexp.api import NameOrPath, ObjectiveSpec, Options, Spec, StepFacts, checkpoint, hookimpl
+from runexp_plugins.encoders.configs import revision
 
 
 class MaskingOptions(Options):
@@ -27,6 +28,11 @@ def _needs_transformer(options: Options, facts: StepFacts) -> str | None:
     return f'it pretrains the "transformer" encoder alone, and this step has "{facts.encoder}".'
 
 
+def _download_generator(options: ElectraOptions) -> None:
+    if options.generator is not None:
+        checkpoint(options.generator, "weights")
+
+
 @hookimpl
 def runexp_plugins() -> list[Spec]:
     return [
@@ -37,8 +43,8 @@ def runexp_plugins() -> list[Spec]:
             options=ElectraOptions,
             factory=f"{__name__}.electra:Electra",
             check=_needs_transformer,
-            revision=f"{__name__}.generators:generator_revision",
-            prepare=f"{__name__}.generators:prepare_generator",
+            revision=lambda options: revision(options.generator),
+            prepare=_download_generator,
         ),
         ObjectiveSpec(
             name="mlm",

@@ -6,7 +6,6 @@ import math
 import warnings
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import matplotlib
@@ -32,8 +31,7 @@ class Curve(NamedTuple):
     points: dict[int, float]
 
 
-@dataclass(frozen=True)
-class Node:
+class Node(NamedTuple):
     """A step's box in the graph."""
 
     name: str
@@ -43,8 +41,7 @@ class Node:
     width: int
 
 
-@dataclass(frozen=True)
-class Graph:
+class Graph(NamedTuple):
     """A manifest's steps and their references, laid out for drawing."""
 
     nodes: list[Node]

@@ -51,22 +51,13 @@ def _label_columns(source: Source) -> dict[int, str]:
         name, numbered = layer.rpartition(".")[2], dict(enumerate(features or [""], column))
         layers |= dict.fromkeys(numbered, name)
         column += len(numbered)
-        label_features = [
-            at for at, feature in numbered.items() if not _LINK_FEATURE.fullmatch(feature)
-        ]
-        label_features = [
-            at for at in label_features if _LABEL_FEATURE.search(numbered[at])
-        ] or label_features
+        unlinked = [at for at in numbered if not _LINK_FEATURE.fullmatch(numbered[at])]
+        labels = [at for at in unlinked if _LABEL_FEATURE.search(numbered[at])] or unlinked
         # The other built-in layers are parts of speech, lemmas and the like.
-        if (
-            line.startswith("#T_SP")
-            and label_features
-            and (name == "NamedEntity" or ".dkpro." not in layer)
-        ):
-            columns[label_features[0]] = name
-        if not source.options.tag_columns and (
-            len(label_features) > 1 or not columns.keys() & numbered
-        ):
+        is_entity_layer = name == "NamedEntity" or ".dkpro." not in layer
+        if line.startswith("#T_SP") and labels and is_entity_layer:
+            columns[labels[0]] = name
+        if not source.options.tag_columns and (len(labels) > 1 or not columns.keys() & numbered):
             source.note(
                 f"WebAnno's layer {name} was {'partly' if columns.keys() & numbered else 'not'} "
                 f"read. Choose the columns of spans' labels with {setting('tag_columns')}",

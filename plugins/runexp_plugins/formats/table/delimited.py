@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from copy import copy
 from functools import partial
 from itertools import dropwhile, islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from runexp.api import Example
 from runexp.api.formats import MAX_LINE_CHARACTERS, Claim, Source, Table, setting
@@ -134,38 +134,20 @@ def read_table(source: Source) -> Table | None:
     return None if text is None else Delimited(names, text, rows, separator, titles, has_header)
 
 
-def _split(
-    lines: Iterable[str],
-    separator: str,
-    *,
-    quoted: bool = True,
-    strict: bool = False,
-    spaced: bool = False,
-) -> Iterator[Cells]:
+def _split(lines: Iterable[str], separator: str, **dialect: Any) -> Iterator[Cells]:
     # The csv module's limit is global, and its default would refuse a long text.
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
-    return csv.reader(
-        lines,
-        delimiter=separator,
-        quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
-        strict=strict,
-        skipinitialspace=spaced,
-    )
+    return csv.reader(lines, delimiter=separator, **dialect)
 
 
 def _find_table(source: Source) -> Shape | None:
     separators = [source.options.separator] if source.options.separator else SEPARATORS
     tables = [table for separator in separators if (table := _table(source, separator))]
-    return max(
-        tables,
-        key=lambda t: (
-            t.header.claim is Claim.HEADER,
-            t.header.known,
-            -t.header.above,
-            len(t.header.names or ()),
-        ),
-        default=None,
-    )
+    return max(tables, key=lambda table: _rank(table.header), default=None)
+
+
+def _rank(header: Header) -> tuple[bool, int, int, int]:
+    return header.claim is Claim.HEADER, header.known, -header.above, len(header.names or ())
 
 
 def _table(source: Source, separator: str) -> Shape | None:
@@ -230,8 +212,10 @@ def _rows(source: Source, table: Shape, quoted: bool) -> Rows:
             taken.append(number)
             yield line
 
+    quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
+    dialect = {"quoting": quoting, "strict": True, "skipinitialspace": table.spaced}
     try:
-        for row in _split(feed(), table.separator, quoted=quoted, strict=True, spaced=table.spaced):
+        for row in _split(feed(), table.separator, **dialect):
             if len(taken) > 1 and table.separator == "\t" and any("\t" in cell for cell in row):
                 raise csv.Error("a quote runs on into the next row")
             yield taken[0], row

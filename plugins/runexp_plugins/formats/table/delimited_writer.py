@@ -51,18 +51,13 @@ def write_table(table: Table, columns: Columns, path: Path, suffix: str) -> None
         out = csv.writer(file, delimiter=separator)
         # Cells copied from a CSV file are left as they were. Only new cells are escaped.
         if original is None or original.has_header:
-            out.writerow(
-                [
-                    *(table.names if original else map(escape, table.names)),
-                    *map(escape, columns.types),
-                ]
-            )
+            names = table.names if original else map(escape, table.names)
+            out.writerow([*names, *map(escape, columns.types)])
         else:
             log.info("The table has no header. The new columns are: %s.", ", ".join(columns.types))
         for old, new in columns.beside(table):
-            out.writerow(
-                [*(old if original else map(escape, old)), *map(escape, new)] if old else []
-            )
+            kept = old if original else map(escape, old)
+            out.writerow([*kept, *map(escape, new)] if old else [])
     if escaped:
         note = "Cells that a spreadsheet would take for a formula got a ' before them: %s. %s"
         log.warning(note, f"{escaped:,}", "An .xlsx or .parquet file needs none.")

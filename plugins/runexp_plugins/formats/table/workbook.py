@@ -117,23 +117,17 @@ def write_table(table: Table, columns: Columns, path: Path, suffix: str) -> None
 @contextmanager
 def _books(source: Source) -> Iterator[Callable[[bool], Any]]:
     """Yield `book(computed)`, which lazily opens the workbook with formulas or their results."""
-    with ExitStack() as stack:
-        yield cache(lambda computed: stack.enter_context(_opened(source, computed)))
+    from openpyxl import load_workbook
 
-
-@contextmanager
-def _opened(source: Source, computed: bool) -> Iterator[Any]:
-    """With `computed`, a formula's cell has its last result in place of the formula."""
-    import openpyxl
-
-    with source.open() as file:
+    def book(computed: bool) -> Any:
+        file = stack.enter_context(source.open())
         with _reporting_damage(source):
             source.check_growth(sum(part.file_size for part in zipfile.ZipFile(file).infolist()))
-            book = openpyxl.load_workbook(
-                file, read_only=True, data_only=computed, keep_links=False
-            )
-        with closing(book):
-            yield book
+            opened = load_workbook(file, read_only=True, data_only=computed, keep_links=False)
+        return stack.enter_context(closing(opened))
+
+    with ExitStack() as stack:
+        yield cache(book)
 
 
 @contextmanager
