@@ -23,6 +23,7 @@ import socket
 import subprocess
 import sys
 import threading
+import time
 import traceback
 from itertools import takewhile
 from pathlib import Path
@@ -128,8 +129,12 @@ def serve(connection):
             os._exit(0)
         reader, writer = os.pipe()
         if not (middle := os.fork()):
+            middle = os.getpid()
             if os.fork():
                 os._exit(0)
+            # A launcher watches its parent, so it must not start until it has been adopted.
+            while os.getppid() == middle:
+                time.sleep(0.001)
             connection.close()
             os.close(reader)
             return json.loads(message), streams, writer
