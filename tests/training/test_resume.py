@@ -3,7 +3,6 @@ import random
 import signal
 import time
 
-import psutil
 import pytest
 import torch
 
@@ -46,8 +45,7 @@ def test_a_run_killed_at_random_moments_ends_with_the_same_bits(real_project, re
         wait_until(lambda before=before: project.checkpoints()[-1:] != before[-1:])
         time.sleep(source.uniform(0, 0.3))
         # Either the command alone, whose workers must then follow, or any one of its processes.
-        family = psutil.Process(process.pid).children(recursive=True)
-        source.choice([process, source.choice(family)]).kill()
+        source.choice([process, source.choice(project.processes())]).kill()
         process.communicate()
         assert process.returncode != 0
         wait_until(lambda: not project.processes(), 30)
