@@ -11,8 +11,7 @@ from pathlib import Path
 from typing import Literal
 
 from runexp.errors import InputError, RunError
-
-log = logging.getLogger("runexp")
+from runexp.logs import log
 
 CONFIG = "config.json"
 _TEXT_FILES = ["*.json", "*.txt", "*.model", "*.codes"]

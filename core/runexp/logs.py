@@ -5,6 +5,8 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+log = logging.getLogger("runexp")
+
 
 class NoteFormatter(logging.Formatter):
     """Formats the bare message, with the prefix "warning:" for a warning."""
@@ -21,7 +23,6 @@ class _StandardError(logging.Handler):
 
 def show_notes() -> None:
     """Log to standard error, unless the program has configured the `runexp` logger itself."""
-    log = logging.getLogger("runexp")
     if not log.handlers and log.level == logging.NOTSET:
         handler = _StandardError()
         handler.setFormatter(NoteFormatter())
@@ -36,7 +37,7 @@ def quiet() -> Iterator[None]:
     def hide(_: logging.LogRecord) -> bool:
         return False
 
-    (log := logging.getLogger("runexp")).addFilter(hide)
+    log.addFilter(hide)
     try:
         yield
     finally:

@@ -2,7 +2,6 @@
 
 import hashlib
 import importlib.util
-import logging
 import sys
 from collections.abc import Container, Iterable
 from copy import copy
@@ -19,11 +18,10 @@ from pydantic_core import to_jsonable_python
 from runexp.api import specs as hooks
 from runexp.api.specs import KINDS, Spec, field_help, resolve
 from runexp.errors import InputError, suggest
+from runexp.logs import log
 
 if TYPE_CHECKING:
     from runexp.io.formats import Format
-
-log = logging.getLogger("runexp")
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """From what a user gives `auto` to a manifest's [data] table, and what the corpus is like."""
 
-import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,12 +15,11 @@ from runexp.io.folders import find_splits
 from runexp.io.formats import folder_formats
 from runexp.io.options import ReadOptions, read_options
 from runexp.io.source import Source
+from runexp.logs import log
 from runexp.manifest.layers import Table
 from runexp.records import SPLITS
 from runexp.steps.splits import Split
 from runexp.training.defaults import Size
-
-log = logging.getLogger("runexp")
 
 # This many records are enough to calibrate and to choose on. More would only take time.
 ENOUGH_HELD_OUT = 1000

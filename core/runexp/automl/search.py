@@ -1,6 +1,5 @@
 """`runexp auto`: choose a model, time it and train it, until the budget is spent."""
 
-import logging
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -27,7 +26,7 @@ from runexp.execution.interruption import Interrupted
 from runexp.execution.job import Placement
 from runexp.io.memory import Arguments
 from runexp.io.options import ReadOptions
-from runexp.logs import show_notes
+from runexp.logs import log, show_notes
 from runexp.manifest.layers import Table
 from runexp.pipeline.planning import Experiment
 from runexp.pipeline.runner import Runner
@@ -42,7 +41,6 @@ if TYPE_CHECKING:
 
     from runexp.prediction.model import Model
 
-log = logging.getLogger("runexp")
 
 # Shares of the budget. Timings drift, so the search is planned to end MARGIN early, and a member
 # is cut short if it would end more than GRACE late.

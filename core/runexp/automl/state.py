@@ -1,6 +1,5 @@
 """What `auto` has decided so far, and the manifest that says so."""
 
-import logging
 import textwrap
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,9 +12,8 @@ from runexp.atomic import write_json, write_text
 from runexp.digests import digest_path
 from runexp.errors import InputError
 from runexp.evaluation.results import RECORD
+from runexp.logs import log
 from runexp.manifest.layers import Table
-
-log = logging.getLogger("runexp")
 
 MANIFEST, STATE, BEST = "manifest.toml", "auto.json", "best"
 

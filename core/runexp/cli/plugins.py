@@ -1,14 +1,12 @@
 """`runexp plugins`."""
 
 import json
-import logging
 from typing import Annotated, Any
 
 import typer
 
 from runexp.cli.flags import PluginFiles
-
-log = logging.getLogger("runexp")
+from runexp.logs import log
 
 
 def plugins(

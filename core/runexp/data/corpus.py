@@ -1,6 +1,5 @@
 """Loading a corpus: its splits from files, a folder, a download or a generator."""
 
-import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -17,10 +16,9 @@ from runexp.io.files import read_examples
 from runexp.io.folders import find_splits
 from runexp.io.formats import Format
 from runexp.io.options import ReadOptions
+from runexp.logs import log
 from runexp.records import SPLITS, Example, LabelKind, Task, is_nested, is_single_label, task_of
 from runexp.text.positions import is_unspaced, why_characters
-
-log = logging.getLogger("runexp")
 
 GENERATORS = {SAMPLE: addresses.generate, SAMPLE_MESSAGES: messages.generate}
 # The default share of train that is held out as dev.

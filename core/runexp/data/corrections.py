@@ -19,10 +19,9 @@ from runexp.io.options import NO_FIELD, ReadOptions
 from runexp.io.source import Source
 from runexp.io.tables import CLASS, cell_text
 from runexp.io.tags import BARE_LABEL
+from runexp.logs import log
 from runexp.records import Example, Span, has_classes, is_single_label, labels_of
 from runexp.text.normalising import identity
-
-log = logging.getLogger("runexp")
 
 # The column of a review sheet that the reviewer fills in.
 REVIEWED = "reviewed"

@@ -1,15 +1,13 @@
 """Cleaning the train split: fixing noisy labels, and dropping texts that leak into dev or test."""
 
-import logging
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from runexp.errors import count
+from runexp.logs import log
 from runexp.records import Example, Span
 from runexp.text.normalising import Normalisation, identity, normalise
-
-log = logging.getLogger("runexp")
 
 # A label is noise if its mention occurs at least COMMON times, and the label has less than
 # NOISE_SHARE of those occurrences and fewer than NOISE_COUNT.

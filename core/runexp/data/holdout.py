@@ -1,16 +1,14 @@
 """Seeded random selection: holding out a dev or test split, and sampling."""
 
 import hashlib
-import logging
 import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from runexp.errors import InputError, count
+from runexp.logs import log
 from runexp.records import Example, has_classes
 from runexp.text.normalising import Normalisation, identity
-
-log = logging.getLogger("runexp")
 
 
 def hold_out(

@@ -1,16 +1,14 @@
 """Renaming and dropping labels."""
 
 import difflib
-import logging
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from runexp.errors import InputError, count, suggest
+from runexp.logs import log
 from runexp.records import Example, Span, SpanKey, is_single_label
-
-log = logging.getLogger("runexp")
 
 
 class Relabelling(NamedTuple):

@@ -1,6 +1,5 @@
 """Voting on files from any tool."""
 
-import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -24,9 +23,8 @@ from runexp.io.files import write_examples
 from runexp.io.memory import Arguments
 from runexp.io.options import ReadOptions, read_options
 from runexp.io.outputs import guard_output
+from runexp.logs import log
 from runexp.records import Example, labels_of, task_of
-
-log = logging.getLogger("runexp")
 
 
 def vote(

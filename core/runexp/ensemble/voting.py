@@ -1,6 +1,5 @@
 """Weighted voting. It works on spans, since different heads' logits are not comparable."""
 
-import logging
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -12,10 +11,9 @@ from runexp.ensemble.members import Member, check_members, normalise_weights, tr
 from runexp.errors import InputError, count
 from runexp.evaluation.alignment import align, require_labelled, warn_of_foreign_labels
 from runexp.evaluation.scoring import Counts
+from runexp.logs import log
 from runexp.records import Example, Span, SpanKey, task_of
 from runexp.text.merging import NEAR_MISS, in_reading_order, resolve_conflicts
-
-log = logging.getLogger("runexp")
 
 Fit = Literal["fit"]
 

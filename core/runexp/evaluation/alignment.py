@@ -1,7 +1,6 @@
 """Aligning the records of several files, or reporting where they first differ."""
 
 import json
-import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import zip_longest
@@ -9,9 +8,8 @@ from typing import NamedTuple
 
 from runexp.errors import InputError, count
 from runexp.io.tokens import tokens_of
+from runexp.logs import log
 from runexp.records import Example, Span, labels_of
-
-log = logging.getLogger("runexp")
 
 _CONTEXT = 20
 

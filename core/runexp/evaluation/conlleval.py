@@ -1,6 +1,5 @@
 """Token files in conlleval's layout, whose last two columns are gold and predicted tags."""
 
-import logging
 from collections.abc import Hashable, Sequence
 from pathlib import Path
 
@@ -9,10 +8,8 @@ from runexp.errors import InputError
 from runexp.io.files import read_examples, read_source
 from runexp.io.options import ReadOptions
 from runexp.io.source import Source
-from runexp.logs import quiet
+from runexp.logs import log, quiet
 from runexp.records import Example
-
-log = logging.getLogger("runexp")
 
 GOLD, PREDICTED = -2, -1
 

@@ -1,7 +1,6 @@
 """Reading a finished step's folder: its run.json, metrics.json, gold and predictions."""
 
 import json
-import logging
 import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -13,9 +12,8 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from runexp.digests import changed_files, digest_path
 from runexp.errors import InputError, unreadable
 from runexp.io.native import read_native
+from runexp.logs import log
 from runexp.records import Example
-
-log = logging.getLogger("runexp")
 
 FORMAT = 2
 RECORD, METRICS = "run.json", "metrics.json"

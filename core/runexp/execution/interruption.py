@@ -1,6 +1,5 @@
 """Ctrl-C and SIGTERM: the first asks the workers for a checkpoint, and the second kills them."""
 
-import logging
 import signal
 import sys
 import threading
@@ -9,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-log = logging.getLogger("runexp")
+from runexp.logs import log
 
 RESUME = "Run the same command again to continue."
 

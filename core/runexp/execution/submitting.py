@@ -1,6 +1,5 @@
 """Running jobs elsewhere, through an executor plugin."""
 
-import logging
 import os
 import shutil
 import sys
@@ -16,8 +15,7 @@ from runexp.execution.failures import ending, first_failure
 from runexp.execution.interruption import Interrupted, Interruption
 from runexp.execution.job import Placement, Workspace
 from runexp.execution.local import TUNING, job_line, launcher_command
-
-log = logging.getLogger("runexp")
+from runexp.logs import log
 
 # Give up on a job that is killed this many times in a row without writing a newer checkpoint.
 MAX_STALLED_ATTEMPTS = 3

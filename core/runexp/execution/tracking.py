@@ -1,6 +1,5 @@
 """Sending metrics to trackers on background threads, so that a tracker cannot break training."""
 
-import logging
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -15,10 +14,9 @@ from runexp.api.specs import Options
 from runexp.digests import digest
 from runexp.evaluation.scoring import score
 from runexp.execution.job import Worker
+from runexp.logs import log
 from runexp.records import Splits, is_labelled
 from runexp.training.progress import Stopped, Track
-
-log = logging.getLogger("runexp")
 
 # How long a finished step waits for its trackers. A failed or stopped one waits less.
 CLOSING_SECONDS = 60

@@ -1,6 +1,5 @@
 """Converting a model's folder to ONNX, and comparing its predictions with the original's."""
 
-import logging
 from collections.abc import Sequence
 from pathlib import Path
 from time import perf_counter
@@ -9,13 +8,12 @@ from typing import Any
 from runexp.api.registry import Registry
 from runexp.errors import InputError, RunError, count
 from runexp.evaluation.scoring import score
+from runexp.logs import log
 from runexp.models.description import write_description
 from runexp.models.folder import copy_model, leaves, read_description
 from runexp.models.loading import open_model
 from runexp.models.neural import SingleModel
 from runexp.records import Example, SpanKey, is_labelled
-
-log = logging.getLogger("runexp")
 
 # In fp32, near-ties may change the spans of one record plus this share of all records.
 NEAR_TIES = 0.001

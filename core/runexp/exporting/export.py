@@ -1,6 +1,5 @@
 """`runexp export`: exporting a model that is already trained."""
 
-import logging
 import shutil
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -23,13 +22,11 @@ from runexp.io.files import read_examples
 from runexp.io.memory import Arguments
 from runexp.io.native import read_native
 from runexp.io.options import ReadOptions, read_options
-from runexp.logs import show_notes
+from runexp.logs import log, show_notes
 from runexp.models.finding import find_model
 from runexp.prediction.arguments import model_path
 from runexp.prediction.model import Model
 from runexp.records import Example, is_labelled, labels_of
-
-log = logging.getLogger("runexp")
 
 
 def export(

@@ -1,7 +1,6 @@
 """Reading and writing examples through the format plugins."""
 
 import gzip
-import logging
 import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -18,9 +17,8 @@ from runexp.io.outputs import guard_output
 from runexp.io.source import Source
 from runexp.io.tables import Columns, Table, table_of
 from runexp.io.tags import scheme_named
+from runexp.logs import log
 from runexp.records import Example
-
-log = logging.getLogger("runexp")
 
 
 def read_examples(

@@ -1,6 +1,5 @@
 """Finding the train, dev, test and unlabelled files of a folder by their names."""
 
-import logging
 import re
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
@@ -8,8 +7,7 @@ from pathlib import Path
 from runexp.errors import InputError
 from runexp.io.formats import Format, folder_formats
 from runexp.io.source import Source
-
-log = logging.getLogger("runexp")
+from runexp.logs import log
 
 _SPLIT_PATTERNS = {
     "train": "train",

@@ -19,9 +19,8 @@ from runexp.digests import digest
 from runexp.errors import InputError, suggest
 from runexp.io.native import to_record
 from runexp.io.options import SETTING
+from runexp.logs import log
 from runexp.records import SPLITS, Example, Span
-
-log = logging.getLogger("runexp")
 
 _KINDS = "a path, a DataFrame or a list of records"
 _LINE_END = re.compile(r"\r\n|[\r\n]")

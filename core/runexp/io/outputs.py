@@ -4,7 +4,6 @@ A command may replace a file that it wrote itself and that nobody has changed si
 a file by a receipt in the user's cache: the command's name and the digest of what it wrote.
 """
 
-import logging
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -13,9 +12,8 @@ from pathlib import Path
 from runexp.atomic import is_stream, naming_errors, write_text
 from runexp.digests import digest, digest_path
 from runexp.errors import InputError
+from runexp.logs import log
 from runexp.paths import cache_folder
-
-log = logging.getLogger("runexp")
 
 
 @contextmanager

@@ -16,8 +16,7 @@ from typing import BinaryIO, TextIO, cast
 
 from runexp.errors import InputError
 from runexp.io.options import ReadOptions, setting
-
-log = logging.getLogger("runexp")
+from runexp.logs import log
 
 MAX_LINE_CHARACTERS = 16_000_000
 HEAD_CHARACTERS = 65_536

@@ -1,6 +1,5 @@
 """`runexp audit`: the records whose labels are most likely wrong."""
 
-import logging
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
@@ -13,12 +12,10 @@ from runexp.evaluation.results import RECORD, read_result
 from runexp.io.outputs import guard_output
 from runexp.labelling.selection import check_request
 from runexp.labelling.tasks import write_tasks
-from runexp.logs import show_notes
+from runexp.logs import log, show_notes
 from runexp.prediction.arguments import model_path, training_files
 from runexp.prediction.model import Model
 from runexp.records import Example, Span, is_class
-
-log = logging.getLogger("runexp")
 
 # For each kind of model error, the annotation error that it implies if the model is right.
 FAULTS = {"label": "wrong label", "boundary": "badly cut", "spurious": "missing", "missed": "extra"}

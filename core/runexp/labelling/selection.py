@@ -1,7 +1,6 @@
 """`runexp select`: active learning, which picks the texts that are most worth labelling."""
 
 import heapq
-import logging
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -21,15 +20,13 @@ from runexp.io.memory import Arguments
 from runexp.io.options import ReadOptions, read_options
 from runexp.io.outputs import guard_output
 from runexp.labelling.tasks import write_tasks
-from runexp.logs import quiet, show_notes
+from runexp.logs import log, quiet, show_notes
 from runexp.prediction.arguments import as_model, training_files
 from runexp.prediction.files import label_samples
 from runexp.prediction.model import Model
 from runexp.records import Example
 from runexp.text.normalising import identity, normalise
 from runexp.text.positions import find_positions
-
-log = logging.getLogger("runexp")
 
 # A text whose words are all unseen in train counts as this many expected mistakes.
 NOVELTY_WEIGHT = 0.5

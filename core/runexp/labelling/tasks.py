@@ -1,7 +1,6 @@
 """Writing the records that people are to label."""
 
 import json
-import logging
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -15,9 +14,8 @@ from runexp.io.formats import TableWriter
 from runexp.io.mentions import join_cell, name_place
 from runexp.io.native import KEYS
 from runexp.io.tables import CLASS
+from runexp.logs import log
 from runexp.records import Example, Span, has_classes, labels_of
-
-log = logging.getLogger("runexp")
 
 
 def write_tasks(

@@ -3,7 +3,6 @@
 The method is beta calibration: Kull, Silva Filho and Flach, AISTATS 2017.
 """
 
-import logging
 import math
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import replace
@@ -12,10 +11,9 @@ from typing import Any
 from runexp.api.specs import Options
 from runexp.errors import InputError
 from runexp.evaluation.scoring import score
+from runexp.logs import log
 from runexp.records import Example, Span, SpanKey
 from runexp.text.merging import NEAR_MISS, in_reading_order, resolve_conflicts
-
-log = logging.getLogger("runexp")
 
 # (a, b, c): a score p becomes the sigmoid of a ln p - b ln(1 - p) + c.
 Curve = tuple[float, float, float]

@@ -1,6 +1,5 @@
 """A neural model: an encoder and a head, whose scores come from torch or from ONNX Runtime."""
 
-import logging
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -12,6 +11,7 @@ from pydantic import Field
 
 from runexp.api.components import EncoderChoice, HeadChoice
 from runexp.api.specs import resolve
+from runexp.logs import log
 from runexp.models.base import Predictor, before_batch, chunks
 from runexp.models.calibration import DIGITS, Calibration
 from runexp.models.description import Description
@@ -28,7 +28,6 @@ from runexp.text.windows import Query, TextRule, Window, Windower
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-log = logging.getLogger("runexp")
 
 # The forward pass: from a batch of windows to (logits, transitions).
 Scorer = Callable[[Sequence[Window]], "tuple[NDArray[Any], NDArray[Any] | None]"]

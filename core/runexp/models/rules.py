@@ -1,7 +1,6 @@
 """A rule-based model: lexicons and regular expressions."""
 
 import json
-import logging
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -12,13 +11,12 @@ import regex
 
 from runexp.atomic import write_text
 from runexp.errors import InputError
+from runexp.logs import log
 from runexp.models.base import Predictor
 from runexp.models.description import Description, write_description
 from runexp.records import Example, Span
 from runexp.text.merging import in_reading_order, resolve_conflicts
 from runexp.text.positions import PositionRule, find_positions
-
-log = logging.getLogger("runexp")
 
 ENTRIES = "lexicon.json"
 # The timeout of one pattern on one text. It grows by as much for each 100,000 characters.

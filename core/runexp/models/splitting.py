@@ -1,15 +1,13 @@
 """Length-sorted batching of windows, which retries with smaller batches if memory runs out."""
 
-import logging
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
 from runexp.errors import RunError, is_out_of_memory
+from runexp.logs import log
 from runexp.text.windows import Window
-
-log = logging.getLogger("runexp")
 
 _T = TypeVar("_T")
 

@@ -1,6 +1,5 @@
 """Bringing one step to its result: its model, then its predictions, then its scores."""
 
-import logging
 import platform
 import shutil
 from contextlib import nullcontext
@@ -13,13 +12,12 @@ from runexp.digests import digest, digest_files
 from runexp.errors import RunError
 from runexp.evaluation.results import METRICS, Result
 from runexp.execution.job import Workspace
+from runexp.logs import log
 from runexp.pipeline.machines import Follower, Leader
 from runexp.pipeline.planning import Experiment, library_version, other_libraries, unpredicted
 from runexp.pipeline.publishing import assess, publish
 from runexp.steps.context import Resources, StepContext, Stored
 from runexp.store.fingerprint import PlannedStep
-
-log = logging.getLogger("runexp")
 
 
 def complete(

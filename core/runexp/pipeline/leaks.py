@@ -1,15 +1,13 @@
 """The leak guard: which scored texts a step, or one that it learnt from, saw with their labels."""
 
-import logging
 from collections.abc import Hashable, Iterable
 from functools import cache, partial
 
 from runexp.errors import count
+from runexp.logs import log
 from runexp.steps.base import Step
 from runexp.steps.splits import Datasets, Split
 from runexp.text.normalising import Normalisation, identity
-
-log = logging.getLogger("runexp")
 
 
 class Leaks:

@@ -8,7 +8,6 @@ Machine 0 keeps these in the store's folder of locks, named for the run's endpoi
 """
 
 import json
-import logging
 import threading
 import uuid
 from collections.abc import Iterator
@@ -22,9 +21,8 @@ from runexp.digests import digest
 from runexp.errors import InputError, RunError
 from runexp.execution.failures import report_exception
 from runexp.execution.job import Placement
+from runexp.logs import log
 from runexp.store.entries import Store, try_lock
-
-log = logging.getLogger("runexp")
 
 # How long the other machines wait for machine 0 to start.
 START_SECONDS = 600

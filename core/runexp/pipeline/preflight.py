@@ -1,6 +1,5 @@
 """Checks and a dry run, which find what would go wrong before anything trains."""
 
-import logging
 import shutil
 import tempfile
 import uuid
@@ -12,13 +11,12 @@ from pathlib import Path
 from runexp.api.specs import resolve
 from runexp.errors import InputError
 from runexp.execution.job import Job, Workspace
+from runexp.logs import log
 from runexp.pipeline.planning import Experiment
 from runexp.records import Example
 from runexp.steps.base import Step, without_model
 from runexp.steps.context import Resources, loaded_steps, make_job
 from runexp.store.views import check_views
-
-log = logging.getLogger("runexp")
 
 Pending = list[tuple[Experiment, Step]]
 

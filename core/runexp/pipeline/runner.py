@@ -1,6 +1,5 @@
 """The runner: give it steps, and it returns their results. `run` and `auto` both use it."""
 
-import logging
 import shutil
 import uuid
 from collections.abc import Hashable, Iterable, Mapping, Sequence
@@ -18,7 +17,7 @@ from runexp.execution.job import Placement, Workspace
 from runexp.execution.local import local_executor
 from runexp.execution.submitting import Submitting
 from runexp.io.memory import Arguments
-from runexp.logs import show_notes
+from runexp.logs import log, show_notes
 from runexp.manifest.layers import IN_MEMORY
 from runexp.manifest.steps import Manifest
 from runexp.pipeline.computing import complete, follow
@@ -35,7 +34,6 @@ from runexp.store.views import mark_dropped
 if TYPE_CHECKING:
     import pandas as pd
 
-log = logging.getLogger("runexp")
 
 ManifestSource = str | Path | Mapping[str, Any]
 Manifests = ManifestSource | Iterable[ManifestSource]

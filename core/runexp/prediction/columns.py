@@ -1,6 +1,5 @@
 """Predictions as the columns of a table, for files and DataFrames alike."""
 
-import logging
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -9,11 +8,10 @@ from typing import Any
 from runexp.errors import count
 from runexp.io.mentions import join_cell
 from runexp.io.tables import CLASS, Columns, Row, unused_names
+from runexp.logs import log
 from runexp.models.base import OutputKind
 from runexp.models.calibration import check_score
 from runexp.records import Example, Span
-
-log = logging.getLogger("runexp")
 
 
 def confidence(example: Example) -> float:

@@ -1,6 +1,5 @@
 """`runexp evaluate`: scoring a model on a labelled file."""
 
-import logging
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -13,12 +12,10 @@ from runexp.evaluation.scoring import Score, score
 from runexp.io.files import read_examples
 from runexp.io.memory import Arguments
 from runexp.io.options import ReadOptions, read_options
-from runexp.logs import show_notes
+from runexp.logs import log, show_notes
 from runexp.prediction.arguments import as_model
 from runexp.prediction.model import Model
 from runexp.records import has_classes, labels_of
-
-log = logging.getLogger("runexp")
 
 
 def evaluate(

@@ -1,6 +1,5 @@
 """The results table: a row for each step that has span scores."""
 
-import logging
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -13,10 +12,8 @@ from runexp.data import settings as data_settings
 from runexp.errors import InputError, suggest
 from runexp.evaluation.results import SPLITS, Corpus, Ratios, Result, Run, find_results
 from runexp.evaluation.significance import paired_test, record_counts
+from runexp.logs import log
 from runexp.reporting.rendering import EXPORT_COLUMNS, RATIOS, SPLIT_COLUMNS
-
-log = logging.getLogger("runexp")
-
 
 Row = dict[str, Any]
 

@@ -1,7 +1,6 @@
 """`runexp serve`: a model behind HTTP."""
 
 import asyncio
-import logging
 import signal
 import socket
 from collections.abc import Coroutine, Iterable
@@ -20,15 +19,13 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from runexp.errors import InputError
 from runexp.execution.interruption import handling
 from runexp.io.native import to_record
-from runexp.logs import show_notes
+from runexp.logs import log, show_notes
 from runexp.prediction.arguments import as_model
 from runexp.prediction.model import Model
 from runexp.records import Example
 from runexp.serving import MAX_CHARACTERS, MAX_REQUESTS, MAX_TEXTS
 from runexp.serving.api_page import api_page
 from runexp.serving.batching import Batcher
-
-log = logging.getLogger("runexp")
 
 # The timeout for a request's headers, and separately for its body.
 UPLOAD_SECONDS = 30

@@ -1,6 +1,5 @@
 """`nlp.add_pipe("runexp", config={"model": ...})`. spaCy imports this for every pipeline."""
 
-import logging
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
@@ -12,11 +11,10 @@ from spacy.tokens import Doc, Span, SpanGroup
 from spacy.util import filter_spans, minibatch
 
 import runexp
+from runexp.logs import log
 
 if TYPE_CHECKING:
     from runexp import records
-
-log = logging.getLogger("runexp")
 
 
 class Component:

@@ -1,6 +1,5 @@
 """[choices.NAME]: whichever of some steps is best on dev. A sweep ends in one."""
 
-import logging
 import shutil
 from collections.abc import Collection, Iterator
 from pathlib import Path
@@ -11,13 +10,12 @@ from pydantic import Field
 from runexp.api.components import StepName
 from runexp.errors import InputError
 from runexp.evaluation.scoring import score
+from runexp.logs import log
 from runexp.manifest.steps import StepSettings
 from runexp.records import Splits
 from runexp.steps.context import Report, StepContext, Stored
 from runexp.steps.ensemble import Combination, link
 from runexp.steps.splits import Dataset, Datasets, Split
-
-log = logging.getLogger("runexp")
 
 
 class ChoiceSettings(StepSettings):

@@ -1,6 +1,5 @@
 """[ensembles.NAME]: a weighted vote on other steps' predictions."""
 
-import logging
 import os
 import shutil
 from collections import Counter
@@ -18,6 +17,7 @@ from runexp.ensemble.voting import fit_vote
 from runexp.errors import InputError
 from runexp.evaluation.alignment import align
 from runexp.evaluation.results import Result
+from runexp.logs import log
 from runexp.manifest.layers import Table
 from runexp.manifest.steps import Product, StepSettings
 from runexp.models.description import write_description
@@ -27,8 +27,6 @@ from runexp.records import Splits
 from runexp.steps.base import Step, leaf_steps, without_model
 from runexp.steps.context import Report, StepContext, Stored
 from runexp.steps.splits import Dataset, Datasets, Split
-
-log = logging.getLogger("runexp")
 
 
 def _share_or_fit(value: Any) -> float | str:

@@ -1,6 +1,5 @@
 """[models.NAME]: a model that the manifest does not train, or another tool's predictions."""
 
-import logging
 from abc import abstractmethod
 from collections.abc import Collection, Iterator
 from dataclasses import replace
@@ -15,6 +14,7 @@ from runexp.data.relabelling import Relabelling
 from runexp.errors import InputError
 from runexp.io.lexicons import Lexicon
 from runexp.io.options import InputFile
+from runexp.logs import log
 from runexp.manifest.expansion import Draft
 from runexp.manifest.inheritance import Layer, Problem, flatten
 from runexp.manifest.layers import Table
@@ -23,8 +23,6 @@ from runexp.models.rules import compile_pattern
 from runexp.steps.base import Step
 from runexp.steps.splits import Dataset, Datasets, Split
 from runexp.text.positions import PositionRule
-
-log = logging.getLogger("runexp")
 
 Label = Annotated[str, Field(min_length=1)]
 Pattern = Annotated[str, Field(min_length=1), AfterValidator(lambda p: compile_pattern(p).pattern)]

@@ -1,20 +1,18 @@
 """[models.NAME] with `lexicon` or `patterns`: a model of word lists and regular expressions."""
 
-import logging
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
 from runexp.errors import InputError, count
 from runexp.io.lexicons import read_lexicon
+from runexp.logs import log
 from runexp.models.folder import metadata
 from runexp.models.rules import RuleModel, save_rules
 from runexp.records import Splits
 from runexp.steps.context import Report, StepContext
 from runexp.steps.model import GivenModel
 from runexp.steps.splits import Dataset, Datasets, Split
-
-log = logging.getLogger("runexp")
 
 
 class RulesStep(GivenModel):

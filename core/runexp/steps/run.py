@@ -1,6 +1,5 @@
 """[runs.NAME]: train an encoder and a head on labelled records."""
 
-import logging
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Annotated, Any, ClassVar
@@ -14,6 +13,7 @@ from runexp.data.folds import assign_folds
 from runexp.errors import InputError, RunError, count
 from runexp.evaluation.results import Result
 from runexp.execution.job import Worker
+from runexp.logs import log
 from runexp.manifest.expansion import Draft, Fold, expand
 from runexp.manifest.layers import Table
 from runexp.manifest.steps import Product
@@ -29,8 +29,6 @@ from runexp.text.targets import label_windows
 from runexp.text.windows import Windower
 from runexp.training.defaults import Choice, Size, choose_for_run, diagnose_underfitting
 from runexp.training.settings import Conflict, ExtractionSettings
-
-log = logging.getLogger("runexp")
 
 
 class RunSettings(ExtractionSettings, TrainingStepSettings):

@@ -1,7 +1,6 @@
 """What pretraining steps and runs share: `init`, and the training loop."""
 
 import json
-import logging
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, ClassVar
@@ -10,6 +9,7 @@ from runexp.api.components import Component, validate
 from runexp.api.registry import Registry
 from runexp.errors import count
 from runexp.execution.job import Worker
+from runexp.logs import log
 from runexp.manifest.inheritance import Layer, Problem, flatten, lineage
 from runexp.manifest.layers import UNSET, Table
 from runexp.manifest.steps import Kinds, Product, StepSettings, top_layers
@@ -18,8 +18,6 @@ from runexp.steps.context import Report
 from runexp.steps.splits import Dataset, Datasets
 from runexp.training.defaults import Choice, choose_for_any
 from runexp.training.settings import Conflict, TrainingSettings
-
-log = logging.getLogger("runexp")
 
 
 class TrainingStepSettings(StepSettings):

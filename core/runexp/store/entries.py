@@ -5,7 +5,6 @@
 .kept/                for each step of each manifest, the entries that the manifest asks for
 """
 
-import logging
 import os
 import shutil
 import uuid
@@ -23,6 +22,7 @@ from runexp.errors import RunError
 from runexp.evaluation.results import FORMAT, RECORD, Damaged, read_record
 from runexp.execution.interruption import Interruption
 from runexp.execution.job import Workspace
+from runexp.logs import log
 from runexp.steps.context import Stored
 from runexp.store.fingerprint import PlannedStep, differences
 from runexp.store.migration import OldFingerprints, upgrade
@@ -30,7 +30,6 @@ from runexp.store.migration import OldFingerprints, upgrade
 if TYPE_CHECKING:
     from filelock import BaseFileLock
 
-log = logging.getLogger("runexp")
 
 # The parts of an entry that its model does not need. Losing them does not retrain it.
 DISPENSABLE = ("predictions/", "gold/", "logs/")

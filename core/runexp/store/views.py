@@ -3,7 +3,6 @@
 It is a copy, so nothing that a user does to it reaches the store.
 """
 
-import logging
 import shutil
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -14,12 +13,11 @@ from runexp.atomic import sibling, write_json
 from runexp.digests import changed_files, digest, digest_files, list_files
 from runexp.errors import InputError
 from runexp.evaluation.results import RECORD
+from runexp.logs import log
 from runexp.manifest.steps import Manifest
 from runexp.models.integrity import DESCRIPTION
 from runexp.steps.context import Stored
 from runexp.store.entries import DISPENSABLE, Store
-
-log = logging.getLogger("runexp")
 
 # The folders that runexp fills in a step's.
 PARTS = ("model/", *DISPENSABLE)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import sys
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
@@ -12,6 +11,7 @@ from itertools import accumulate
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from runexp.errors import InputError
+from runexp.logs import log
 from runexp.records import Example, Span
 from runexp.text.normalising import Normalisation, normalise
 from runexp.text.positions import PositionRule, find_positions
@@ -19,7 +19,6 @@ from runexp.text.positions import PositionRule, find_positions
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-log = logging.getLogger("runexp")
 
 # Neighbouring windows overlap by this share, so a span up to that long fits whole in one of them.
 OVERLAP = 0.25

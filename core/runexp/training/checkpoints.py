@@ -1,7 +1,6 @@
 """Checkpoints: `step-<number>-<hash of the content>.pt`, of which the last two are kept."""
 
 import hashlib
-import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,8 +10,7 @@ import torch
 
 from runexp.atomic import replacing
 from runexp.errors import InputError
-
-log = logging.getLogger("runexp")
+from runexp.logs import log
 
 FORMAT = 1
 

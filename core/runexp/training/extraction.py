@@ -1,6 +1,5 @@
 """The supervised task: training a model to predict gold spans."""
 
-import logging
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cache
@@ -14,6 +13,7 @@ from runexp.api.registry import Registry
 from runexp.data.corpus import raw_text
 from runexp.errors import InputError, count
 from runexp.evaluation.scoring import score
+from runexp.logs import log
 from runexp.models.calibration import calibrate
 from runexp.models.network import Network
 from runexp.models.neural import SingleModel
@@ -26,8 +26,6 @@ from runexp.training.settings import ExtractionSettings
 from runexp.training.starting import describe, inherit_head, start_encoder
 from runexp.training.task import Evaluation, Task, Trained
 from runexp.training.world import World
-
-log = logging.getLogger("runexp")
 
 # Prompts are repeated in the text that builds a new vocabulary, so that they pass `min_count`.
 PROMPT_REPEATS = 100

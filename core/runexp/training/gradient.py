@@ -1,6 +1,5 @@
 """Computing the gradient of one optimiser step. All backward passes happen here."""
 
-import logging
 from collections.abc import Callable, Sequence
 from functools import partial
 from math import isfinite
@@ -12,6 +11,7 @@ from torch import Tensor
 
 from runexp.api.nn import Batch, Embedded, Outcome, Perturbation, Progress, Strategy, Tap
 from runexp.errors import RunError, is_out_of_memory
+from runexp.logs import log
 from runexp.models.splitting import Splitter
 from runexp.text.windows import Window
 from runexp.training.devices import autocast, choose_dtype, common_dtype
@@ -19,8 +19,6 @@ from runexp.training.replica import Replica
 from runexp.training.settings import TrainingSettings
 from runexp.training.task import Task
 from runexp.training.world import World
-
-log = logging.getLogger("runexp")
 
 # A CPU gains nothing from larger micro-batches, and attention and span heads pay for padding.
 CPU_LIMITS = {"positions": 2048, "most_padding": 1024}

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from runexp.api.nn import Progress, Strategy
 from runexp.errors import InputError, RunError, count
+from runexp.logs import log
 from runexp.text.windows import Window
 from runexp.training.checkpoints import Checkpoints
 from runexp.training.devices import autocast
@@ -23,8 +24,6 @@ from runexp.training.progress import Meter, Stopped, Track
 from runexp.training.settings import TrainingSettings
 from runexp.training.task import Evaluation, Task
 from runexp.training.world import World
-
-log = logging.getLogger("runexp")
 
 MAX_SKIPPED = 10
 # In fp16, steps are also skipped while the loss's scale comes down from 2**16.

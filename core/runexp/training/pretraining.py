@@ -1,6 +1,5 @@
 """The pretraining task: a self-supervised objective on unlabelled text."""
 
-import logging
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -12,6 +11,7 @@ from torch import nn
 from runexp.api.kernels import accelerate
 from runexp.api.nn import Batch, Objective, Outcome, Tap
 from runexp.api.registry import Registry
+from runexp.logs import log
 from runexp.models.network import save_encoder
 from runexp.models.splitting import Splitter
 from runexp.records import Example
@@ -20,8 +20,6 @@ from runexp.training.settings import PretrainingSettings
 from runexp.training.starting import describe, start_encoder
 from runexp.training.task import Evaluation, Task, Trained
 from runexp.training.world import World
-
-log = logging.getLogger("runexp")
 
 # Without a dev split, one text in this many is held out.
 HOLD_OUT_EVERY = 20

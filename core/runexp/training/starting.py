@@ -1,6 +1,5 @@
 """Initialising a model: from its settings, or from the step that `init` names."""
 
-import logging
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,6 +8,7 @@ import torch
 
 from runexp.api.nn import Encoder, Head
 from runexp.api.registry import Registry
+from runexp.logs import log
 from runexp.models.folder import read_description
 from runexp.models.network import Network, load_encoder
 from runexp.models.neural import SingleModel
@@ -16,8 +16,6 @@ from runexp.records import Example
 from runexp.text.positions import rule_of_script
 from runexp.text.windows import Pieces, Tokenizer
 from runexp.training.settings import TrainingSettings
-
-log = logging.getLogger("runexp")
 
 # Warn above this share of unknown words.
 UNKNOWN_SHARE = 0.2

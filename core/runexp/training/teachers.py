@@ -1,6 +1,5 @@
 """Teacher models: earlier steps' models, for strategies such as distillation."""
 
-import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +8,7 @@ import torch
 
 from runexp.api.nn import Batch, Scores
 from runexp.api.registry import Registry
+from runexp.logs import log
 from runexp.models.folder import read_description
 from runexp.models.loading import open_model
 from runexp.models.network import Network
@@ -16,8 +16,6 @@ from runexp.models.neural import SingleModel
 from runexp.records import Example
 from runexp.text.windows import Window
 from runexp.training.task import Task
-
-log = logging.getLogger("runexp")
 
 
 @dataclass(frozen=True)

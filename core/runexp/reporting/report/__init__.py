@@ -1,6 +1,5 @@
 """`runexp report`: one self-contained HTML page about a results folder."""
 
-import logging
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -19,12 +18,11 @@ from runexp.evaluation.mistakes import KINDS, analyse, excerpts
 from runexp.evaluation.results import Result, find_results
 from runexp.highlighting import highlighted
 from runexp.io.outputs import guard_output
+from runexp.logs import log
 from runexp.reporting.rendering import cells, split_table
 from runexp.reporting.report.figures import learning_curves, step_graph
 from runexp.reporting.report.places import Places
 from runexp.reporting.tables import tabulate
-
-log = logging.getLogger("runexp")
 
 DISPUTES = 20
 # The split to analyse is the first that a step has. Test is last, to discourage tuning on it.

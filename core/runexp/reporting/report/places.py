@@ -1,7 +1,6 @@
 """A record's location in the user's files, such as "labelled.csv, row 11"."""
 
 import csv
-import logging
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -13,9 +12,8 @@ from runexp.io.files import read_source
 from runexp.io.folders import find_splits
 from runexp.io.options import ReadOptions
 from runexp.io.source import Source
+from runexp.logs import log
 from runexp.records import Example
-
-log = logging.getLogger("runexp")
 
 # For each text in a file: the id and the place of each record that has it.
 _Index = dict[str, list[tuple[str, str]]]
