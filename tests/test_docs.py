@@ -15,7 +15,6 @@ import runexp
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("README*.md"), *ROOT.glob("docs/*.md")])
-QUICKER = {"results/auto/manifest.toml": ["--set=runs.lstm.steps=20"]}
 
 
 def test_the_tutorials_commands_do_what_it_says(project, cli, monkeypatch):
@@ -24,10 +23,12 @@ def test_the_tutorials_commands_do_what_it_says(project, cli, monkeypatch):
     # The search uses the shipped portfolio, as if no model were cached and only 100 steps fitted.
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(project.root / "hub"))
     monkeypatch.setattr("runexp.automl.timing.Estimate.steps_within", lambda *_: 100)
+    monkeypatch.setattr("runexp.labelling.audit.LEAST_STEPS", 60)
+    monkeypatch.setattr("runexp.labelling.audit.FOLDS", 2)
     blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/tutorial.md").read_text("utf-8"), re.S)
     *commands, serve = (shlex.split(line)[1:] for line in "".join(blocks).splitlines())
     for command in commands:
-        status, _, notes = cli(*command, *QUICKER.get(command[0], ()))
+        status, _, notes = cli(*command)
         assert status == 0, notes
         assert command[0] != "auto" or "With no network" in notes
     assert runexp.results("results/auto").set_index("step").dev_f1["best"] > 0.9

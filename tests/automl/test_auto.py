@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 import signal
 
 import pandas as pd
@@ -65,6 +66,13 @@ def _quick_timing(monkeypatch):
     monkeypatch.setattr("runexp.automl.timing.MOST_STEPS", 5)
 
 
+@pytest.fixture(autouse=True)
+def _no_refit(monkeypatch, request):
+    """Only the tests that are named for it train the winner again."""
+    if "again_with_dev" not in request.node.name:
+        monkeypatch.setattr("runexp.automl.search._Search._refit", lambda *_: None)
+
+
 @pytest.fixture
 def portfolio(real_project):
     def write(steps=30, model=real_project.model, more=""):
@@ -109,6 +117,58 @@ def test_it_leaves_the_best_model_and_a_manifest_that_reproduces_it(project, aut
     assert anew.read_bytes() == first.read_bytes() and len(launches) == 4
 
 
+def test_the_winner_is_trained_again_with_dev_and_keeps_its_dev_score(project, auto, launches):
+    result = auto(model="nobody/bert")
+    table = result.table.set_index("step")
+    assert launches == ["lstm", "best"] and "dev score of lstm" in table.note["best"]
+    assert (
+        table.dev_f1["best"] == table.dev_f1["lstm"]
+        and 'refit = "lstm"' in result.manifest.read_text()
+    )
+    assert result.headline.f1 == table.test_f1["best"] > 0.9
+    assert auto(model="nobody/bert").table.equals(result.table) and len(launches) == 2
+
+
+def test_the_headline_comes_from_texts_that_nothing_learnt_from_or_chose_on(project, auto):
+    records = [r | {"text": f"{r['text']} {at}"} for at, r in enumerate(tiny.records(100))]
+    result = auto(records, steps=20, model="nobody/bert")
+    dev, test = (
+        {record["text"] for record in tiny.read_lines(result.path / "gold" / f"{split}.jsonl")}
+        for split in ("dev", "test")
+    )
+    assert len(test) == 10 and not dev & test
+    stored = json.loads((result.path.parent / "auto.json").read_bytes())["headline"]
+    assert stored == result.headline.model_dump() and "10 records held out" in stored["measured_on"]
+    assert stored["low"] < 0.9 and stored["low"] <= stored["f1"] <= stored["high"]
+    assert stored["f1"] == result.table.set_index("step").test_f1["best"]
+
+
+def test_with_partial_it_finds_the_spans_that_were_left_unmarked(project, portfolio):
+    rng, records = random.Random(0), tiny.records(300)
+    thinned = [r | {"spans": [s for s in r["spans"] if rng.random() < 0.3]} for r in records]
+    data = {"train": thinned, "test": project.corpus / "test.jsonl"}
+    options = {"portfolio": portfolio(60, model="nobody/bert"), "results": project.results}
+    result = runexp.auto(data, partial=True, **options)
+    assert result.table.set_index("step").test_f1["best"] > 0.9
+
+
+def test_a_vote_that_gains_by_a_record_or_two_is_not_chosen():
+    from runexp.automl.selection import _gain_is_real
+    from runexp.ensemble.members import Member
+
+    gold = [runexp.Example(str(at), f"a {at}", (runexp.Span(0, 1, "x"),)) for at in range(60)]
+
+    def member(name, missed):
+        sure = (runexp.Span(0, 1, "x", 0.99),)
+        return Member(
+            name, [e.with_spans(() if at in missed else sure) for at, e in enumerate(gold)]
+        )
+
+    for missed, is_real in ((2, False), (12, True)):
+        members = [member("a", range(missed)), member("b", range(30, 30 + missed))]
+        assert _gain_is_real(members, members[0], gold) is is_real
+
+
 def search_with_lexicons(project, portfolio, **lexicons):
     """The table, and the manifest's last entry, when the one trained model is a poor one."""
     models = {name: {"lexicon": lexicon} for name, lexicon in lexicons.items()}
@@ -131,7 +191,7 @@ def test_a_vote_that_only_equals_one_member_is_not_chosen(project, portfolio):
     twin = whole | {"PER": [*tiny.PEOPLE, "Zed"]}
     table, best = search_with_lexicons(project, portfolio, whole=whole, twin=twin)
     assert (table.kind["best"], table.dev_f1["best"]) == ("model", 1)
-    assert "No vote gained" in best and 'extends = "whole"' in best
+    assert "No vote clearly gained" in best and 'extends = "whole"' in best
 
 
 def test_given_models_are_kept_where_they_help(project, portfolio, tiny_tagger):

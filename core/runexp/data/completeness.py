@@ -4,21 +4,19 @@ The evidence is repetition. If a name is marked in one row, and stands unmarked 
 that row was probably never labelled. The share of such repeats estimates the share that is missing.
 """
 
-import logging
 import math
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import Literal
 
 from runexp.errors import InputError, count
 from runexp.io.options import setting
 from runexp.io.source import Source
+from runexp.logs import log
 from runexp.records import Example, Unknown, has_classes, is_single_label, labels_of
 from runexp.text.positions import find_positions
-
-log = logging.getLogger("runexp")
 
 Verdict = Literal["empty", "unlabelled"]
 
@@ -56,7 +54,8 @@ def unmarked_share(
         edges = {edge for position in find_positions(example.text, "words") for edge in position}
         whole = (0, len(example.text))
         unknown = (u for u in example.unknown if u[:2] != whole or u.label in (None, label))
-        taken = {at for s in (*(example.spans or ()), *unknown) for at in range(s.start, s.end)}
+        places = [*(span.key for span in example.spans or ()), *unknown]
+        taken = {at for place in places for at in range(*place[:2])}
         for last, name in names.iter_long(example.text):
             start, end = last + 1 - len(name), last + 1
             unmarked[name] += {start, end} <= edges and taken.isdisjoint(range(start, end))
@@ -157,36 +156,47 @@ def _judge_blank_rows(examples: Sequence[Example], blank: set[int], source: Sour
 
 
 def mark_unasked_labels(examples: list[Example], split: str, is_sheet: bool) -> list[Example]:
-    """Make a label unknown in the rows that were labelled before it was added.
-
-    In a sheet, a long run of rows without it is enough, as after `pd.concat([old, new])`. Other
-    files must also have its names unmarked there.
-    """
+    """Make a label unknown in the rows that were labelled before it was added."""
     if has_classes(examples) or any(example.partial for example in examples):
         return examples
-    labels = [{part.label for part in (*(e.spans or ()), *e.unknown)} for e in examples]
-    for label in labels_of(examples):
-        lacks = [label not in found for found in labels]
-        # A rarer label may well be missing from long runs, and its few names show nothing.
-        if lacks.count(False) < FEW_ROWS:
-            continue
-        runs = (r for r in _unlikely_runs(lacks) if r.start == 0 or r.stop == len(examples))
-        rows: list[int] = []
-        for run in runs:
-            is_common = lacks.count(False) >= COMMON_SHARE * (len(examples) - len(run))
-            verdict = _verdict(examples, run, label)
-            if verdict == "unlabelled" or (verdict is None and is_sheet and is_common):
-                rows += run
-        if is_sheet and not rows:
-            scattered = [at for at, is_lacking in enumerate(lacks) if is_lacking]
-            rows = scattered if _verdict(examples, scattered, label) == "unlabelled" else []
-        if rows and (is_sheet or 2 * len(rows) > len(examples)):
+    # Blank rows lack every label, so they are no evidence.
+    places = [at for at, example in enumerate(examples) if not _is_blank(example)]
+    labelled, marked = [examples[at] for at in places], list(examples)
+    labels = [{*labels_of([e]), *(item.label for item in e.unknown)} for e in labelled]
+    for label in labels_of(labelled):
+        rows = {places[at] for at in _unasked_rows(labelled, labels, label, is_sheet)}
+        between = (range(*pair) for pair in pairwise(places) if rows.issuperset(pair))
+        rows |= {at for blank_rows in between for at in blank_rows}
+        for at in rows:
+            unknown = (*marked[at].unknown, Unknown(0, len(marked[at].text), label))
+            marked[at] = replace(marked[at], unknown=unknown)
+        if rows:
             note = '%s: %s were never asked about "%s", it seems, so it is unknown there.'
             log.info(note, split, count(len(rows), "record"), label)
-            for at in rows:
-                unknown = (*examples[at].unknown, Unknown(0, len(examples[at].text), label))
-                examples[at] = replace(examples[at], unknown=unknown)
-    return examples
+    return marked
+
+
+def _unasked_rows(
+    examples: Sequence[Example], labels: Sequence[set[str | None]], label: str, is_sheet: bool
+) -> list[int]:
+    """In a sheet, a long run without the label is enough, as after `pd.concat([old, new])`.
+
+    In any other file, its names must also stand unmarked in that run, and the run be most of it.
+    """
+    lacks = [label not in found for found in labels]
+    # A rarer label may well be missing from long runs, and its few names show nothing.
+    if (having := lacks.count(False)) < FEW_ROWS:
+        return []
+    rows: list[int] = []
+    for run in (r for r in _unlikely_runs(lacks) if r.start == 0 or r.stop == len(examples)):
+        is_common = having >= COMMON_SHARE * (len(examples) - len(run))
+        verdict = _verdict(examples, run, label)
+        if verdict == "unlabelled" or (verdict is None and is_sheet and is_common):
+            rows += run
+    if not is_sheet:
+        return rows if 2 * len(rows) > len(examples) else []
+    scattered = [at for at, is_lacking in enumerate(lacks) if is_lacking]
+    return rows or (scattered if _verdict(examples, scattered, label) == "unlabelled" else [])
 
 
 def estimate_partial(splits: dict[str, list[Example]], all_partial: bool) -> None:

@@ -1,6 +1,5 @@
 """The results table: a row for each step that has span scores."""
 
-import logging
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -13,10 +12,8 @@ from runexp.data import settings as data_settings
 from runexp.errors import InputError, suggest
 from runexp.evaluation.results import SPLITS, Corpus, Ratios, Result, Run, find_results
 from runexp.evaluation.significance import paired_test, record_counts
+from runexp.logs import log
 from runexp.reporting.rendering import EXPORT_COLUMNS, RATIOS, SPLIT_COLUMNS
-
-log = logging.getLogger("runexp")
-
 
 Row = dict[str, Any]
 
@@ -53,10 +50,8 @@ def tabulate(
             gains = _compare(step, reference)
         except InputError as error:
             log.warning("%s is not compared with the baseline: %s", step.run.title, error)
-            gains, step = (
-                {},
-                replace(step, run=step.run.with_note("not compared: a file is damaged")),
-            )
+            gains = {}
+            step = replace(step, run=step.run.with_note("not compared: a file is damaged"))
         rows.append(_row(step) | {"settings": settings} | gains)
         rows += _label_rows(step) if labels else ()
     metrics = [f"{split}_{name}" for split in SPLITS for name in SPLIT_COLUMNS]

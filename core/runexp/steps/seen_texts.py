@@ -3,7 +3,6 @@
 They are kept in the step's folder, beside `model/`, so that a shipped model does not carry them.
 """
 
-import logging
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -18,10 +17,9 @@ from runexp.digests import digest
 from runexp.errors import InputError
 from runexp.evaluation.results import RECORD, Damaged, read_json, read_record
 from runexp.io.native import read_native
+from runexp.logs import log
 from runexp.records import Example
 from runexp.text.normalising import identity
-
-log = logging.getLogger("runexp")
 
 SEEN = "seen.json"
 
