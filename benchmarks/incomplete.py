@@ -18,8 +18,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
+from accuracy import calibration_error
 
 import runexp
 from runexp import Example
@@ -83,15 +83,6 @@ def cases(arguments: argparse.Namespace, splits: dict[str, list[Example]]) -> It
         yield "whole", arguments.corpus, {}, splits["test"]
 
 
-def calibration_error(gold: Sequence[Example], predicted: Sequence[Example]) -> float:
-    """The expected calibration error of the predicted spans, in ten bins."""
-    pairs = zip(gold, predicted, strict=True)
-    rows = [(s.score, s.key in {t.key for t in g.spans}) for g, p in pairs for s in p.spans]
-    scores, right = np.array(rows, float).reshape(-1, 2).T
-    bins = np.minimum(scores * 10, 9).astype(int)
-    return float(abs(np.bincount(bins, scores - right)).sum() / max(1, len(rows)))
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     names = ("sheets", "blanks", "new-label", "partial", "headline", "calibration")
@@ -114,7 +105,7 @@ def main() -> None:
             else:
                 predicted = result.model.predict([example.text for example in gold])
         found, best = score(gold, predicted), result.table.set_index("step").loc["best"]
-        line = {"search": name, "best": best.kind, "f1": found.f1}
+        line = {"search": name, "best": best.kind, "f1": found.f1, "dev_f1": best.dev_f1}
         line |= {"calibration_error": calibration_error(gold, predicted)}
         line |= {"headline": result.headline.model_dump()}
         print(json.dumps(line | {"labels": {n: c.f1 for n, c in found.labels.items()}}), flush=True)

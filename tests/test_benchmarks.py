@@ -3,6 +3,7 @@ import json
 import runpy
 import subprocess
 import sys
+from argparse import Namespace
 from pathlib import Path
 
 import pytest
@@ -95,3 +96,21 @@ def test_the_labelling_benchmark_knows_what_it_planted():
         pairs = zip(train, spoilt, strict=True)
         lost = {(a.id, s.start, s.end) for a, b in pairs for s in a.spans if s not in b.spans}
         assert lost == planted and 10 < len(planted) < 30
+
+
+def test_the_incomplete_benchmark_hides_the_labels_that_it_says(monkeypatch):
+    monkeypatch.syspath_prepend(FOLDER)
+    cases = runpy.run_path(str(FOLDER / "incomplete.py"))["cases"]
+    train = [Example(str(n), "a b", (Span(0, 1, "A"), Span(2, 3, "B"))) for n in range(3000)]
+
+    def data(case):
+        splits = dict.fromkeys(("train", "dev", "test"), train)
+        return [made for _, made, *_ in cases(Namespace(case=case, labels="A,B"), splits)]
+
+    assert [(len(s), (s.A == "a").sum()) for s in data("sheets")] == [
+        (300, 300),
+        *[(3000, 300)] * 2,
+    ]
+    assert (data("new-label")[1].B == "b").sum() == 50
+    kept = {name: sum(len(e.spans) for e in split) for name, split in data("partial")[0].items()}
+    assert kept == pytest.approx({"train": 1800, "dev": 1800, "test": 6000}, rel=0.1)
