@@ -107,10 +107,8 @@ def test_the_incomplete_benchmark_hides_the_labels_that_it_says(monkeypatch):
         splits = dict.fromkeys(("train", "dev", "test"), train)
         return [made for _, made, *_ in cases(Namespace(case=case, labels="A,B"), splits)]
 
-    assert [(len(s), (s.A == "a").sum()) for s in data("sheets")] == [
-        (300, 300),
-        *[(3000, 300)] * 2,
-    ]
+    labelled = [(len(sheet), (sheet.A == "a").sum()) for sheet in data("sheets")]
+    assert labelled == [(300, 300), (3000, 300), (3000, 300)]
     assert (data("new-label")[1].B == "b").sum() == 50
     kept = {name: sum(len(e.spans) for e in split) for name, split in data("partial")[0].items()}
     assert kept == pytest.approx({"train": 1800, "dev": 1800, "test": 6000}, rel=0.1)

@@ -10,7 +10,7 @@ import pytest
 
 import runexp
 import tiny
-from project import InProcess, wait_until
+from project import LSTM, InProcess, wait_until
 from runexp.automl.portfolio import load_portfolio
 from runexp.automl.search import parse_budget
 from runexp.execution.executor import use_executor
@@ -150,6 +150,19 @@ def test_with_partial_it_finds_the_spans_that_were_left_unmarked(project, portfo
     options = {"portfolio": portfolio(60, model="nobody/bert"), "results": project.results}
     result = runexp.auto(data, partial=True, **options)
     assert result.table.set_index("step").test_f1["best"] > 0.9
+
+
+def test_a_given_model_cannot_win_on_the_few_dev_texts_that_it_has_not_seen(project, portfolio):
+    dev = tiny.read_lines(project.corpus / "dev.jsonl")
+    # It learnt all of today's dev but one record.
+    project.write(f"[runs.a]\n{LSTM}\nepochs = 9\nlearning_rate = 4e-2")
+    project.run(data={"train": [*tiny.records(40, seed=3), *dev[1:]]})
+    file = portfolio(2, model="nobody/bert")
+    result = runexp.auto(
+        project.corpus, portfolio=file, models=[project.step()], results=project.results
+    )
+    table = result.table.set_index("step")
+    assert table.dev_f1["a"] > table.dev_f1["lstm"] == table.dev_f1["best"]
 
 
 def test_a_vote_that_gains_by_a_record_or_two_is_not_chosen():

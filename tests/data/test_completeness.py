@@ -83,6 +83,17 @@ def test_a_label_that_some_rows_truly_lack_stays_known(load):
     assert not any(example.unknown for example in load(without + rows(60)))
 
 
+def test_a_sheet_that_is_sorted_by_label_was_asked_about_both(load):
+    people = [[f"Name{at} left", f"Name{at}", ""] for at in range(30)]
+    towns = [[f"Go to Town{at}", "", f"Town{at}"] for at in range(30)]
+    assert not any(example.unknown for example in load(people + towns))
+
+
+def test_the_user_can_say_that_old_rows_truly_lack_a_label(load):
+    table = [[text, person, ""] for text, person, _ in rows(200)] + rows(30, 1)
+    assert not any(example.unknown for example in load(table, blank_rows="empty"))
+
+
 def test_the_marked_share_is_estimated_and_a_complete_test_stays_complete(tmp_path):
     rng, records = random.Random(0), list(tiny.records(400))
     thinned = [r | {"spans": [s for s in r["spans"] if rng.random() < 0.3]} for r in records]

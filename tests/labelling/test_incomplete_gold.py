@@ -57,6 +57,19 @@ def test_a_file_of_only_a_new_label_keeps_the_old_ones(corrected):
     assert unknown_labels(splits)["9"] == ["LOC", "PER"]
 
 
+def test_a_new_label_inside_an_old_span_deletes_nothing(corrected):
+    initial = Span(0, 1, "INITIAL")
+    assert corrected([record(0, initial)])["train"][0] == record(0, initial, ADA, ELM)
+
+
+def test_a_sheet_of_predicted_classes_replaces_no_gold(tmp_path):
+    gold = [Example(str(n), text := f"message {n}", (Span(0, len(text), "ab"[n]),)) for n in (0, 1)]
+    (file := tmp_path / "guesses.csv").write_text("text,class,class_score\nmessage 0,b,0.51\n")
+    splits = {"train": list(gold)}
+    correct(splits, file, installed().formats(), DataSettings(class_field="class"))
+    assert splits["train"] == gold
+
+
 @pytest.mark.parametrize("to", ["jsonl", "doccano", "label-studio"])
 def test_unreviewed_model_output_changes_nothing(corrected, to):
     guess = replace(ADA, score=0.9)

@@ -99,7 +99,9 @@ def held_out_keys(corpus: Corpus, table: Table) -> Table:
     train, dev = corpus.splits["train"], corpus.splits.get("dev", ())
     has_own_dev = bool(dev) and ("dev" in table or "corpus" in table)
     pool = train if has_own_dev else [*train, *dev]
-    share = float(f"{min(HOLD_OUT if dev else 2 * HOLD_OUT, ENOUGH_HELD_OUT / len(pool)):.2g}")
+    share = HOLD_OUT if dev else 2 * HOLD_OUT
+    if share * len(pool) > 1.2 * ENOUGH_HELD_OUT:
+        share = float(f"{ENOUGH_HELD_OUT / len(pool):.2g}")
     keys: Table = {} if has_own_dev else {"hold_out": share}
     if "test" not in corpus.splits and len(related(pool)) >= FEWEST_FOR_TEST:
         keys["hold_out_test"] = share

@@ -18,7 +18,6 @@ from runexp.automl.profile import held_out_keys, locate_data, profile_dataset
 from runexp.automl.selection import Choice, choose_best, headline, refitted
 from runexp.automl.state import BEST, MANIFEST, Entry, Headline, SearchState, as_manifest, as_toml
 from runexp.automl.timing import Estimate, Estimator, time_machine, time_run, trial_records
-from runexp.data.corpus import Corpus
 from runexp.digests import digest
 from runexp.errors import InputError, RunError
 from runexp.evaluation.results import Damaged, Result, read_result
@@ -162,15 +161,14 @@ class _Search:
         self._results: dict[str, Result] = {}
 
     def read(self, table: Table, unlabelled: list[str]) -> None:
-        def corpus_of(data: Table) -> Corpus:
-            experiment, step = self._trial_step(data, self._first_run)
-            step.splits(experiment.datasets)
-            return experiment.datasets.corpus(step)
-
-        began, corpus = monotonic(), corpus_of(table)
+        # Without the corrections, so that adding some does not change what is held out.
+        first = {key: value for key, value in table.items() if key != "corrections"}
+        began, (experiment, step) = monotonic(), self._trial_step(first, self._first_run)
+        table = table | held_out_keys(experiment.datasets.corpus(step), table)
         self._reading_seconds = monotonic() - began
-        if keys := held_out_keys(corpus, table):
-            corpus = corpus_of(table := table | keys)
+        experiment, step = self._trial_step(table, self._first_run)
+        step.splits(experiment.datasets)
+        corpus = experiment.datasets.corpus(step)
         self._profile = profile_dataset(table, unlabelled, corpus)
         log.info("%s.", self._profile)
 
@@ -410,6 +408,8 @@ class _Search:
         except Interrupted:
             self._runner.stop.check()
             log.info("That ran out of time, so %s stays as it is.", winner.name)
+        except RunError as error:
+            log.warning("That failed, so %s stays as it is: %s", winner.name, error)
 
     def _keep_best(self, has_ended: bool) -> bool:
         """Replace `best` if the search has ended or has a model as good, and say whether."""

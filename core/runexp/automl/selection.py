@@ -18,6 +18,8 @@ from runexp.records import Example, is_single_label
 LEAST_WEIGHT = 0.08
 # Nor is a given model that adds less to the F1 of the vote.
 LEAST_GAIN = 0.001
+# Fewer dev records than this, and than half of dev, are too few to choose on.
+FEWEST_UNSEEN = 50
 # A vote must beat the best member with this one-sided p-value, on records that did not fit it.
 SIGNIFICANCE = 0.1
 
@@ -33,13 +35,13 @@ class Choice(NamedTuple):
 def choose_best(
     trained: Sequence[Entry], given: Sequence[Entry], results: Mapping[str, Result]
 ) -> Choice:
-    """Only the dev records that no model was trained on take part, if there are any."""
+    """Only the dev records that no model was trained on take part, if there are enough."""
     entries = [*trained, *given]
     gold = results[entries[0].name].records("dev")[0]
     seen = {name for entry in entries for name in results[entry.name].scores["dev"].seen_ids}
     rows = [at for at, example in enumerate(gold) if example.id not in seen]
-    if not rows:
-        # A given model that has seen all of dev cannot be compared with the others.
+    if len(rows) < min(FEWEST_UNSEEN, len(gold) / 2):
+        # Too few are left to choose on, so the given models that have seen the rest drop out.
         fair = [entry for entry in given if not results[entry.name].scores["dev"].seen_ids]
         if len(fair) < len(given):
             return choose_best(trained, fair, results)

@@ -155,10 +155,14 @@ def _judge_blank_rows(examples: Sequence[Example], blank: set[int], source: Sour
     return blank if verdict == "unlabelled" else found
 
 
-def mark_unasked_labels(examples: list[Example], split: str, is_sheet: bool) -> list[Example]:
+def mark_unasked_labels(
+    examples: list[Example], split: str, sources: Sequence[Source]
+) -> list[Example]:
     """Make a label unknown in the rows that were labelled before it was added."""
-    if has_classes(examples) or any(example.partial for example in examples):
+    is_told = any(source.options.blank_rows == "empty" for source in sources)
+    if is_told or has_classes(examples) or any(example.partial for example in examples):
         return examples
+    is_sheet = any("blank_rows" in source.findings for source in sources)
     # Blank rows lack every label, so they are no evidence.
     places = [at for at, example in enumerate(examples) if not _is_blank(example)]
     labelled, marked = [examples[at] for at in places], list(examples)
@@ -171,8 +175,11 @@ def mark_unasked_labels(examples: list[Example], split: str, is_sheet: bool) -> 
             unknown = (*marked[at].unknown, Unknown(0, len(marked[at].text), label))
             marked[at] = replace(marked[at], unknown=unknown)
         if rows:
-            note = '%s: %s were never asked about "%s", it seems, so it is unknown there.'
-            log.info(note, split, count(len(rows), "record"), label)
+            log.info(
+                '%s: %s were never asked about "%s", it seems, so it is unknown there. '
+                "If they truly lack it, set %s.",
+                *(split, count(len(rows), "record"), label, setting("blank_rows", "empty")),
+            )
     return marked
 
 
@@ -190,8 +197,11 @@ def _unasked_rows(
     rows: list[int] = []
     for run in (r for r in _unlikely_runs(lacks) if r.start == 0 or r.stop == len(examples)):
         is_common = having >= COMMON_SHARE * (len(examples) - len(run))
+        # New rows have the old labels too. If not, the sheet may just be sorted by label.
+        old = set().union(*(labels[at] for at in run))
+        is_added = is_common and 2 * sum(label in f and bool(f & old) for f in labels) > having
         verdict = _verdict(examples, run, label)
-        if verdict == "unlabelled" or (verdict is None and is_sheet and is_common):
+        if verdict == "unlabelled" or (verdict is None and is_sheet and is_added):
             rows += run
     if not is_sheet:
         return rows if 2 * len(rows) > len(examples) else []

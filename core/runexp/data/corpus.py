@@ -220,7 +220,7 @@ def _read_split(
             for example in examples
         ]
     if split != "unlabelled":
-        return mark_unasked_labels(joined, split, any("blank_rows" in s.findings for s in sources))
+        return mark_unasked_labels(joined, split, sources)
     if spans := sum(len(example.spans or ()) for example in joined):
         log.info("unlabelled: only the text is used, not its %s.", count(spans, "span"))
     return [replace(example, spans=None, candidates=()) for example in joined]

@@ -162,10 +162,10 @@ def _read_checked(source: Source, formats: Mapping[str, Format]) -> list[Example
 
 
 def _has_scores(example: Example) -> bool:
-    return bool(example.candidates) or any(
-        span.score is not None or example.extra.get(f"{span.label}_score")
-        for span in example.spans or ()
-    )
+    spans = example.spans or ()
+    columns = (f"{name}_score" for name in (CLASS, *(span.label for span in spans)))
+    has_score = any(span.score is not None for span in spans)
+    return has_score or bool(example.candidates) or any(map(example.extra.get, columns))
 
 
 def _is_prefilled(example: Example) -> bool:
@@ -215,10 +215,8 @@ def _with_unknown(example: Example, labels: Collection[str]) -> Example:
 def _corrected(old: Example, new: Example, labels: Collection[str], only_adds: bool) -> Example:
     """The record with the labels of `new`, which is from a file that has `labels`."""
     if only_adds and old.text == new.text:
-        spans = new.spans or ()
-        kept = (span for span in old.spans or () if not any(map(span.overlaps, spans)))
         unknown = (*(item for item in old.unknown if item.label not in labels), *new.unknown)
-        merged = tuple(sorted([*kept, *spans], key=lambda span: span.key))
+        merged = tuple(sorted([*(old.spans or ()), *(new.spans or ())], key=lambda span: span.key))
         return replace(old, spans=merged, unknown=unknown)
     tokens = old.tokens if old.text == new.text else None
     whole = (item.label for item in old.unknown if item[:2] == (0, len(old.text)))

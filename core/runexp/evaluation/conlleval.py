@@ -59,7 +59,7 @@ def as_gold(examples: list[Example], source: Source) -> list[Example]:
     """Decide a file's blank rows as training does. An unlabelled row stays, wholly unknown."""
     numbered = labelled_rows([replace(e, id=str(at)) for at, e in enumerate(examples)], source)
     if "blank_rows" in source.findings:
-        numbered = mark_unasked_labels(numbered, str(source.path), True)
+        numbered = mark_unasked_labels(numbered, str(source.path), [source])
     kept = {int(example.id): example for example in numbered}
     return [
         replace(kept[at], id=e.id)

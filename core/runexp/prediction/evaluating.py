@@ -47,7 +47,7 @@ def evaluate(
         gold = labelled_rows(gold, source)
         require_labelled(str(source.path), gold)
         if "blank_rows" in source.findings:
-            gold = mark_unasked_labels(gold, str(source.path), True)
+            gold = mark_unasked_labels(gold, str(source.path), [source])
     name = file if isinstance(file, str | Path) else "the gold"
     loaded = as_model(model, files, device=device, max_length=max_length)
     relabelling.check({*loaded.labels, *labels_of(gold)}, prefix="--")

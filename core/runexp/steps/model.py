@@ -88,10 +88,11 @@ class GivenModel(Step):
 
     @classmethod
     def conflicts(cls, table: Table, settings: Any) -> Iterator[tuple[KeyPath, str]]:
-        sources = [key for key in ("from", "lexicon", "patterns", "predictions") if table.get(key)]
+        *keys, last = sorted(key for kind in GivenModel.__subclasses__() for key in kind.chosen_by)
+        sources = [key for key in (*keys, last) if table.get(key)]
         if not sources:
-            yield (), "needs `from`, `lexicon`, `patterns` or `predictions`. Give one."
-        elif sources[1:] and sources != ["lexicon", "patterns"]:
+            yield (), f"needs `{'`, `'.join(keys)}` or `{last}`. Give one."
+        elif not set(sources) <= set(cls._kind_of(table).chosen_by):
             yield (sources[-1],), f"cannot stand beside `{sources[0]}`. Give each its own step."
         for key, users in _SOURCE_KEYS.items():
             if sources and key in table and not set(users) & set(sources):
