@@ -18,6 +18,7 @@ class Linker(GlobalPointer):
 
     def label_classes(self, label: int, labels: int, scores: Scores) -> Sequence[int]:
         if label not in self._relations:
-            return [label]
+            # The class of objects belongs to the relations, if there are any.
+            return [label] if self._relations else [label, labels]
         first = labels + 1 + len(LINKS) * self._relations.index(label)
         return [label, labels, *range(first, first + len(LINKS))]
