@@ -195,9 +195,11 @@ def test_evaluate_prints_what_predict_and_score_do(cli, tiny_tagger, tmp_path):
     assert "cannot give person, x" in notes and "never has LOC, MISC, PER" in notes
     flags = ("--rename", "PER=person", "--drop", "LOC", "--drop", "x", "--json")
     cli("predict", tiny_tagger, gold, "-o", tmp_path / "out.jsonl")
-    printed = cli("evaluate", tiny_tagger, gold, *flags)[1]
-    assert printed == cli("score", gold, tmp_path / "out.jsonl", *flags)[1]
-    assert (json.loads(printed)["f1"], list(json.loads(printed)["labels"])) == (1, ["person"])
+    scores = json.loads(cli("evaluate", tiny_tagger, gold, *flags)[1])
+    low, high = scores.pop("f1_interval")
+    assert 0.5 < low < high == 1
+    assert scores == json.loads(cli("score", gold, tmp_path / "out.jsonl", *flags)[1])
+    assert (scores["f1"], list(scores["labels"])) == (1, ["person"])
     for wrong, words in {"PRE=x": 'Did you mean "PER"', "PER": "PER=person"}.items():
         status, _, notes = cli("evaluate", tiny_tagger, gold, "--rename", wrong)
         assert status == 2 and words in notes
