@@ -269,6 +269,10 @@ class _Search:
         voting = planner.estimator.overhead(size) * bool(self._state.members)
         return (1 - MARGIN) * planner.budget - self._clock.spent - voting
 
+    def _training_limit(self, planner: Planner, entry: Entry) -> float:
+        """The seconds that a run may train before it would make the search too late."""
+        return self._left(planner) + (MARGIN + GRACE) * planner.budget - entry.rest
+
     def _choose(self, planner: Planner, stage: int) -> Entry | None:
         members, estimator = self._state.members, planner.estimator
         for option in planner.options(stage):
@@ -342,7 +346,7 @@ class _Search:
         """Whether the member finished."""
         state = self._state
         log.info("[%s] %s. %s", self._progress(planner.budget), entry.name, entry.comment)
-        seconds = self._left(planner) + (MARGIN + GRACE) * planner.budget - entry.rest
+        seconds = self._training_limit(planner, entry)
         state.pending = entry
         try:
             try:
@@ -402,7 +406,7 @@ class _Search:
         log.info("[%s] %s", self._progress(planner.budget), entry.comment)
         self._best = None
         try:
-            until = time() + self._left(planner) + (MARGIN + GRACE) * planner.budget - winner.rest
+            until = time() + self._training_limit(planner, winner)
             self._run(self._experiment(BEST, entry), train_until=until)
             self._state.refitted[winner.name] = steps
         except Interrupted:

@@ -100,9 +100,11 @@ def unlabelled_rows(examples: Sequence[Example], source: Source) -> set[int]:
 
     In a sheet, such a row looks just like one that holds no entity.
     """
+    if not _may_hide_unlabelled(source):
+        return set()
     choice, is_blank = source.options.blank_rows, list(map(_is_blank, examples))
     blank = {at for at, e in enumerate(examples) if is_blank[at] and e.text.strip()}
-    if not blank or all(is_blank) or not _may_hide_unlabelled(source):
+    if not blank or all(is_blank):
         return set()
     if choice:
         return blank if choice == "unlabelled" else set()

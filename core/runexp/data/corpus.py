@@ -122,10 +122,11 @@ def load_corpus(
     splits = relabel(splits, settings.rename, settings.drop)
     task = task_of(next((splits[split] for split in SPLITS if split in splits), ()))
     estimate_partial(splits, settings.partial)
-    if "test" in splits and settings.hold_out_test:
-        log.info("%s has a test split, so data.hold_out_test is not used.", name)
-        settings = settings.model_copy(update={"hold_out_test": 0})
+    has_own_test = "test" in splits
     _hold_out(name, splits, settings, task)
+    if has_own_test:
+        # Corrections may change a test split only if it was held out of train.
+        settings = settings.model_copy(update={"hold_out_test": 0})
     for path in settings.corrections:
         correct(splits, path, formats, settings)
     for split, most in {"dev": settings.max_dev, "unlabelled": settings.max_unlabelled}.items():
