@@ -20,6 +20,8 @@ class Description(Options):
     rename: dict[str, str] = Field(default_factory=dict)
     drop: tuple[str, ...] = ()
     runtime: str
+    # Whether it was trained on documents: see `io.documents.are_documents`. None if not known.
+    documents: bool | None = None
 
     @property
     def relabelling(self) -> Relabelling:
