@@ -51,12 +51,12 @@ def command(absent, *arguments, **options):
 def test_it_agrees_with_the_full_install():
     full = configparser.ConfigParser()
     full.read(ROOT / "setup.cfg")
-    offered = f"{full['options']['install_requires']} {full['options.extras_require']['spacy']}"
     extras = LIGHT["optional-dependencies"]
+    named = (full["options.extras_require"][name] for name in extras)
+    offered = " ".join([full["options"]["install_requires"], *named])
     assert {*LIGHT["dependencies"], *(r for own in extras.values() for r in own)} <= {
         *offered.split()
     }
-    assert set(extras) <= set(full["options.extras_require"])
     points = {"console_scripts": LIGHT["scripts"], **LIGHT["entry-points"]}
     groups = full["options.entry_points"].items()
     assert points == {group: dict(re.findall(r"(\S+) = (\S+)", lines)) for group, lines in groups}

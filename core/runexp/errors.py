@@ -39,6 +39,13 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def some(names: Iterable[str], most: int = 10) -> str:
+    """`a, b`, or for a longer list `a, b and 5 more`."""
+    listed = list(names)
+    more = f" and {len(listed) - most:,} more" if len(listed) > most else ""
+    return ", ".join(listed[:most]) + more
+
+
 # Each library has its own message for running out of memory or disk space.
 _NO_MEMORY = (
     *("out of memory", "can't allocate memory", "not enough memory", "bad_alloc", "bad allocation"),
@@ -79,10 +86,12 @@ def disk_full_message(folder: Path) -> str:
 _EXTRAS = {
     **dict.fromkeys(["fastapi", "starlette", "uvicorn"], "serve"),
     "pyarrow": "parquet",
+    "openai": "llm",
+    **dict.fromkeys(["docx", "pypdfium2"], "documents"),
     "submitit": "slurm",
     **{name: name for name in ("spacy", "tensorboard", "mlflow")},
 }
-_PACKAGES = {"ahocorasick": "pyahocorasick", "sklearn": "scikit-learn"}
+_PACKAGES = {"docx": "python-docx", "ahocorasick": "pyahocorasick", "sklearn": "scikit-learn"}
 _FOR_TRAINING = ("torch", "transformers", "safetensors", "filelock", "psutil", "runexp_experiments")
 
 

@@ -22,6 +22,14 @@ AnyModel = Annotated[
     ),
 ]
 
+Inputs = Annotated[
+    list[Path] | None,
+    typer.Argument(
+        metavar="[FILE]...",
+        help="Texts, or - for standard input. Or .txt, .docx and .pdf files, or folders of them.",
+    ),
+]
+
 
 @dataclass
 class ModelFlags:
@@ -61,14 +69,14 @@ class OutputFlags:
     """In a table, flag the rows that are less sure."""
     long: bool = False
     """In a table, write a row for each span."""
+    keep_text: bool = False
+    """In a table, write whole documents and long texts too."""
     overwrite: Overwrite = False
 
 
 def predict(
     model: AnyModel,
-    file: Annotated[
-        str | None, typer.Argument(metavar="[FILE]", help="Texts, or - for standard input.")
-    ] = None,
+    file: Inputs = None,
     output: Annotated[
         str | None,
         typer.Option("--output", "-o", metavar="OUT", help="A file, or - for standard output."),
@@ -79,17 +87,17 @@ def predict(
     flags: LoadFlags,
     options: ReadingFlags,
 ) -> None:
-    """Find the spans in a file's texts, or in one text.
+    """Find the spans in a file's texts, in documents, or in one text.
 
     An OUT named .csv, .tsv, .xlsx or .parquet is your table, with a column added for each label.
     """
-    output = output or ("-" if file == "-" else None)
-    if (file is None) == (text is None) or (file is None) != (output is None):
+    output = output or ("-" if file == [Path("-")] else None)
+    if bool(file) == (text is not None) or bool(file) != (output is not None):
         raise InputError('give either FILE with -o OUT, or --text "...".')
     from runexp.io.native import to_record
 
     loaded = runexp.load(model, **keywords(flags))
-    if file is None or output is None:
+    if not file or output is None:
         if writing.scores or writing.long or writing.review is not None:
             raise InputError("--scores, --review and --long are for tables. Give FILE and -o OUT.")
         [example] = loaded.predict([text or ""])

@@ -5,12 +5,14 @@ import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import filterfalse
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from runexp.atomic import destination, is_stream, replacing, write_text
 from runexp.errors import InputError, count, suggest
+from runexp.io.documents import PLAIN, Documents, holds_documents, is_unread
 from runexp.io.formats import Format, TableWriter, Writer, detect_format
 from runexp.io.options import ReadOptions
 from runexp.io.outputs import guard_output
@@ -32,6 +34,11 @@ def read_examples(
 
 def read_source(source: Source, formats: Mapping[str, Format]) -> Iterator[Example]:
     """Stream the examples without logging. Notes and findings stay on `source`."""
+    if source.path.is_dir() and holds_documents(source, formats):
+        source.findings["format"] = PLAIN
+        documents = Documents([source.path], formats, source.options)
+        yield from filterfalse(is_unread, documents)
+        return
     name = source.options.format or detect_format(source, formats)
     source.findings["format"] = name
     position = -1

@@ -4,7 +4,8 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
-from runexp.errors import InputError
+from runexp.errors import InputError, some
+from runexp.io.documents import holds_documents
 from runexp.io.formats import Format, folder_formats
 from runexp.io.source import Source
 from runexp.logs import log
@@ -19,6 +20,8 @@ _SPLIT_PATTERNS = {
 _LOOKALIKES = re.compile("latest|contest|greatest|fastest|shortest|device|invalid|constrain")
 # Hugging Face's shard names, such as train-00000-of-00002.parquet.
 _SHARD = re.compile(r"(.*)-\d{5}-of-(\d{5})")
+
+_ABOUT = ("readme", "license", "licence")
 
 
 def splits_named_by(name: str) -> list[str]:
@@ -37,7 +40,7 @@ def find_splits(
     entries = _entries(folder)
     named = {entry: splits_named_by(entry.name) for entry in entries}
     files = [entry for entry in entries if not entry.is_dir()]
-    if files and folder_formats(Source(folder), formats):
+    if (files and folder_formats(Source(folder), formats)) or _is_one_split(folder, named, formats):
         # The documents of one split may have "test" in their names by chance.
         marked = [split for file in files for split in named[file]]
         splits = set(marked if 2 * len(marked) > len(files) else ()) or {"train"}
@@ -48,7 +51,7 @@ def find_splits(
         candidates = [file for file in files if split in named[file]] or [
             entry
             for entry in entries
-            if split in named[entry] and folder_formats(Source(entry), formats)
+            if split in named[entry] and entry.is_dir() and _is_split(entry, formats)
         ]
         _check_candidates(folder, split, candidates)
         for entry in candidates:
@@ -62,12 +65,29 @@ def find_splits(
     if not any(named.values()) and (folder / "data").is_dir():
         return find_splits(folder / "data", wanted, formats)
     if unused := [file.name for file in files if not named[file]]:
-        more = f" and {len(unused) - 5:,} more" if len(unused) > 5 else ""
-        log.info("%s: not read, as no split is named: %s%s.", folder, ", ".join(unused[:5]), more)
+        log.info("%s: not read, as no split is named: %s.", folder, some(unused, 5))
     for entry in entries:
         if entry.is_dir() and any(s in wanted and s not in found for s in named[entry]):
-            log.info("%s: not read, as it holds neither BRAT nor Parquet files.", entry)
+            log.info("%s: not read, as it holds no documents, BRAT or Parquet files.", entry)
     return found
+
+
+def _is_split(folder: Path, formats: Mapping[str, Format]) -> bool:
+    return bool(folder_formats(Source(folder), formats)) or holds_documents(Source(folder), formats)
+
+
+def _is_one_split(
+    folder: Path, named: Mapping[Path, list[str]], formats: Mapping[str, Format]
+) -> bool:
+    """Whether the folder holds documents, and nothing that may be a corpus's file or split."""
+    files = [e for e in named if not (e.is_dir() or e.name.lower().startswith(_ABOUT))]
+    marked = [entry for entry in named if named[entry] or entry.name == "data"]
+    if len(files) == 1 or any(map(Path.is_dir, marked)) or 4 * len(marked) > len(files):
+        return False
+    of_records = (f for f in formats.values() if not getattr(f, "DOCUMENTS", False))
+    suffixes = {suffix for f in of_records for suffix in getattr(f, "EXTENSIONS", ())}
+    has_records = any(suffixes.intersection(file.suffixes) for file in files)
+    return not has_records and holds_documents(Source(folder), formats)
 
 
 def _entries(folder: Path) -> list[Path]:

@@ -33,7 +33,8 @@ class Format(Protocol):
     """A reader of one file format: a module, or any object, with these functions.
 
     Optional attributes: `BINARY = True` to be asked before the bytes are decoded, `FOLDERS = True`
-    to be asked about folders, and `EXTENSIONS`, as in `(".csv",)`, to break ties.
+    to be asked about folders, and `EXTENSIONS`, as in `(".csv",)`, to break ties. With
+    `DOCUMENTS = True`, a file is one text, and those with its `EXTENSIONS` are read from a folder.
     """
 
     def claim(self, source: Source) -> Claim | None:
@@ -85,8 +86,8 @@ def detect_format(source: Source, formats: Mapping[str, Format]) -> str:
         if not names:
             raise source.error(
                 None,
-                "this is a folder, and holds neither BRAT's .ann files nor the parts of one "
-                "Parquet table. Name a file in it.",
+                "this is a folder, and holds neither documents, BRAT's .ann files nor the parts "
+                "of one Parquet table. Name a file in it.",
             )
     else:
         names = _strongest(source, _having(formats, "BINARY")) or _text_formats(source, formats)

@@ -18,23 +18,31 @@ from runexp.paths import cache_folder
 
 @contextmanager
 def guard_output(
-    path: Path | None, command: str, inputs: Iterable[Path] = (), *, overwrite: bool | None
+    path: Path | None,
+    command: str,
+    inputs: Iterable[Path] = (),
+    *,
+    overwrite: bool | None,
+    folder: bool = False,
 ) -> Iterator[None]:
     """Wrap the work that writes `path`, and refuse before it starts if the file must be kept.
 
     `overwrite=True` allows replacing any file except `inputs` and files inside them. Pass None for
-    a file that the user did not name, which no flag can overwrite.
+    a file that the user did not name, which no flag can overwrite. With `folder`, `path` is a
+    folder to write files into, and the caller checks that none of those is an input.
     """
-    if path is not None and path.is_dir():
-        raise InputError(f"{path}: this is a folder. Name the file to write.")
-    if path is None or is_stream(path):
+    if path is not None and path.exists() and path.is_dir() != folder:
+        found, wanted = ("not a folder", "folder") if folder else ("a folder", "file")
+        raise InputError(f"{path}: this is {found}. Name the {wanted} to write.")
+    if path is None or (is_stream(path) and not folder):
         yield
         return
     receipt = cache_folder() / "written" / digest(os.fsdecode(path.resolve()))
     if path.exists():
-        _refuse_inputs(path, inputs)
+        refuse_inputs(path, inputs)
         is_ours = os.access(receipt, os.R_OK) and receipt.read_text() == _receipt(path, command)
-        if path.stat().st_size and not (is_ours or overwrite):
+        has_content = any(path.glob("[!.]*")) if folder else path.stat().st_size
+        if has_content and not (is_ours or overwrite):
             flag = " To replace it, give --overwrite (overwrite=True in Python)."
             raise InputError(
                 f"{path} exists, and this command did not write it or it has been changed since. "
@@ -44,7 +52,7 @@ def guard_output(
     before = _version(path)
     with naming_errors(path):
         yield
-    if _version(path) != before:
+    if folder or _version(path) != before:
         try:
             write_text(receipt, [_receipt(path, command)])
         except OSError as error:
@@ -52,9 +60,11 @@ def guard_output(
             log.info(note, receipt.parent, error.strerror, path)
 
 
-def _refuse_inputs(path: Path, inputs: Iterable[Path]) -> None:
+def refuse_inputs(path: Path, inputs: Iterable[Path]) -> None:
+    """Refuse an output that is one of `inputs`, or lies inside one."""
+    parents = path.resolve().parents
     for source in filter(Path.exists, inputs):
-        if source.samefile(path) or source.resolve() in path.resolve().parents:
+        if (path.exists() and source.samefile(path)) or source.resolve() in parents:
             raise InputError(
                 f"{path} is the input too, or data that the model learnt from, and would be lost. "
                 "Name another output."

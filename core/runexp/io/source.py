@@ -162,6 +162,18 @@ class Source:
             )
         return number, line
 
+    def text(self) -> str:
+        """The whole text, with its own line ends."""
+        with self._text(keep_ends=True) as file:
+            text = file.read(MAX_LINE_CHARACTERS + 1)
+        if (at := text.find(_UNDECODED)) >= 0:
+            raise self._undecodable(len(_LINE.findall(text, 0, at + 1)))
+        if len(text) > MAX_LINE_CHARACTERS:
+            raise self.error(
+                None, f"the text is longer than {MAX_LINE_CHARACTERS:,} characters. Divide it."
+            )
+        return text
+
     def pieces(self, size: int, *, keep_ends: bool = False) -> Iterator[tuple[int, str]]:
         """Lines, cut at `size` characters. They end in \\n, or as in the file with `keep_ends`."""
         number = 1

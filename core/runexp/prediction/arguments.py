@@ -5,8 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from runexp.errors import InputError
-from runexp.evaluation.results import RECORD, read_record
+from runexp.evaluation.results import RECORD, read_json, read_record
+from runexp.io.documents import are_documents
 from runexp.io.folders import splits_named_by
+from runexp.io.native import read_native
+from runexp.models.integrity import DESCRIPTION
 from runexp.prediction.model import Model, load
 from runexp.records import SPLITS
 
@@ -31,6 +34,20 @@ def model_path(model: str | Path | Model) -> str | Path:
         )
     assert model.path is not None
     return model.path
+
+
+def reads_documents(model: Model) -> bool:
+    """Whether the model was trained on documents, so that a .txt file is one text to it.
+
+    A vote goes by most of its members. If the model does not say, its step's gold does.
+    """
+    if model.path is None:
+        return False
+    described = map(read_json, model.path.glob(f"**/{DESCRIPTION}"))
+    if said := [flag for entry in described if (flag := entry.get("documents")) is not None]:
+        return 2 * sum(said) >= len(said)
+    gold = sorted(model.path.parent.glob("gold/*.jsonl")) if model.path.name == "model" else []
+    return any(are_documents(read_native(file)) for file in gold[:1])
 
 
 def training_files(step: Path) -> list[Path]:

@@ -1,11 +1,13 @@
 """Predictions as the columns of a table, for files and DataFrames alike."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from runexp.errors import count
+from runexp.io.documents import page_of
 from runexp.io.mentions import join_cell
 from runexp.io.tables import CLASS, Columns, Row, unused_names
 from runexp.logs import log
@@ -13,11 +15,24 @@ from runexp.models.base import OutputKind
 from runexp.models.calibration import check_score
 from runexp.records import Example, Span
 
+# The most characters that `context` shows on each side of a mention.
+CONTEXT_CHARACTERS = 40
+
 
 def confidence(example: Example) -> float:
     """The lowest probability of any decision to keep a span or to reject a candidate."""
     kept = (1 if span.score is None else span.score for span in example.spans or ())
     return min([1, *kept, *(1 - (span.score or 0) for span in example.candidates)])
+
+
+def context(text: str, span: Span) -> str:
+    """The mention and a few words on each side of it, on one line."""
+    start, end = max(span.start - CONTEXT_CHARACTERS, 0), span.end + CONTEXT_CHARACTERS
+    before, after = text[start : span.start], text[span.end : end]
+    # Drop the words that the limit cuts, unless the script has no spaces.
+    before = re.sub(r"^\S*\s", "", before) if start else before
+    after = re.sub(r"\s\S*\Z", "", after) if end < len(text) else after
+    return " ".join(f"{before}{text[span.start : span.end]}{after}".split())
 
 
 @dataclass(frozen=True)
@@ -30,6 +45,12 @@ class OutputColumns:
     # Rows whose confidence is below this are flagged.
     review: float | None = None
     long: bool = False
+    # Whether a span's row has the words around it.
+    context: bool = False
+    # Whether the examples are documents, which may have pages and a problem.
+    documents: bool = False
+    # Whether each row has its whole text.
+    text: bool = False
 
     def __post_init__(self) -> None:
         check_score("review", self.review)
@@ -47,34 +68,48 @@ class OutputColumns:
         return [CLASS] if self.kind == "classes" else self.labels
 
     def _headers(self) -> Iterator[tuple[str, type]]:
+        yield from [("text", str)] * self.text
         if self.long:
+            yield from [("page", int)] * self.documents
             yield from {"label": str, "mention": str, "start": int, "end": int}.items()
             yield "score", float
             if self.kind == "relations":
                 yield from {"subject": str, "subject_start": float, "subject_end": float}.items()
+            yield from [("context", str)] * self.context
         for name in () if self.long else self._groups:
             yield name, str
             yield from [(f"{name}_score", float)] * self.scores
         yield from [("review", bool)] * (self.review is not None)
+        yield from [("problem", str)] * self.documents
 
     def _cells(self, predicted: Iterable[Example]) -> Iterator[list[Row]]:
-        empty = 0
+        empty, width = 0, len(list(self._headers()))
         for example in predicted:
-            flag, spans = [], example.spans or ()
+            spans = example.spans or ()
+            problem = example.extra.get("problem") if self.documents else None
+            first, last = [example.text] * self.text, [problem] * self.documents
             if self.review is not None:
                 is_doubtful = confidence(example) < self.review or not spans
-                flag = [bool(is_doubtful and example.text.strip())]
-            rows = map(self._long_row, spans) if self.long else [self._wide_row(spans)]
-            yield [[*row, *flag] for row in rows]
-            empty += not spans
+                last.insert(0, bool(problem or (is_doubtful and example.text.strip())))
+            if not self.long:
+                rows = [self._wide_row(spans)]
+            elif problem and not spans:
+                rows = [[None] * (width - len(first) - len(last))]
+            else:
+                rows = [self._long_row(example, span) for span in spans]
+            yield [[*first, *row, *last] for row in rows]
+            empty += not rows
         if self.long and empty:
             log.info("Left out, for having no span: %s.", count(empty, "row"))
 
-    def _long_row(self, span: Span) -> Row:
-        cells = [span.label, span.text, span.start, span.end, span.score]
-        if subject := span.subject:
-            return [*cells, subject.text, subject.start, subject.end]
-        return cells + [None] * 3 * (self.kind == "relations")
+    def _long_row(self, example: Example, span: Span) -> Row:
+        cells: list[Any] = [page_of(example, span.start)] if self.documents else []
+        cells += [span.label, span.text, span.start, span.end, span.score]
+        if self.kind == "relations":
+            cells += [getattr(span.subject, key, None) for key in ("text", "start", "end")]
+        if self.context:
+            cells.append(context(example.text, span))
+        return cells
 
     def _wide_row(self, spans: Sequence[Span]) -> Row:
         grouped: dict[str, list[Span]] = defaultdict(list)

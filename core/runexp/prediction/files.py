@@ -1,33 +1,29 @@
-"""`runexp predict`: from a file of texts to a file of predictions."""
+"""`runexp predict`: from a file of texts, or from documents, to a file of predictions."""
 
-import shutil
-import sys
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
-from copy import copy
+from dataclasses import replace
+from itertools import chain
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any, TypeVar
+from typing import Any, NamedTuple
 
 from runexp.api.registry import Registry
 from runexp.errors import InputError, explain_missing_dependency
+from runexp.io.documents import Documents, is_unread
 from runexp.io.files import output_format, read_source, write_examples, write_table
-from runexp.io.formats import Format, TableWriter, detect_format
-from runexp.io.memory import Arguments
-from runexp.io.native import KEYS
-from runexp.io.options import NO_FIELD, ReadOptions, read_options
+from runexp.io.formats import TableWriter
+from runexp.io.options import ReadOptions, read_options
 from runexp.io.outputs import guard_output
 from runexp.io.source import Source
-from runexp.io.tables import Table, table_of
-from runexp.logs import show_notes
-from runexp.prediction.arguments import as_model, training_files
+from runexp.io.tables import Row, Table, unused_names
+from runexp.logs import log, show_notes
+from runexp.prediction.arguments import as_model, reads_documents, training_files
 from runexp.prediction.columns import OutputColumns
+from runexp.prediction.inputs import STDIO, find_documents, progress, read_table, real_files
 from runexp.prediction.model import Model
 from runexp.records import Example, Span
 
-STDIO = Path("-")
-
-_T = TypeVar("_T")
+# With a row for each span, texts are repeated in those rows only if none is longer than this.
+LONGEST_REPEATED = 1000
 
 
 @explain_missing_dependency()
@@ -42,6 +38,7 @@ def predict(
     scores: bool = False,
     review: float | None = None,
     long: bool = False,
+    keep_text: bool = False,
     plugins: Iterable[str | Path] = (),
     options: ReadOptions | Mapping[str, Any] | None = None,
     overwrite: bool = False,
@@ -51,10 +48,14 @@ def predict(
     An output named .csv, .tsv, .xlsx or .parquet is the input's table with columns added: see
     `Model.predict_frame`. Any other is JSON lines. `to` overrides that choice of format.
     "-" is standard input or output. `options` has the keys of [data] that say how `file` is read.
-    `file` may also be a DataFrame or a list.
+    `file` may also be a DataFrame or a list of texts or records.
+
+    A folder of documents, or a list of their `Path`s, gives a row for each file. If some cannot be
+    read, the others' results are written, and then RunError is raised. A table has the text of
+    documents, or with `long` of long texts, only with `keep_text`.
     """
     show_notes()
-    files = list(map(Path, plugins))
+    files, reading = list(map(Path, plugins)), read_options(options)
     formats = Registry(files).formats()
     name = output_format(Path(output), formats, to)
     is_table = isinstance(formats[name], TableWriter)
@@ -66,27 +67,33 @@ def predict(
     loaded = as_model(model, files)
     trained_on = training_files(loaded.path.parent) if loaded.path else []
     guarded = None if Path(output) == STDIO else Path(output)
-    with (
-        Arguments() as arguments,
-        _real_files(arguments.file(file, "file"), Path(output)) as (path, target),
-        guard_output(guarded, "predict", [path, *trained_on], overwrite=overwrite),
-    ):
-        source = Source(path, read_options(options))
-        if is_table:
-            kind = loaded.predictor.output_kind
-            columns = OutputColumns(loaded.labels, kind, scores, review, long)
-            table = _read_table(source, formats)
-            # Read every row first, so that bad input fails before any time goes on predicting.
-            total = sum(1 for _ in table.texts())
-            examples = (Example(str(at), text) for at, text in enumerate(table.texts()))
-            with _progress(loaded.stream(examples, threshold=threshold), total) as predicted:
-                write_table(table, columns.fill(table.names, predicted), target, formats[name])
-        else:
-            samples = label_samples(loaded)
-            stream = loaded.stream(read_source(source, formats), threshold=threshold)
-            with _progress(stream, None) as predicted:
-                total = write_examples(predicted, target, formats, name, scheme, samples)
-        source.log_notes()
+    kind = loaded.predictor.output_kind
+    columns = OutputColumns(loaded.labels, kind, scores, review, long)
+
+    def stream(examples: Iterable[Example]) -> Iterator[Example]:
+        predicted = loaded.stream(examples, threshold=threshold)
+        return (e.with_spans(None) if documents and is_unread(e) else e for e in predicted)
+
+    with real_files(file, Path(output)) as (paths, target):
+        source = Source(paths[0], reading)
+        documents = find_documents(paths, formats, reading, by_lines=not reads_documents(loaded))
+        inputs = documents.paths() if documents else paths
+        with guard_output(guarded, "predict", chain(inputs, trained_on), overwrite=overwrite):
+            if not is_table:
+                examples, samples = documents or read_source(source, formats), label_samples(loaded)
+                with progress(stream(examples), len(documents.files) if documents else None) as bar:
+                    total = write_examples(bar, target, formats, name, scheme, samples)
+            else:
+                table, columns, examples, total = (
+                    _document_rows(documents, columns, keep_text)
+                    if documents
+                    else _table_rows(read_table(source, formats), columns, keep_text)
+                )
+                with progress(stream(examples), total) as bar:
+                    write_table(table, columns.fill(table.names, bar), target, formats[name])
+            source.log_notes()
+    if documents:
+        documents.require_complete(output)
     return total
 
 
@@ -99,49 +106,36 @@ def label_samples(model: Model) -> list[Example]:
     return [Example(label, text, (Span(0, 1, label),)) for label in labels]
 
 
-def _read_table(source: Source, formats: Mapping[str, Format]) -> Table:
-    """The file's rows if it is a table, and otherwise a row for each record."""
-    reader = formats.get(source.options.format or detect_format(source, formats))
-    if table := getattr(reader, "read_table", lambda source: None)(source):
-        return table
-    unread = dict.fromkeys(["spans_field", "class_field"], NO_FIELD)
-    source.options = source.options.model_copy(update=unread)
-    # Later passes read a copy of the source, so that each note is logged once.
-    first = [source]
-    return table_of(
-        lambda: read_source(first.pop() if first else copy(source), formats),
-        without=KEYS - {"id", "text", "document"},
+class _Rows(NamedTuple):
+    """A table to write, the columns to add to it, and an example for each of its rows."""
+
+    table: Table
+    columns: OutputColumns
+    examples: Iterable[Example]
+    total: int
+
+
+def _document_rows(documents: Documents, columns: OutputColumns, keep_text: bool) -> _Rows:
+    table = Table(["file"], 0, lambda: ([file.name] for file in documents.files))
+    columns = replace(columns, documents=True, context=True, text=keep_text)
+    return _Rows(table, columns, documents, len(documents.files))
+
+
+def _table_rows(table: Table, columns: OutputColumns, keep_text: bool) -> _Rows:
+    # Read every row first, so that bad input fails before any time goes on predicting.
+    total = longest = 0
+    for text in table.texts():
+        total, longest = total + 1, max(longest, len(text))
+    examples = (Example(str(at), text) for at, text in enumerate(table.texts()))
+    if not columns.long or keep_text or longest <= LONGEST_REPEATED:
+        return _Rows(table, columns, examples, total)
+    log.info("The long texts are left out, and `row` numbers them. --keep-text repeats them.")
+
+    def with_cell(row: Row, cell: Any) -> list[Any]:
+        return [*row[: table.text], cell, *row[table.text + 1 :]] if row else []
+
+    numbered = table.with_rows(
+        with_cell(table.names, *unused_names(["row"], table.names)),
+        lambda: (with_cell(row, number) for number, row in enumerate(table.rows(), 1)),
     )
-
-
-@contextmanager
-def _real_files(file: Path, output: Path) -> Iterator[tuple[Path, Path]]:
-    """Use temporary files for stdin and stdout, as format detection needs several passes."""
-    with ExitStack() as stack:
-        path, target = file, output
-        if STDIO in (file, output):
-            folder = Path(stack.enter_context(TemporaryDirectory()))
-            path = folder / "standard input" if file == STDIO else path
-            target = folder / "standard output" if output == STDIO else target
-        if file == STDIO:
-            with path.open("wb") as saved:
-                shutil.copyfileobj(sys.stdin.buffer, saved)
-        yield path, target
-        if output == STDIO:
-            with target.open("rb") as written:
-                shutil.copyfileobj(written, sys.stdout.buffer)
-            sys.stdout.buffer.flush()
-
-
-@contextmanager
-def _progress(items: Iterable[_T], total: int | None) -> Iterator[Iterable[_T]]:
-    if not sys.stderr.isatty():
-        yield items
-        return
-    from rich import progress
-    from rich.console import Console
-
-    parts = progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeRemainingColumn()
-    console = Console(stderr=True)
-    with progress.Progress(*parts, console=console, transient=True, redirect_stdout=False) as bar:
-        yield bar.track(items, total)
+    return _Rows(numbered, replace(columns, context=True), examples, total)

@@ -16,6 +16,9 @@ _SUMMARIES = {
     "doccano": "JSON lines for doccano to import",
     "competition": "An id, a text and perhaps BIOES tags on each line, parted by U+0001",
     "text": "Plain text, one unlabelled record a line",
+    "document": "Plain text, one document a file; or a folder of .txt, .docx and .pdf files",
+    "docx": "A Word document, with its tables, headers, footers, footnotes and text boxes",
+    "pdf": "The text layer of a PDF",
 }
 # Where a format is in this package, if not in the module of its name.
 _PLACES = {
@@ -23,6 +26,9 @@ _PLACES = {
     "csv": "table.delimited",
     "xlsx": "table.workbook",
     "xml": "inline_xml",
+    "document": "documents.plain",
+    "docx": "documents.word",
+    "pdf": "documents.pdf",
     "label-studio": "annotation_tools:LABEL_STUDIO",
     "doccano": "annotation_tools:DOCCANO",
 }

@@ -3,7 +3,7 @@
 import csv
 import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -25,6 +25,9 @@ class Delimited(Table):
     # The lines above the header.
     titles: Sequence[str]
     has_header: bool
+
+    def with_rows(self, names: Sequence[str], rows: Callable[[], Iterator[Sequence[Any]]]) -> Table:
+        return Delimited(names, 0, rows, self.separator, (), self.has_header)
 
 
 def write_table(table: Table, columns: Columns, path: Path, suffix: str) -> None:

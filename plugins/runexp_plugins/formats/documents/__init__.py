@@ -1,0 +1,1 @@
+"""Formats whose files each hold one text: plain text, Word and PDF."""
