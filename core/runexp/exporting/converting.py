@@ -33,6 +33,11 @@ def export_model(
     runtimes = {model.runtime for model in leaves(source, registry)}
     if "onnx" in runtimes:
         raise InputError(f"{source} is already an export. Give the step that it was made from.")
+    if "llm" in runtimes:
+        raise InputError(
+            f"{source} asks a language model's server, and cannot be exported. Export a run that "
+            "learnt from it."
+        )
     _convert(source, target, registry, int8)
     original, before = _measure(source, registry, examples)
     exported, after = _measure(target, registry, examples)

@@ -1,11 +1,7 @@
 """`runexp select`: active learning, which picks the texts that are most worth labelling."""
 
-import heapq
-import math
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -25,11 +21,8 @@ from runexp.prediction.arguments import as_model, training_files
 from runexp.prediction.files import label_samples
 from runexp.prediction.model import Model
 from runexp.records import Example
-from runexp.text.normalising import identity, normalise
-from runexp.text.positions import find_positions
-
-# A text whose words are all unseen in train counts as this many expected mistakes.
-NOVELTY_WEIGHT = 0.5
+from runexp.text.normalising import identity
+from runexp.text.sampling import choose, varied
 
 
 @explain_missing_dependency()
@@ -61,11 +54,23 @@ def select(
         inputs = [pool, *others, *training_files(step)]
         with guard_output(path, "select", inputs, overwrite=overwrite):
             fresh, known = _candidates(step, pool, others, registry, reading)
+            if loaded.predictor.is_remote:
+                # Each text costs a request, so choose first.
+                texts = set(varied((example.text for example in fresh), n))
+                fresh = [example for example in fresh if example.text in texts]
             predicted = list(loaded.stream(fresh))
-            tasks = choose(predicted, known, n)
+            tasks = list(map(_as_task, choose(predicted, known, n)))
             if path:
                 write_tasks(tasks, path, to, [*known, *predicted, *label_samples(loaded)])
     return tasks
+
+
+def _as_task(example: Example) -> Example:
+    """A text that the model did not answer is unlabelled. What the reviewer marks is complete."""
+    if not example.unknown:
+        return example
+    note = f"not prefilled{' throughout' if example.spans else ''}: the model gave no clear answer"
+    return replace(example.with_spans(example.spans or None), extra={**example.extra, "note": note})
 
 
 def check_request(n: int, output: str | Path | None, to: str | None) -> Path | None:
@@ -123,52 +128,3 @@ def _unseen(pool: Iterable[Example], taken: Iterable[Example]) -> Iterator[Examp
         if (text := identity(example.text, ())) not in seen:
             seen.add(text)
             yield example
-
-
-def choose(predicted: Sequence[Example], train: Iterable[Example], n: int) -> list[Example]:
-    """Uncertainty sampling with diversity: greedily maximise doubt times the share of new terms.
-
-    A term is new if no text chosen so far has it. Doubt is the expected number of mistakes, plus a
-    bonus for terms that train lacks, which alone ranks texts that have no spans or candidates.
-    """
-    known = {term for example in train for term in _terms(example.text)}
-    terms = [_terms(example.text) for example in predicted]
-    frequency = Counter(term for text_terms in terms for term in text_terms)
-    # Inverse document frequency: rare terms say more about a text.
-    weights = {term: math.log(1 + len(terms) / number) for term, number in frequency.items()}
-
-    def share(at: int, without: set[str]) -> float:
-        whole = math.fsum(map(weights.__getitem__, terms[at]))
-        return math.fsum(weights[term] for term in terms[at] - without) / (whole or 1)
-
-    doubts = [
-        _expected_mistakes(example) + NOVELTY_WEIGHT * share(at, known)
-        for at, example in enumerate(predicted)
-    ]
-    heap, covered = [(-doubt, at) for at, doubt in enumerate(doubts)], set[str]()
-    chosen: list[Example] = []
-    heapq.heapify(heap)
-    # Lazy greedy: a text's gain only falls as others are chosen, so recompute only the top one.
-    while heap and len(chosen) < n:
-        at = heapq.heappop(heap)[1]
-        now = (-doubts[at] * share(at, covered), at)
-        if heap and heap[0] < now:
-            heapq.heappush(heap, now)
-            continue
-        covered |= terms[at]
-        extra = {**predicted[at].extra, "doubt": round(doubts[at], 4)}
-        chosen.append(replace(predicted[at], candidates=(), extra=extra))
-    return chosen
-
-
-def _expected_mistakes(example: Example) -> float:
-    """For a vote, scores near a half are where its members disagree."""
-    scores = (span.score for span in (*(example.spans or ()), *example.candidates))
-    return sum(min(score, 1 - score) for score in scores if score is not None)
-
-
-def _terms(text: str) -> set[str]:
-    """Words, plus bigrams of one-character words, such as Han characters."""
-    text = normalise(text, ("digits",)).casefold()
-    words = [text[start:end] for start, end in find_positions(text, "words")]
-    return {*words, *(a + b for a, b in pairwise(words) if len(a) == len(b) == 1)}

@@ -32,6 +32,8 @@ class Predictor(ABC):
     nested = False
     # Spans that score less may be missing even from `candidates`.
     score_floor = NEAR_MISS
+    # Whether it asks a server, so that each text costs a request and may come back `unknown`.
+    is_remote = False
 
     @abstractmethod
     def predict_batch(self, examples: Sequence[Example]) -> Sequence[Example]:

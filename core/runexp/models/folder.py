@@ -13,6 +13,7 @@ from runexp.api.specs import PROJECT, resolve
 from runexp.errors import InputError
 from runexp.models.description import Description, write_description
 from runexp.models.integrity import DESCRIPTION, copy_files, read_verified, saved_files
+from runexp.models.llm import LanguageModel
 from runexp.models.neural import SingleModel
 from runexp.models.rules import RuleModel
 from runexp.models.vote import VotedModel
@@ -31,6 +32,7 @@ class NoModel(Description):
 _KINDS: dict[str, type[Description]] = {
     "vote": VotedModel,
     "rules": RuleModel,
+    "llm": LanguageModel,
     "predictions": NoModel,
 }
 

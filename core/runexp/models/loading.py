@@ -54,7 +54,7 @@ class _Relabelled(Predictor):
         self._model, self._relabelling = model, relabelling
         self.labels = relabelling.labels(model.labels)
         self.output_kind, self.nested = model.output_kind, model.nested
-        self.score_floor = model.score_floor
+        self.score_floor, self.is_remote = model.score_floor, model.is_remote
 
     def predict_batch(self, examples: Sequence[Example]) -> list[Example]:
         return list(map(self._relabelling.apply, self._model.predict_batch(examples)))

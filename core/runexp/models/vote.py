@@ -68,6 +68,7 @@ class VotePredictor(Predictor):
     def __init__(self, vote: VotedModel, members: Sequence[Predictor]) -> None:
         self._vote, self._members, self.nested = vote, members, vote.nested
         self.labels = sorted({label for member in members for label in member.labels})
+        self.is_remote = any(member.is_remote for member in members)
         if vote.calibration:
             self.score_floor = vote.calibration.floor
         kinds = {member.output_kind for member in members}

@@ -34,13 +34,15 @@ def complete(
         experiment.error_context(step),
         leader.computing(planned.fingerprint) if leader else nullcontext(),
     ):
-        if stored := experiment.find(planned):
+        # A step reports `retry` if its result is usable, but another attempt may be better.
+        if (stored := experiment.find(planned)) and not stored.record.get("retry"):
             how = experiment.how_reused(planned, stored)
             log.info("%s: reused%s", step.name, how and f", {how}")
             if libraries := other_libraries(stored):
                 log.warning("%s: %s", step.name, libraries)
         else:
-            log.info("%s: running, because %s", step.name, experiment.why_missing(planned))
+            why = stored.record["retry"] if stored else experiment.why_missing(planned)
+            log.info("%s: running, because %s", step.name, why)
             store.adopt_checkpoints(planned, resume_from)
             stored = _compute(experiment, planned, resources)
         if unpredicted(planned, stored):

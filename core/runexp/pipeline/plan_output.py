@@ -40,7 +40,9 @@ def _status(experiment: Experiment, step: Step) -> str:
     if planned is None:
         waiting = [name for name in step.needs if name not in experiment.stored]
         return f"would run, after {' and '.join(waiting)}."
-    if stored := experiment.find(planned):
+    if (stored := experiment.find(planned)) and stored.record.get("retry"):
+        return f"would run, because {stored.record['retry']}."
+    if stored:
         how = (
             experiment.how_reused(planned, stored)
             or "because its settings, data and code have not changed"

@@ -9,7 +9,8 @@ from typing import Any
 from runexp.errors import count
 from runexp.io.documents import page_of
 from runexp.io.mentions import join_cell
-from runexp.io.tables import CLASS, Columns, Row, unused_names
+from runexp.io.native import to_record
+from runexp.io.tables import CLASS, Columns, Row, cell_text, unused_names
 from runexp.logs import log
 from runexp.models.base import OutputKind
 from runexp.models.calibration import check_score
@@ -51,6 +52,8 @@ class OutputColumns:
     documents: bool = False
     # Whether each row has its whole text.
     text: bool = False
+    # Whether the model may leave stretches unanswered, which must not look like "no entities".
+    unknown: bool = False
 
     def __post_init__(self) -> None:
         check_score("review", self.review)
@@ -81,6 +84,7 @@ class OutputColumns:
             yield from [(f"{name}_score", float)] * self.scores
         yield from [("review", bool)] * (self.review is not None)
         yield from [("problem", str)] * self.documents
+        yield from [("unknown", str)] * self.unknown
 
     def _cells(self, predicted: Iterable[Example]) -> Iterator[list[Row]]:
         empty, width = 0, len(list(self._headers()))
@@ -88,12 +92,14 @@ class OutputColumns:
             spans = example.spans or ()
             problem = example.extra.get("problem") if self.documents else None
             first, last = [example.text] * self.text, [problem] * self.documents
+            if self.unknown:
+                last.append(cell_text(to_record(example).get("unknown")) or None)
             if self.review is not None:
-                is_doubtful = confidence(example) < self.review or not spans
+                is_doubtful = confidence(example) < self.review or not spans or example.unknown
                 last.insert(0, bool(problem or (is_doubtful and example.text.strip())))
             if not self.long:
                 rows = [self._wide_row(spans)]
-            elif problem and not spans:
+            elif (problem or example.unknown) and not spans:
                 rows = [[None] * (width - len(first) - len(last))]
             else:
                 rows = [self._long_row(example, span) for span in spans]

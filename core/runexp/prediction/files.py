@@ -67,8 +67,8 @@ def predict(
     loaded = as_model(model, files)
     trained_on = training_files(loaded.path.parent) if loaded.path else []
     guarded = None if Path(output) == STDIO else Path(output)
-    kind = loaded.predictor.output_kind
-    columns = OutputColumns(loaded.labels, kind, scores, review, long)
+    kind, is_remote = loaded.predictor.output_kind, loaded.predictor.is_remote
+    columns = OutputColumns(loaded.labels, kind, scores, review, long, unknown=is_remote)
 
     def stream(examples: Iterable[Example]) -> Iterator[Example]:
         predicted = loaded.stream(examples, threshold=threshold)

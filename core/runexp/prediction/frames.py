@@ -44,8 +44,10 @@ def add_columns(
     columns = output.fill(map(str, frame.columns), predicted)
     new_rows = [(at, row) for at, rows in enumerate(columns.cells) for row in rows]
     result = frame.take([at for at, _ in new_rows])
+    # The row of an unanswered text has no offsets.
+    dtypes = _DTYPES | ({int: "Int64"} if output.unknown else {})
     added = {
-        name: pd.Series([row[at] for _, row in new_rows], dtype=_DTYPES[kind]).array
+        name: pd.Series([row[at] for _, row in new_rows], dtype=dtypes[kind]).array
         for at, (name, kind) in enumerate(columns.types.items())
     }
     return pd.concat([result, pd.DataFrame(added, index=result.index)], axis=1)

@@ -74,7 +74,8 @@ class Model:
         `long` gives a row for each span instead. Clashing names end in "_predicted".
         """
         predictor = self._with_schema(schema)
-        columns = OutputColumns(predictor.labels, predictor.output_kind, scores, review, long)
+        kind, is_remote = predictor.output_kind, predictor.is_remote
+        columns = OutputColumns(predictor.labels, kind, scores, review, long, unknown=is_remote)
         predicted = self._stream(predictor, read_frame(frame, text_field), threshold)
         return add_columns(frame, columns, predicted)
 

@@ -1,14 +1,14 @@
 """[models.NAME]: a model that the manifest does not train, or another tool's predictions."""
 
 from abc import abstractmethod
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, create_model
 
-from runexp.api.components import KeyPath, NameOrPath
+from runexp.api.components import KeyPath, NameOrPath, StepName
 from runexp.api.registry import Registry
 from runexp.data.relabelling import Relabelling
 from runexp.errors import InputError
@@ -18,7 +18,8 @@ from runexp.logs import log
 from runexp.manifest.expansion import Draft
 from runexp.manifest.inheritance import Layer, Problem, flatten
 from runexp.manifest.layers import Table
-from runexp.manifest.steps import Kinds, StepSettings
+from runexp.manifest.steps import Kinds, Product, StepSettings
+from runexp.models.chat import Endpoint
 from runexp.models.rules import compile_pattern
 from runexp.steps.base import Step
 from runexp.steps.splits import Dataset, Datasets, Split
@@ -26,14 +27,18 @@ from runexp.text.positions import PositionRule
 
 Label = Annotated[str, Field(min_length=1)]
 Pattern = Annotated[str, Field(min_length=1), AfterValidator(lambda p: compile_pattern(p).pattern)]
-Patterns = Annotated[
-    tuple[Pattern, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+_ONE_OR_MORE = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+Patterns = Annotated[tuple[Pattern, ...], _ONE_OR_MORE]
+SplitNames = Annotated[
+    tuple[Literal["dev", "test", "unlabelled"], ...], Field(min_length=1), _ONE_OR_MORE
 ]
 # Keys that need one of these sources of spans.
 _SOURCE_KEYS = {
     "ignore_case": ("lexicon", "patterns"),
     "positions": ("lexicon",),
     "align_by_position": ("predictions",),
+    "labels": ("llm",),
+    "doubts": ("llm",),
     "rename": ("from", "predictions"),
     "drop": ("from", "predictions"),
 }
@@ -56,11 +61,17 @@ class _Keys(StepSettings):
     """For each split, a file of its records as another tool labelled them."""
     align_by_position: StrictBool = False
     """Accept files of predictions whose tokens are respelled."""
+    llm: Endpoint | None = None
+    """A language model: the `url` of its OpenAI chat API, the `model`, and other keys."""
+    labels: dict[Label, str] = Field(default_factory=dict)
+    """For each label that the language model is to find, a description of it."""
+    doubts: StepName | None = None
+    """Spend the second half of `llm.max_requests` on the texts that this step doubts most."""
+    splits: SplitNames | None = None
+    """The splits that it predicts, of those that the corpus has. By default, all but train."""
     rename: dict[str, Label] = Field(default_factory=dict)
     """The corpus's names for its labels, as in { PER = "person" }."""
-    drop: Annotated[
-        tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
-    ] = ()
+    drop: Annotated[tuple[str, ...], _ONE_OR_MORE] = ()
     """Its labels to leave out."""
 
 
@@ -82,6 +93,7 @@ class GivenModel(Step):
     kind, section, order = "model", "models", 5
     Settings = ModelSettings
     offers = ("encoder", "model", "predictions")
+    consumes: ClassVar[Mapping[str, Product]] = {"doubts": "predictions"}
     # The keys that make a table a step of this subclass.
     chosen_by: ClassVar[tuple[str, ...]] = ()
     settings: ModelSettings
@@ -97,6 +109,8 @@ class GivenModel(Step):
         for key, users in _SOURCE_KEYS.items():
             if sources and key in table and not set(users) & set(sources):
                 yield (key,), f"does nothing without `{'` or `'.join(users)}`. Remove it."
+        if "llm" in sources and not table.get("labels"):
+            yield ("llm",), 'needs `labels`, as in labels = { drug = "a medicine" }. Add them.'
         if settings and (both := sorted(settings.rename.keys() & set(settings.drop))):
             yield ("drop",), f'has "{both[0]}", which is in `rename` too. Keep it in one.'
 
@@ -132,7 +146,18 @@ class GivenModel(Step):
         return tuple(sorted(self.relabelling.labels(self.source_labels(datasets))))
 
     def splits(self, datasets: Datasets) -> dict[str, Split]:
-        return {name: split for name, split in datasets.splits(self).items() if name != "train"}
+        return self.wanted({n: split for n, split in datasets.splits(self).items() if n != "train"})
+
+    def wanted(self, splits: dict[str, Split]) -> dict[str, Split]:
+        """Those that the key `splits` names."""
+        if (names := self.settings.splits) is None:
+            return splits
+        if splits.keys().isdisjoint(names):
+            raise InputError(
+                f"`splits` names {', '.join(names)}, but it can predict only "
+                f"{', '.join(splits) or 'other texts'}. Mend or remove the key."
+            )
+        return {name: split for name, split in splits.items() if name in names}
 
     def reads(self, dataset: Dataset) -> Collection[str]:
         return ()
@@ -147,7 +172,8 @@ class GivenModel(Step):
         known, manifest = datasets.all_labels(self), datasets.manifest
         if not known or not (foreign := sorted(set(self.labels(datasets)) - set(known))):
             return
-        remedy = "Use `rename` or `drop`" if self.has_unknown_data else "Rename or drop them"
+        has_keys = set(self.chosen_by) & set(_SOURCE_KEYS["rename"])
+        remedy = "Use `rename` or `drop`" if has_keys else "Rename or drop them"
         message = (
             f"it gives labels that {datasets.corpus(self).name} lacks: {', '.join(foreign)}. "
             f"{remedy}; the corpus has {', '.join(known)}."

@@ -30,7 +30,7 @@ class PredictionFiles(GivenModel):
                 f"it has predictions for {split}, and {datasets.corpus(self).name} has no "
                 f"{split.replace('oof', 'train')} split. Give [data] one, or remove the key."
             )
-        return {name: split for name, split in splits.items() if name in files}
+        return self.wanted({name: split for name, split in splits.items() if name in files})
 
     def _members(self, datasets: Datasets) -> dict[str, Member]:
         """The records of each file, given the ids and texts of the whole split."""
@@ -45,7 +45,9 @@ class PredictionFiles(GivenModel):
                 pair = [(f"the {split} split", gold), (member.name, member.examples)]
                 aligned = align(pair, by_position=self.settings.align_by_position)[1]
                 examples = [
-                    Example(truth.id, truth.text, guess.spans, guess.candidates)
+                    Example(
+                        truth.id, truth.text, guess.spans, guess.candidates, unknown=guess.unknown
+                    )
                     for truth, guess in zip(gold, aligned, strict=True)
                 ]
                 members[split] = replace(member, examples=examples)
