@@ -5,8 +5,9 @@ A name on the hub may end in `@` and a branch, a tag or a commit.
 
 import json
 import logging
+import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Literal
 
@@ -21,13 +22,16 @@ _VOCABULARIES = ("tokenizer.json", "vocab*", "*.model")
 @contextmanager
 def _explain_hub_errors(name: str) -> Iterator[None]:
     from huggingface_hub import errors, is_offline_mode
+    from huggingface_hub.utils.tqdm import disable_progress_bars
 
     # Hide the two warnings that it logs for each retry. The final error is enough.
     retries = logging.getLogger("huggingface_hub.utils._http")
     level = retries.level
     retries.setLevel(logging.ERROR)
     try:
-        yield
+        # It would draw its progress bars into a log file too.
+        with nullcontext() if sys.stderr and sys.stderr.isatty() else disable_progress_bars():
+            yield
     except Exception as error:  # The HTTP client's own errors share no base with the hub's.
         chain = (error, error.__cause__)
         statuses = {getattr(getattr(e, "response", None), "status_code", None) for e in chain}
@@ -66,6 +70,12 @@ def cached(name: str, file: str) -> Path | None:
     return Path(found).parents[file.count("/")] if isinstance(found, str) else None
 
 
+def is_downloaded(name: str) -> bool:
+    """Whether the model's weights are in the cache."""
+    folder = cached(name, CONFIG)
+    return folder is not None and _has_weights(folder)
+
+
 def download(name: str, patterns: Sequence[str]) -> Path:
     """Download the model's files that match `patterns`, and return its snapshot folder."""
     from huggingface_hub import snapshot_download
@@ -82,22 +92,26 @@ def name_of(folder: Path) -> str | None:
     return f"{'/'.join(name)}@{folder.name}" if is_cached else None
 
 
-def checkpoint(model: str | Path, up_to: Literal["config", "weights", "all"] = "all") -> Path:
+def checkpoint(
+    model: str | Path, up_to: Literal["config", "tokenizer", "weights", "all"] = "all"
+) -> Path:
     """The local folder of a Hugging Face model. A hub model's folder is named after its commit.
 
-    `up_to` says what it must contain: config.json, the weights too, or also the tokenizer.
+    `up_to` says what it must contain: config.json alone, with the tokenizer, with the weights,
+    or with both.
     """
     folder = _with_config(model)
 
     def missing_part() -> str | None:
-        if up_to != "config" and not _has_weights(folder):
+        if up_to in ("weights", "all") and not _has_weights(folder):
             return "weights"
         has_tokenizer = any(any(folder.glob(pattern)) for pattern in _VOCABULARIES)
-        return "tokenizer" if up_to == "all" and not has_tokenizer else None
+        return "tokenizer" if up_to in ("tokenizer", "all") and not has_tokenizer else None
 
     if isinstance(model, str) and missing_part():
-        log.info("downloading %s", model)
-        for patterns in (_TEXT_FILES, ["model*.safetensors"], ["pytorch_model*.bin"]):
+        log.info("downloading the %s of %s", missing_part(), model)
+        weights = () if up_to == "tokenizer" else (["model*.safetensors"], ["pytorch_model*.bin"])
+        for patterns in (_TEXT_FILES, *weights):
             if missing_part():
                 download(f"{_split_revision(model)[0]}@{folder.name}", patterns)
     if missing := missing_part():

@@ -59,8 +59,10 @@ def exported(network, folder):
     return open_exported(network.description, folder, None).scorer
 
 
-def test_stacked_and_fused_encoders_export(tmp_path):
-    fused = {"name": "fused", "encoders": [SMALL | {"layers": 2}, SMALL | {"below": NEW}]}
+def test_stacked_and_fused_encoders_export(tmp_path, tiny_bert):
+    frozen = {"name": "transformer", "model": tiny_bert, "layers": 1, "frozen": True}
+    frozen |= {"trim_vocabulary": True, "pooling": "mean", "own_pieces": True}
+    fused = {"name": "fused", "encoders": [SMALL | {"layers": 2}, SMALL | {"below": frozen}]}
     with Subject(encoder=fused).trial() as trial:
         trial.train(3)
         network, scorer = trial.task.model, exported(trial.task.model, tmp_path)

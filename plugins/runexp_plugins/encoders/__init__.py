@@ -1,6 +1,6 @@
 """Encoders: from text to a vector for each position."""
 
-from typing import Self
+from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -18,6 +18,14 @@ class TransformerOptions(Options):
     """Overrides every dropout rate in the model's configuration."""
     freeze_words: bool = False
     """Freeze the token embeddings, which saves time with a large vocabulary."""
+    frozen: bool = False
+    """Train none of it. On a CPU, each training window is then encoded once, not in each epoch."""
+    trim_vocabulary: bool = False
+    """Drop the tokens of the scripts that the training text does not use. ASCII always stays."""
+    pooling: Literal["first", "mean"] = "first"
+    """A position's vector is that of its first token, or the mean of its tokens' vectors."""
+    random_weights: bool = False
+    """Take only the architecture and the tokenizer of `model`, and download no weights."""
     own_pieces: bool = False
     """Tokenize whole windows, not each position alone. The default for SentencePiece models."""
     tagger: bool = False
@@ -34,8 +42,11 @@ class TransformerOptions(Options):
                 "give either `model`, a name or folder to start from, or `size`, the width of a "
                 "new model that starts from nothing."
             )
-        if self.size and self.tagger:
-            raise ValueError("`tagger` needs a `model`. Remove it.")
+        for key in ("tagger", "frozen", "trim_vocabulary", "random_weights"):
+            if self.size and getattr(self, key):
+                raise ValueError(f"`{key}` needs a `model`. Remove it.")
+        if self.tagger and self.random_weights:
+            raise ValueError("`tagger` needs the model's weights. Remove `random_weights`.")
         if self.size and self.freeze_words:
             raise ValueError("`freeze_words` would keep a new model's random table. Remove it.")
         return self

@@ -52,4 +52,4 @@ def prepare_encoder(options: TransformerOptions) -> None:
         raise InputError(
             f"`layers` is {options.layers}, but {options.model} has only {depth}. Lower it."
         )
-    checkpoint(options.model)
+    checkpoint(options.model, "tokenizer" if options.random_weights else "all")

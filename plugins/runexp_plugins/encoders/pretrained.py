@@ -38,7 +38,7 @@ def refuse_other_positions(model: str | Path, folder: Path) -> None:
 
 
 def read_model(
-    kind: Any, folder: Path, layers: int | None, dropout: float | None
+    kind: Any, folder: Path, layers: int | None, dropout: float | None, random: bool = False
 ) -> tuple[Any, list[str]]:
     """Load with the Auto class `kind`. Return the model and the names of any missing weights."""
     config = _config(folder)
@@ -51,14 +51,12 @@ def read_model(
     for key, value in config.to_dict().items():
         if dropout is not None and "dropout" in key and type(value) in (int, float):
             setattr(config, key, dropout)
+    common = {"config": config, "dtype": torch.float32, "trust_remote_code": False}
     try:
-        model, report = kind.from_pretrained(
-            folder,
-            config=config,
-            dtype=torch.float32,
-            output_loading_info=True,
-            trust_remote_code=False,
-        )
+        if random:
+            model, report = kind.from_config(**common), {"missing_keys": []}
+        else:
+            model, report = kind.from_pretrained(folder, output_loading_info=True, **common)
     except SafetensorError as error:
         raise InputError(f"{folder} is damaged or incomplete: {error}. Copy it again.") from error
     if getattr(model, "pooler", None) is not None:

@@ -1,10 +1,11 @@
-"""The `transformer` encoder: any Hugging Face encoder, read at each position's first token."""
+"""The `transformer` encoder: any Hugging Face encoder, with a vector for each position."""
 
 import logging
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
+import torch
 import transformers
 from safetensors.torch import load_model, save_model
 from torch import Tensor, nn
@@ -13,6 +14,7 @@ from runexp.api import InputError, Pieces, checkpoint
 from runexp.api.nn import NO_TAP, Encoder, Tap
 from runexp_plugins.encoders import TransformerOptions
 from runexp_plugins.encoders.backbone import Backbone
+from runexp_plugins.encoders.frozen import FeatureCache
 from runexp_plugins.encoders.pretrained import (
     read_model,
     read_tokenizer,
@@ -28,18 +30,24 @@ from runexp_plugins.encoders.subwords import (
     fast_subwords,
     slow_subwords,
 )
+from runexp_plugins.encoders.trimming import tokens_in_scripts, trim_embeddings, trim_tokenizer
 
 log = logging.getLogger("runexp")
 
 # The token limit for an architecture that has none.
 DEFAULT_LIMIT = 512
 TOP_WEIGHTS = "top.safetensors"
+# A frozen model's output is clamped to this. A few channels of a pretrained model are many times
+# as large as the rest, and would swamp the layers that learn from it.
+FROZEN_RANGE = 3.0
 
 
 class Transformer(Encoder):
     """A pretrained transformer, or a new BERT."""
 
     tokenizer: Subwords
+    # If this model's vocabulary was trimmed from that of `source`, each token's id there.
+    source_ids: Sequence[int] | None = None
 
     def __init__(
         self, model: Any, vocabulary: Any, source: Path | None, options: TransformerOptions
@@ -54,6 +62,9 @@ class Transformer(Encoder):
         # The source checkpoint, which may also hold a masked-LM head.
         self.source = source
         self.pretrained = source is not None
+        self.frozen, self._pooling, self._cache = options.frozen, options.pooling, FeatureCache()
+        if options.frozen:
+            model.requires_grad_(False)
         self.backbone = Backbone(model)
         self.size = model.config.hidden_size
         # The Hugging Face tokenizer, which is saved so that the folder loads anywhere.
@@ -83,8 +94,8 @@ class Transformer(Encoder):
     def create(cls, options: TransformerOptions, texts: Sequence[Pieces]) -> Self:
         if options.model is None:
             return cls(*new_bert(options, texts), None, options)
-        folder = checkpoint(options.model)
-        encoder = cls._read(folder, options, options.layers, options.dropout)
+        folder = checkpoint(options.model, "tokenizer" if options.random_weights else "all")
+        encoder = cls._read(folder, options, texts)
         if not encoder.backbone.unpadded:
             log.info("%s runs with padding, which is slower than without", options.model)
         if not encoder.backbone.reads_both_ways:
@@ -97,17 +108,22 @@ class Transformer(Encoder):
 
     @classmethod
     def load(cls, options: TransformerOptions, folder: Path) -> Self:
-        return cls._read(folder, options, None, None)
+        applied = {"layers": None, "dropout": None, "trim_vocabulary": False}
+        return cls._read(folder, options.model_copy(update=applied | {"random_weights": False}), ())
 
     @classmethod
-    def _read(
-        cls, folder: Path, options: TransformerOptions, layers: int | None, dropout: float | None
-    ) -> Self:
+    def _read(cls, folder: Path, options: TransformerOptions, texts: Sequence[Pieces]) -> Self:
         saved_by_runexp = (folder / LAYOUT_FILE).is_file()
         if not saved_by_runexp:
             refuse_other_positions(options.model or folder, folder)
         kind = "AutoModelForTokenClassification" if options.tagger else "AutoModel"
-        model, missing = read_model(getattr(transformers, kind), folder, layers, dropout)
+        model, missing = read_model(
+            getattr(transformers, kind),
+            folder,
+            options.layers,
+            options.dropout,
+            options.random_weights,
+        )
         if options.tagger and missing and not saved_by_runexp:
             raise InputError(
                 f"the model {options.model} lacks the weights {', '.join(missing[:4])}, so it is "
@@ -116,7 +132,14 @@ class Transformer(Encoder):
         if missing and not options.tagger:
             log.warning("%s lacks weights, which start at random: %s", folder, ", ".join(missing))
         model.get_input_embeddings().requires_grad_(not options.freeze_words)
-        encoder = cls(model, read_tokenizer(folder), folder, options)
+        vocabulary, kept = read_tokenizer(folder), None
+        if options.trim_vocabulary:
+            kept = tokens_in_scripts(vocabulary, texts)
+            log.debug("the vocabulary keeps %d of its %d tokens", len(kept), len(vocabulary))
+            vocabulary = trim_tokenizer(vocabulary, kept)
+            trim_embeddings(model, kept)
+        encoder = cls(model, vocabulary, None if options.random_weights else folder, options)
+        encoder.source_ids = kept
         if encoder.top.state_dict() and (folder / TOP_WEIGHTS).is_file():
             load_model(encoder.top, folder / TOP_WEIGHTS)
         return encoder
@@ -128,8 +151,37 @@ class Transformer(Encoder):
         if self.top.state_dict():
             save_model(self.top, str(folder / TOP_WEIGHTS))
 
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        self.backbone.train(mode and not self.frozen)
+        return self
+
+    def _pooled(self, inputs: Mapping[str, Tensor], mask: Tensor, tap: Tap = NO_TAP) -> Tensor:
+        ids, real, first = inputs["ids"], inputs["real"], inputs["first"]
+        if self._pooling == "first":
+            return self.backbone(ids, real, first, tap)
+        tokens = torch.arange(ids.shape[1], device=ids.device)
+        stop = real.sum(1, keepdim=True) - len(self.tokenizer.layout.after)
+        starts = torch.where(mask, first, stop)  # (batch, position)
+        # A position that shares its token with the next one takes that token.
+        ends = torch.maximum(torch.cat([starts, stop], 1)[:, 1:], starts + 1)
+        inside = (tokens >= starts[..., None]) & (tokens < ends[..., None])
+        hidden = self.backbone(ids, real, tokens.expand_as(ids), tap)  # (batch, token, size)
+        return inside.to(hidden.dtype) @ hidden / (ends - starts)[..., None].to(hidden.dtype)
+
+    def _features(self, inputs: Mapping[str, Tensor], mask: Tensor) -> Tensor:
+        return self._pooled(inputs, mask).clamp(-FROZEN_RANGE, FROZEN_RANGE)
+
     def forward(self, inputs: Mapping[str, Tensor], mask: Tensor, tap: Tap = NO_TAP) -> Tensor:
-        vectors = self.backbone(inputs["ids"], inputs["real"], inputs["first"], tap)
+        if not self.frozen:
+            vectors = self._pooled(inputs, mask, tap)
+        else:
+            if self.training and mask.device.type == "cpu":
+                vectors = self._cache.read(self._features, inputs, mask)
+            else:
+                vectors = self._features(inputs, mask)
+            # To a strategy, the frozen model is one large embedding layer.
+            vectors = tap(vectors, inputs["ids"].gather(1, inputs["first"]), mask)
         if "layers" in self.top:
             vectors = self.top["layers"](vectors)
         return vectors + self.top["places"](inputs["place"]) if "places" in self.top else vectors

@@ -25,6 +25,8 @@ class Masking:
 
 
 def mask_token(encoder: Transformer) -> int:
+    if encoder.frozen:
+        raise InputError("the encoder is `frozen`, so pretraining cannot change it. Remove that.")
     if encoder.vocabulary.mask_token_id is None:
         raise InputError("the encoder's tokenizer has no mask token. Pretrain another model.")
     return encoder.vocabulary.mask_token_id

@@ -51,6 +51,9 @@ class MaskedLanguageModel(Objective):
             self._new = bool(missing)
         setattr(self.head, self.head.base_model_prefix, _Identity())
         output = self.head.get_output_embeddings()
+        if encoder.source and (kept := encoder.source_ids):
+            for parameter in output.parameters():
+                parameter.data = parameter.data[list(kept)]
         if getattr(config, "tie_word_embeddings", True):
             output.weight = encoder.backbone.table.weight
         if self._new and output.bias is not None:
