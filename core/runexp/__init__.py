@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from runexp.prediction.model import load as load
     from runexp.records import Example as Example
     from runexp.records import Span as Span
+    from runexp.redaction.files import redact as redact
     from runexp.reporting.report import report as report
     from runexp.reporting.tables import results as results
     from runexp.serving.server import serve as serve
@@ -43,6 +44,7 @@ _MODULES = {
     "export": "exporting.export",
     "evaluate": "prediction.evaluating",
     "predict": "prediction.files",
+    "redact": "redaction.files",
     "audit": "labelling.audit",
     "select": "labelling.selection",
     "serve": "serving.server",

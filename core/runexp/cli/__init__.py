@@ -22,6 +22,7 @@ from runexp.cli import (
     models,
     plugins,
     predictions,
+    redact,
     results,
 )
 from runexp.cli.flags import expand_groups
@@ -33,7 +34,7 @@ COMMANDS = (
     *(experiments.auto, experiments.run, experiments.plan, experiments.init, plugins.plugins),
     *(inspect.inspect, convert.convert, predictions.score, predictions.vote),
     *(results.table, results.report, models.predict, models.evaluate, models.export),
-    *(models.serve, labelling.audit, labelling.select),
+    *(models.serve, redact.redact, labelling.audit, labelling.select),
     *(experiments.clean, experiments.doctor),
 )
 
@@ -94,8 +95,9 @@ def _exiting_on_signals() -> AbstractContextManager[None]:
 def main(arguments: Sequence[str] | None = None) -> None:
     for stream in (sys.stdout, sys.stderr):
         # The default encoding of a Windows pipe, or of the C locale, cannot encode Chinese.
-        if isinstance(stream, io.TextIOWrapper) and not stream.isatty():
-            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+        if isinstance(stream, io.TextIOWrapper):
+            encoding = None if stream.isatty() else "utf-8"
+            stream.reconfigure(encoding=encoding, errors="backslashreplace")
     # Collecting garbage during imports and at exit takes a quarter of a short command's time.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from runexp.api.registry import Registry
-from runexp.atomic import sibling
+from runexp.atomic import sibling, write_json
 from runexp.data.corpus import load_corpus
 from runexp.data.relabelling import relabel
 from runexp.data.settings import DataSettings
@@ -27,6 +27,7 @@ from runexp.models.finding import find_model
 from runexp.prediction.arguments import model_path
 from runexp.prediction.model import Model
 from runexp.records import Example, is_labelled, labels_of
+from runexp.redaction.exposure import FITTED, fit_model
 
 
 def export(
@@ -74,6 +75,9 @@ def export(
         trained_on_it = check is None and record.get("settings", {}).get("refit")
         is_scored = is_labelled(examples) and not trained_on_it
         scores = {split: score(examples, predicted).to_json()} if is_scored else {}
+        if (fit := fit_model(source)).exposure:
+            basis = f"{fit.basis}, before it was exported"
+            write_json(draft / FITTED, fit.model_dump() | {"basis": basis})
         write_card(draft, registry, scores, comparison, corpus)
         if output.exists():
             output.rmdir()

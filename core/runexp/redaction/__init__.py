@@ -1,0 +1,1 @@
+"""`runexp redact`: replacing what a model finds, with a bias towards recall."""

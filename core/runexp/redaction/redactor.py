@@ -1,0 +1,50 @@
+"""`Redactor`: a model, a threshold and stand-ins, applied to a stream of documents."""
+
+from collections.abc import Iterable, Iterator
+from itertools import tee
+from typing import TypeVar
+
+from runexp.errors import InputError, suggest
+from runexp.models.calibration import check_score
+from runexp.prediction.model import Model
+from runexp.records import Example
+from runexp.redaction.exposure import Fit, fit_model, unknown
+from runexp.redaction.masks import Removal, StandIns, find_masks, removals
+
+STYLES = ("label", "number")
+
+_T = TypeVar("_T")
+
+
+class Redactor:
+    def __init__(self, model: Model, style: str, threshold: float | None) -> None:
+        if style not in STYLES:
+            raise InputError(f'spans cannot be replaced with "{style}". {suggest(style, STYLES)}')
+        if model.predictor.output_kind == "classes":
+            raise InputError("this model classifies whole texts. Give one that finds spans.")
+        check_score("the threshold", threshold)
+        self.model, self.stand_ins = model, StandIns(numbered=style == "number")
+        self.fit = _fit(model, model.overrides.get("threshold") if threshold is None else threshold)
+
+    def find(
+        self, documents: Iterable[tuple[_T, list[Example]]]
+    ) -> Iterator[tuple[_T, list[list[Removal]]]]:
+        """For each (item, texts of one document), yield the item and what each text loses.
+
+        The model reads the texts that have no `spans`. The others lose those spans, and repeats.
+        """
+        ahead, behind = tee(documents)
+        unread = (example for _, texts in ahead for example in texts if example.spans is None)
+        predicted = self.model.stream(unread)
+        for item, texts in behind:
+            texts = [next(predicted) if example.spans is None else example for example in texts]
+            pairs = zip(texts, find_masks(texts), strict=True)
+            yield item, [removals(e.text, masks, self.fit.threshold) for e, masks in pairs]
+        # A model may log a summary when its stream ends.
+        next(predicted, None)
+
+
+def _fit(model: Model, threshold: float | None) -> Fit:
+    if model.path is None or model.overrides.keys() - {"threshold"}:
+        return unknown(threshold, "the model was not measured with this schema or max_length")
+    return fit_model(model.path, threshold)
