@@ -24,6 +24,7 @@ ONE = '[{"text": "Elm", "label": "a"}]'
             (content, None)
             for content in (
                 *(None, "", "{}", "null", "I cannot help with that []", f'{{"entities": {ONE}'),
+                '{"entities": [{"text": "...", "label": "a"}]}',
                 *('{"entities": {}}', '{"entities": ""}', '{"entities": ["Elm"]}'),
                 *('{"entities": [{"text": null, "label": "a"}]}', '<think>{"entities": []}'),
             )

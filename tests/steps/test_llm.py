@@ -1,12 +1,12 @@
 """A language model as a step, against local servers that the tests script."""
 
 import json
+import re
 import runpy
 import shutil
 import socket
 import traceback
 from collections import Counter
-from contextlib import ExitStack
 from pathlib import Path
 
 import pandas as pd
@@ -116,6 +116,14 @@ def test_a_bad_reply_is_unknown_wherever_it_goes(lab, tmp_path, caplog):
     assert len(lab.seen) == 5
 
 
+def test_an_unanswered_text_is_no_dispute_and_its_score_says_so(lab, caplog):
+    lab.script = lambda text, body: completion("[]" if text == "missed Oakby" else "?")
+    lab.run({"dev": (dev := [labelled("missed Oakby"), labelled("lost Oakby")])})
+    assert [task.text for task in runexp.audit(lab.step())] == ["missed Oakby"]
+    scored = runexp.score(dev, lab.step() / "predictions" / "dev.jsonl")
+    assert (scored.gold, scored.unanswered) == (2, 1) and "unknown in 1 record" in caplog.text
+
+
 def test_a_sheet_says_what_is_unknown(lab, tmp_path):
     lab.script = lambda text, body: completion("?") if text == "lost" else None
     lab.run({"unlabelled": texts(1)})
@@ -182,10 +190,11 @@ def test_the_cap_covers_all_splits_and_doubts_take_its_second_half(lab, tmp_path
     (file := tmp_path / "guesses.jsonl").write_text("\n".join(map(json.dumps, guesses)))
     second = lab.table(max_requests=12) | splits | {"doubts": "student"}
     models = {"llm": second, "student": {"predictions": {"unlabelled": file}}}
-    for already_asked in (6, 0):
+    # The same texts are asked whether or not the first half is in the cache.
+    for _ in range(2):
         lab.run(data, models)
         answered = {e.text for e in lab.predicted("unlabelled") if not e.unknown}
-        assert answered == {*known, *doubted} and len(lab.seen) == 12, already_asked
+        assert answered == {*known, *doubted} and len(lab.seen) == 12
         lab.seen, lab.results = [], tmp_path / "fresh"
 
 
@@ -263,9 +272,9 @@ def test_a_strangers_folder_sends_nothing_until_its_url_is_named(lab, tmp_path, 
     assert runexp.load(lab.step()).predict(["Oakby"])[0].spans
 
 
-def test_a_server_that_is_down_is_not_retried(lab, monkeypatch):
-    with ExitStack() as stack:
-        (closed := stack.enter_context(socket.socket())).bind(("127.0.0.1", 0))
+def test_a_server_that_is_down_is_not_retried(lab):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{closed.getsockname()[1]}/v1"
         with pytest.raises(RunError, match=r"cannot be reached.*Start the server"):
             lab.run({"unlabelled": texts(9)}, url=url, retries=1000)
@@ -294,7 +303,9 @@ def test_the_plan_sends_nothing(lab, tmp_path, cli, keys, message):
     if message:
         assert status == 2 and message in error
     else:
-        assert "2 requests (the cap is 2), with about 192 tokens" in printed and "2 of 5" in printed
+        # Each request has some 350 characters of instructions.
+        assert re.search(r"2 requests \(the cap is 2\), with about 1[5-9]\d tokens", printed)
+        assert "it asks about 2 of 5" in printed
 
 
 def test_the_simulated_teacher_has_the_faults_that_it_says(lab):

@@ -105,7 +105,11 @@ def _stored_predictions(folder: Path) -> Records:
         raise InputError(f"{folder} has no predictions for train or dev. {FOR_TRAIN}")
     if split == "dev":
         log.info("This audits dev, since a model repeats the labels that it learnt. %s", FOR_TRAIN)
-    return result.records(split)
+    gold, predicted = result.records(split)
+    answered = [at for at, example in enumerate(predicted) if not example.unknown]
+    if skipped := len(gold) - len(answered):
+        log.info("Left out, since the model gave no clear answer: %s.", count(skipped, "record"))
+    return [gold[at] for at in answered], [predicted[at] for at in answered]
 
 
 def _cross_validate(corpus: Corpus) -> Records:

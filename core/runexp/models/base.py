@@ -43,6 +43,13 @@ class Predictor(ABC):
         """A predictor that looks for the schema's labels and relations instead."""
         raise InputError("a schema needs a model that reads prompts. Leave the schema out.")
 
+    def cap_unfamiliar(self, example: Example) -> Example:
+        """Limit a final prediction's scores where its text is unlike the training text.
+
+        It is no part of `predict_batch`, since a vote would then drop its members' capped spans.
+        """
+        return example
+
     def stream(self, examples: Iterable[Example]) -> Iterator[Example]:
         """Predict any number of examples in bounded memory, and fill in each span's `text`."""
         for chunk in chunks(examples, lambda example: len(example.text)):

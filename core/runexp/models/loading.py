@@ -59,6 +59,9 @@ class _Relabelled(Predictor):
     def predict_batch(self, examples: Sequence[Example]) -> list[Example]:
         return list(map(self._relabelling.apply, self._model.predict_batch(examples)))
 
+    def cap_unfamiliar(self, example: Example) -> Example:
+        return self._model.cap_unfamiliar(example)
+
     def with_schema(self, schema: Schema) -> Predictor:
         # The user chose the schema's labels, so they are not renamed.
         return self._model.with_schema(schema)

@@ -96,5 +96,6 @@ def read_reply(content: str | None) -> list[tuple[str, str]] | None:
             items = value if isinstance(value, list) else value["entities"]
             pairs = [(item["text"], item["label"]) for item in items]
             if isinstance(items, list) and all(isinstance(x, str) for p in pairs for x in p):
-                return pairs
+                # A small model may repeat the form that it was shown.
+                return None if any(mention == "..." for mention, _ in pairs) else pairs
     return None

@@ -82,6 +82,11 @@ class VotePredictor(Predictor):
         ]
         return self._vote.combine(members)
 
+    def cap_unfamiliar(self, example: Example) -> Example:
+        for member in self._members:
+            example = member.cap_unfamiliar(example)
+        return example
+
     def with_schema(self, schema: Schema) -> Predictor:
         members = []
         for index, member in enumerate(self._members):

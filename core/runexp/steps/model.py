@@ -35,6 +35,7 @@ SplitNames = Annotated[
 # Keys that need one of these sources of spans.
 _SOURCE_KEYS = {
     "ignore_case": ("lexicon", "patterns"),
+    "loose": ("lexicon",),
     "positions": ("lexicon",),
     "align_by_position": ("predictions",),
     "labels": ("llm",),
@@ -53,6 +54,8 @@ class _Keys(StepSettings):
     """For each label, one regular expression or several."""
     ignore_case: StrictBool = False
     """For the lexicon and the patterns alike."""
+    loose: StrictBool = False
+    """Match entries in any case, Unicode form or spacing, unless they are ordinary words too."""
     positions: PositionRule | None = None
     """An entry starts and ends on these. By default words, unless the corpus needs characters."""
     predictions: dict[Literal["oof", "dev", "test", "unlabelled"], InputFile] = Field(
@@ -179,6 +182,10 @@ class GivenModel(Step):
             f"{remedy}; the corpus has {', '.join(known)}."
         )
         uses = {use for s in manifest.steps.values() for name, use in s.uses if name == self.name}
-        if uses != {"encoder"}:
+        # A teacher may know labels that the few labelled records lack.
+        may_teach = "unlabelled" in datasets.splits(self) and len(foreign) < len(
+            self.labels(datasets)
+        )
+        if uses != {"encoder"} and not may_teach:
             raise InputError(message)
         log.warning("%s: %s", self.name, message)
