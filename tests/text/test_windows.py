@@ -13,6 +13,7 @@ from runexp import Example, Model, Span
 from runexp.api import Target
 from runexp.models.neural import NeuralPredictor
 from runexp.text import targets
+from runexp.text.edges import tidy_spans
 from runexp.text.positions import find_positions
 from runexp.text.targets import label_windows
 from runexp.text.windows import TextRule, Windower
@@ -80,6 +81,8 @@ def test_gold_survives_the_trip_to_positions_and_back(kind, text, rule, data):
         Span(offsets[a][0], offsets[b - 1][1], "xy"[a % 2])
         for a, b in zip(cuts[::2], cuts[1::2], strict=False)
     ]
+    # No model gives a span that has whitespace at an edge, or that parts an accent from its letter.
+    spans = [s for s in spans if tidy_spans(Example("0", text, (s,))).spans == (s,)]
     example, windower = Example("0", text, tuple(spans)), Windower(TextRule(rule), tokenizer)
     predictor, lost = oracle(windower, MultilabelSpanDecoder(SpanOptions(), "xy", False), example)
     found = [span.key for span in predictor.predict([text])[0].spans]

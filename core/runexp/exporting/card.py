@@ -114,9 +114,11 @@ def _graph(model: SingleModel, root: Path, place: Path) -> Iterator[str]:
     yield model.decoder().explain_scores()
     numbered = ", ".join(f"{index} is {label}" for index, label in enumerate(model.labels))
     yield f"Of the labels, {escape_markdown(numbered)}."
-    changes = f" The text is first normalised: {', '.join(model.normalise)}."
+    folded = ["Unicode forms"] * model.fold_unicode + ["letter case"] * model.fold_case
+    rules = ", ".join([*folded, *model.normalise])
+    changes = f" The text is first normalised: {rules}."
     yield (
-        f"{POSITIONS[model.positions]}{changes if model.normalise else ''} A long text is cut into "
+        f"{POSITIONS[model.positions]}{changes if rules else ''} A long text is cut into "
         f"windows that overlap by {OVERLAP:.0%}. `{DESCRIPTION}` has their length, and any "
         "calibration of the scores, which is applied after decoding."
     )
@@ -170,6 +172,13 @@ def _training_data(corpus: Mapping[str, Any]) -> Iterator[str]:
     yield _credit("Scored on" if corpus.get("only_scored") else "Trained on", corpus)
     if unknown := corpus.get("unknown"):
         yield escape_markdown(f"The training data of {', '.join(unknown)} is not known.")
+    if teachers := corpus.get("teachers"):
+        yield escape_markdown(f"It learnt from texts that were labelled by {', '.join(teachers)}.")
+    if (agreement := corpus.get("agreement")) is not None:
+        yield (
+            "No person's labels scored it, so it has no F1. On those texts, its agreement with the "
+            f"teacher is {100 * agreement:.2f}."
+        )
     for earlier in corpus.get("earlier", ()):
         yield _credit("The steps that it learnt from also used", earlier)
 

@@ -19,6 +19,7 @@ from runexp.errors import InputError
 from runexp.models.description import write_description
 from runexp.models.integrity import damaged
 from runexp.models.neural import BATCH_POSITIONS, NeuralPredictor, SingleModel
+from runexp.text.statistics import TextStatistics
 from runexp.text.windows import PROMPT, Window, Windower
 
 HEAD_WEIGHTS = "head.safetensors"
@@ -30,11 +31,13 @@ WITHOUT_CUDNN = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDP
 class Network(nn.Module):
     """The torch part of a neural model: from a batch's tensors to the head's scores."""
 
-    def __init__(self, description: SingleModel, encoder: Encoder) -> None:
+    def __init__(
+        self, description: SingleModel, encoder: Encoder, statistics: TextStatistics | None = None
+    ) -> None:
         """The head is newly initialised."""
         super().__init__()
         assert description.head is not None
-        self.description = description
+        self.description, self.statistics = description, statistics
         self.encoder = encoder
         head = description.head
         self.head: Head = head.factory(head.options, encoder.size, description.labels)
@@ -44,7 +47,7 @@ class Network(nn.Module):
 
     @classmethod
     def load(cls, description: SingleModel, folder: Path) -> "Network":
-        network = cls(description, load_encoder(description, folder))
+        network = cls(description, load_encoder(description, folder), TextStatistics.load(folder))
         if description.is_published(folder):
             network.head.adopt(network.encoder)
         else:
@@ -58,6 +61,8 @@ class Network(nn.Module):
         # On a GPU an LSTM's weights are views of one buffer, which safetensors refuses.
         save_model(self.head.cpu(), str(folder / HEAD_WEIGHTS))
         self.head.to(device)
+        if self.statistics:
+            self.statistics.save(folder)
         save_encoder(self.description, self.encoder, folder)
 
     def forward(self, inputs: Mapping[str, Tensor], mask: Tensor, tap: Tap = NO_TAP) -> Scores:
@@ -77,7 +82,7 @@ class Network(nn.Module):
 
     def predictor(self) -> NeuralPredictor:
         model = self.description
-        windower = Windower(model.rule, self.encoder.tokenizer, model.max_length)
+        windower = Windower(model.rule, self.encoder.tokenizer, model.max_length, self.statistics)
         size = BATCH_POSITIONS if self.device.type == "cpu" else GPU_BATCH_POSITIONS
         return NeuralPredictor(windower, model.decoder(), self._score, size, model.calibration)
 

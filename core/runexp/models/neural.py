@@ -1,9 +1,11 @@
 """A neural model: an encoder and a head, whose scores come from torch or from ONNX Runtime."""
 
 import sys
+from bisect import bisect
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from operator import itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -17,8 +19,10 @@ from runexp.models.calibration import DIGITS, Calibration
 from runexp.models.description import Description
 from runexp.models.integrity import DESCRIPTION
 from runexp.models.splitting import Splitter
-from runexp.records import Example, Span, Task
+from runexp.records import Example, Span, Task, name_mentions
 from runexp.text.decoders import Decoder
+from runexp.text.edges import tidy_spans
+from runexp.text.lines import find_segments
 from runexp.text.merging import in_reading_order, resolve_conflicts
 from runexp.text.normalising import Normalisation
 from runexp.text.positions import PositionRule
@@ -34,6 +38,8 @@ Scorer = Callable[[Sequence[Window]], "tuple[NDArray[Any], NDArray[Any] | None]"
 
 BATCH_POSITIONS = 1024
 TOKENS_IN_POSITION = 4
+# The highest score in a text that is unlike the training text.
+UNFAMILIAR_SCORE = 0.5
 
 
 class SingleModel(Description):
@@ -50,6 +56,9 @@ class SingleModel(Description):
     nested: bool = False
     positions: PositionRule
     normalise: tuple[Normalisation, ...] = ()
+    # Whether it reads a text's plain form: see `text.folding`.
+    fold_unicode: bool = False
+    fold_case: bool = False
     max_length: int | None = None
     calibration: Calibration | None = None
     # Whether its weights are those of a Hugging Face token classifier.
@@ -61,7 +70,7 @@ class SingleModel(Description):
 
     @property
     def rule(self) -> TextRule:
-        return TextRule(self.positions, self.normalise)
+        return TextRule(self.positions, self.normalise, self.fold_unicode, self.fold_case)
 
     @property
     def single_label(self) -> bool:
@@ -137,9 +146,30 @@ class NeuralPredictor(Predictor):
             example.with_spans(in_reading_order(chosen), in_reading_order(rejected))
             for example, chosen, rejected in zip(examples, spans, candidates, strict=True)
         ]
+        if self.output_kind != "classes":
+            stray = self.windower.statistics.stray if self.windower.statistics else ""
+            predicted = [tidy_spans(example, stray) for example in predicted]
         if self.calibration is None:
             return predicted
         return [self.calibration.apply(example, self.nested) for example in predicted]
+
+    def cap_unfamiliar(self, example: Example) -> Example:
+        # A network's confidence means little in such text, and dev has none to calibrate it on.
+        text, statistics = example.text, self.windower.statistics
+        if statistics is None or not (example.spans or example.candidates):
+            return example
+        segments = find_segments(text, statistics)
+        is_familiar = [statistics.is_familiar(text[start:end]) for start, end in segments]
+        if all(is_familiar):
+            return example
+
+        def capped(span: Span) -> Span:
+            if is_familiar[bisect(segments, span.start, key=itemgetter(0)) - 1]:
+                return span
+            return replace(span, score=min(span.score or 0, UNFAMILIAR_SCORE))
+
+        spans, candidates = map(capped, example.spans or ()), map(capped, example.candidates)
+        return name_mentions(replace(example, spans=tuple(spans), candidates=tuple(candidates)))
 
     def _answer(
         self, examples: Sequence[Example], queries: Iterator[tuple[int, Query]]

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from runexp.errors import InputError, RunError
 from runexp.models.neural import NeuralPredictor, SingleModel
+from runexp.text.statistics import TextStatistics
 from runexp.text.windows import Tokenizer, Window, Windower, encode
 from runexp.threads import count_threads
 
@@ -90,7 +91,8 @@ def _reporting_damage(folder: Path) -> Iterator[None]:
 def open_exported(description: SingleModel, folder: Path, device: str | None) -> NeuralPredictor:
     with _reporting_damage(folder):
         tokenizer = description.encoder.load_tokenizer(folder)
-    windower = Windower(description.rule, tokenizer, description.max_length)
+        statistics = TextStatistics.load(folder)
+    windower = Windower(description.rule, tokenizer, description.max_length, statistics)
     session = Session(folder, tokenizer, device)
     return NeuralPredictor(
         *(windower, description.decoder(), session, BATCH_POSITIONS, description.calibration),

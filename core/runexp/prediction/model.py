@@ -95,7 +95,7 @@ class Model:
     ) -> Iterator[Example]:
         check_threshold(threshold, self.predictor.score_floor)
         threshold = self.overrides.get("threshold") if threshold is None else threshold
-        predicted = predictor.stream(examples)
+        predicted = map(predictor.cap_unfamiliar, predictor.stream(examples))
         if threshold is None:
             return predicted
         return (at_threshold(example, threshold, predictor.nested) for example in predicted)

@@ -24,9 +24,16 @@ Ingredients = Mapping[str, Any]
 # Keys that were added to a kind of step or to a plugin, with the value that acts as before.
 # With that value they are left out of fingerprints, so that an upgrade retrains nothing.
 ADDED_KEYS: dict[str, dict[str, Any]] = {
-    "run": {"stop_after": None, "evaluate_every": None, "calibrate": None, "refit": None, "fold_case": False},
+    "run": {
+        "stop_after": None,
+        "evaluate_every": None,
+        "calibrate": None,
+        "refit": None,
+        "teachers": [],
+        "fold_case": False,
+    },
     "ensemble": {"calibrate": True},
-    "model": {"llm": None, "labels": {}, "doubts": None, "splits": None},
+    "model": {"llm": None, "labels": {}, "doubts": None, "loose": False, "splits": None},
     "pretrain": {"stop_after": None, "evaluate_every": None},
     "transformer": {
         "freeze_words": False,

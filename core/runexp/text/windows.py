@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import accumulate
@@ -13,8 +13,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 from runexp.errors import InputError
 from runexp.logs import log
 from runexp.records import Example, Span
+from runexp.text.folding import fold, fold_case, replace_surrogates
+from runexp.text.lines import find_segments, unwrap
 from runexp.text.normalising import Normalisation, normalise
 from runexp.text.positions import PositionRule, find_positions
+from runexp.text.statistics import TextStatistics
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -102,18 +105,37 @@ class TextRule:
 
     positions: PositionRule
     normalise: Sequence[Normalisation] = ()
+    fold_unicode: bool = False
+    fold_case: bool = False
 
     def split(self, text: str) -> tuple[Pieces, list[tuple[int, int]]]:
         """The pieces of `text`, and their offsets."""
+        text, sources = fold(text) if self.fold_unicode else (replace_surrogates(text), None)
         offsets = find_positions(text, self.positions)
-        norm = normalise(text, self.normalise)
-        if self.positions == "characters":
-            return norm, offsets
-        pieces = [
-            f" {norm[start:end]}" if start == 0 or text[start - 1].isspace() else norm[start:end]
-            for start, end in offsets
-        ]
-        return list(map(sys.intern, pieces)), offsets
+        pieces: Pieces
+        pieces = norm = normalise(fold_case(text) if self.fold_case else text, self.normalise)
+        if self.positions == "words":
+            words = [
+                f" {norm[at:end]}" if at == 0 or text[at - 1].isspace() else norm[at:end]
+                for at, end in offsets
+            ]
+            pieces = list(map(sys.intern, words))
+        return (pieces, offsets) if sources is None else _unfold(pieces, offsets, sources)
+
+
+def _unfold(
+    pieces: Pieces, offsets: Sequence[tuple[int, int]], sources: Sequence[tuple[int, int]]
+) -> tuple[Pieces, list[tuple[int, int]]]:
+    """Map offsets back to the original text. Positions that share a character there become one."""
+    merged: list[str] = []
+    places: list[tuple[int, int]] = []
+    for piece, (first, last) in zip(pieces, offsets, strict=True):
+        start, end = sources[first][0], sources[last - 1][1]
+        if places and start < places[-1][1]:
+            piece, start = merged.pop() + piece, places.pop()[0]
+        merged.append(piece)
+        places.append((start, end))
+    return merged, places
 
 
 @dataclass(frozen=True)
@@ -123,13 +145,14 @@ class Windower:
     rule: TextRule
     tokenizer: Tokenizer
     max_length: int | None = None
+    # With them, a text of several lines may be read as several texts.
+    statistics: TextStatistics | None = None
 
     def cut(self, example: Example, query: Query | None = None) -> list[Window]:
         """Unlabelled windows that cover the text, each after the query's prompt if it has one.
 
         A text with no positions has none.
         """
-        pieces, offsets = self.rule.split(example.text)
         limit = min(self.tokenizer.limit, self.max_length or DEFAULT_WINDOW)
         prompt = prompt_pieces(query.prompt) if query and query.prompt else ()
         prompt_cost = sum(map(self.tokenizer.cost, prompt))
@@ -139,18 +162,31 @@ class Windower:
                 raise InputError(f"{cause}. Shorten it, or train with a greater `max_length`.")
             log.warning("record %s: %s, so it is not asked", example.id, cause)
             return []
-        limit -= prompt_cost
-        cumulative = [0, *accumulate(map(self.tokenizer.cost, pieces))]
-        windows, start = [], 0
-        while start < len(pieces):
-            end = max(start + 1, bisect_right(cumulative, cumulative[start] + limit) - 1)
-            part = [*prompt, *pieces[start:end]] if prompt else pieces[start:end]
-            places = offsets[start:end]
-            windows.append(Window(example.id, part, places, None, len(prompt), example.tokens))
-            if end == len(pieces):
-                break
-            start = max(start + 1, bisect_left(cumulative, cumulative[end] - limit * OVERLAP))
+        windows = []
+        for pieces, offsets in self._split(example.text):
+            for start, end in self._bounds(pieces, limit - prompt_cost):
+                part = [*prompt, *pieces[start:end]] if prompt else pieces[start:end]
+                places = offsets[start:end]
+                windows.append(Window(example.id, part, places, None, len(prompt), example.tokens))
         return windows
+
+    def _split(self, text: str) -> Iterator[tuple[Pieces, list[tuple[int, int]]]]:
+        """The pieces and offsets of each part of the text that is read by itself."""
+        splits_lines = self.statistics is not None and self.statistics.splits_lines
+        for start, end in find_segments(text, self.statistics):
+            pieces, offsets = self.rule.split(text[start:end])
+            if splits_lines and self.rule.positions == "characters":
+                pieces, offsets = unwrap(text[start:end], pieces, offsets)
+            yield pieces, [(a + start, b + start) for a, b in offsets] if start else offsets
+
+    def _bounds(self, pieces: Pieces, limit: int) -> Iterator[tuple[int, int]]:
+        """The (start, end) of overlapping slices of the pieces, of at most `limit` tokens each."""
+        cumulative = [0, *accumulate(map(self.tokenizer.cost, pieces))]
+        start = end = 0
+        while end < len(pieces):
+            end = max(start + 1, bisect_right(cumulative, cumulative[start] + limit) - 1)
+            yield start, end
+            start = max(start + 1, bisect_left(cumulative, cumulative[end] - limit * OVERLAP))
 
     def check_prompts(self, prompts: Iterable[str]) -> list[str]:
         """Warn of unknown words, and return a message for each two prompts that encode alike."""

@@ -21,6 +21,7 @@ from runexp.records import Example, Splits, is_nested, labels_of
 from runexp.text.decoders import Decoder
 from runexp.text.normalising import identity
 from runexp.text.schemas import schema_of
+from runexp.text.statistics import TextStatistics
 from runexp.text.targets import REMEDIES, label_windows
 from runexp.text.windows import Pieces, Window, prompt_pieces
 from runexp.training.gaps import marked_scores
@@ -34,10 +35,13 @@ PROMPT_REPEATS = 100
 SHORTEST_WINDOW = 64
 
 
-def _describe(settings: ExtractionSettings, train: Sequence[Example]) -> SingleModel:
+def _describe(
+    settings: ExtractionSettings, train: Sequence[Example], init: Path | None, registry: Registry
+) -> SingleModel:
     nested = is_nested(train) if settings.nested is None else settings.nested
-    description = describe(settings, train).model_copy(
-        update={"head": settings.head_for(train), "labels": labels_of(train), "nested": nested}
+    given = {"head": settings.head_for(train), "nested": nested, "fold_case": settings.fold_case}
+    description = describe(settings, train, init, registry).model_copy(
+        update=given | {"labels": labels_of(train)}
     )
     decoder = description.decoder()
     asks = schema_of(train) if decoder.gives_relations else {}
@@ -62,7 +66,8 @@ class Extraction(Task):
         self.examples = [*splits["train"], *splits.get("pseudo", ())]
         self._splits = {n: s for n, s in splits.items() if n != "pseudo"} | {"train": self.examples}
         # Cross-validation folds take their labels and nesting from the whole train split.
-        self.description = _describe(settings, [*splits["train"], *splits.get("oof", ())])
+        whole_train = [*splits["train"], *splits.get("oof", ())]
+        self.description = _describe(settings, whole_train, init, registry)
         self._decoder, self._seed = self.description.decoder(), settings.seed
         raw = any(choice.spec.uses_unlabelled(choice.options) for choice in settings.strategies)
         texts = [*self.examples, *(raw_text(splits) if raw else ())]
@@ -73,7 +78,7 @@ class Extraction(Task):
             self.description = self.description.model_copy(update={"max_length": window})
         self._calibrates = settings.calibrate is not False and "dev" in splits
         self._unseen = self._unseen_rows(splits["train"], splits.get("dev", ()))
-        self.model = Network(self.description, self.encoder)
+        self.model = Network(self.description, self.encoder, TextStatistics.fit(self.examples))
         if init is not None:
             inherit_head(self.model, init, registry)
         assert settings.loss is not None

@@ -48,7 +48,7 @@ class Pretraining(Task):
         self.examples = texts
         self._settings = settings
         self._splitter = Splitter(min(settings.batch_size, settings.micro_batch_size or maxsize))
-        self.description = describe(settings, texts)
+        self.description = describe(settings, texts, init, registry)
         self.encoder = start_encoder(self.description, texts, init, registry)
         self._windower = Windower(
             self.description.rule, self.encoder.tokenizer, settings.max_length

@@ -129,6 +129,8 @@ class ExtractionSettings(TrainingSettings):
     """Whether spans may lie inside each other. By default, true if over 1% of them overlap."""
     patience: Count | None = None
     """Stop after this many epochs without a better dev F1."""
+    fold_case: StrictBool = False
+    """Read a text in capitals or title case in lower case. Use it with the strategy "retyping"."""
     calibrate: StrictBool | None = None
     """Calibrate the scores and the threshold for keeping spans on dev, unless this is false."""
 

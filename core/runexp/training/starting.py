@@ -8,6 +8,7 @@ import torch
 
 from runexp.api.nn import Encoder, Head
 from runexp.api.registry import Registry
+from runexp.io.documents import are_documents
 from runexp.logs import log
 from runexp.models.folder import read_description
 from runexp.models.network import Network, load_encoder
@@ -23,9 +24,15 @@ UNKNOWN_SHARE = 0.2
 FRAGMENT_SHARE = 0.15
 
 
-def describe(settings: TrainingSettings, examples: Sequence[Example]) -> SingleModel:
+def describe(
+    settings: TrainingSettings, examples: Sequence[Example], init: Path | None, registry: Registry
+) -> SingleModel:
     """The description of a model without a head."""
+    source = read_description(init, registry) if init else None
     return SingleModel(
+        documents=are_documents(examples),
+        # A vocabulary that was built from unfolded text may lack the folded forms.
+        fold_unicode=not isinstance(source, SingleModel) or source.published or source.fold_unicode,
         encoder=settings.encoder,
         positions=settings.positions or rule_of_script(example.text for example in examples),
         normalise=settings.normalise,

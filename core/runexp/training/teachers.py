@@ -41,7 +41,7 @@ class Teachers:
     def scorer(self, step: str, examples: Sequence[Example]) -> Callable[[Batch], Scores] | None:
         description = read_description(self.folder(step), self.registry)
         if not isinstance(description, SingleModel) or description.runtime != "torch":
-            kind = {"vote": "an ensemble", "onnx": "an export"}.get(description.runtime, "rules")
+            kind = {"vote": "an ensemble", "onnx": "an export"}.get(description.runtime, "no network")
             log.info("%s gives spans and no scores, because it is %s", step, kind)
             return None
         teacher = Network.load(description, self.folder(step))
@@ -70,7 +70,7 @@ class Teachers:
         is_alike = theirs.labels == ours.labels and teacher.head.classes == student.head.classes
         if any(theirs.relabelling) or not is_alike:
             return "it has other labels"
-        if theirs.rule != ours.rule:
+        if (theirs.positions, theirs.normalise) != (ours.positions, ours.normalise):
             return "it has another rule for positions or normalising"
         if theirs.decoder().queries("") != ours.decoder().queries(""):
             return "it has other prompts"

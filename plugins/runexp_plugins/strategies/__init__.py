@@ -41,6 +41,15 @@ class RateOptions(Options):
     """The share of the channels, words or texts that is affected."""
 
 
+class RetypingOptions(Options):
+    case: float = Field(0.25, ge=0, le=1)
+    """The share of the texts that is put in lower, upper or title case."""
+    punctuation: float = Field(0.2, ge=0, le=1)
+    """The share of the texts whose punctuation is removed, attached, detached or added."""
+    redraw: bool = True
+    """Draw new variants in each epoch. Turn it off for an encoder that caches its texts."""
+
+
 class LayerwiseOptions(Options):
     decay: float = Field(0.9, gt=0, le=1)
     """Each layer's learning rate, as a share of that of the layer above."""
@@ -160,6 +169,13 @@ def runexp_plugins() -> list[Spec]:
             options=RateOptions,
             factory=f"{__name__}.entity_replacement:EntityReplacement",
             needs_labels=True,
+        ),
+        StrategySpec(
+            name="retyping",
+            version=1,
+            summary="In a share of the texts, changes letter case and punctuation, as people do",
+            options=RetypingOptions,
+            factory=f"{__name__}.retyping:Retyping",
         ),
         StrategySpec(
             name="layerwise_lr",
