@@ -187,8 +187,9 @@ class _Connection:
                     del request.headers[name]
                 if key:
                     request.headers["Authorization"] = f"Bearer {key}"
+                options["follow_redirects"] = False
                 try:
-                    response = super().send(request, **options | {"follow_redirects": False})
+                    response = super().send(request, **options)
                 except (ConnectError, ConnectTimeout) as error:
                     # The client would retry, which is right only for a server that was there.
                     if reached.is_set():

@@ -40,6 +40,7 @@ class LlmStep(GivenModel):
 
     @cached_property
     def _model(self) -> LanguageModel:
+        assert self.settings.llm is not None
         return LanguageModel(llm=self.settings.llm, labels=self.settings.labels)
 
     @cached_property
