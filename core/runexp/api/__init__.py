@@ -27,7 +27,7 @@ from runexp.errors import InputError, RunError
 from runexp.hub import checkpoint
 from runexp.records import Example, Span, Unknown, has_classes
 from runexp.text.decoders import ClassDecoder, Decoder, PromptDecoder
-from runexp.text.merging import NEAR_MISS, Guess
+from runexp.text.merging import NEAR_MISS, Guess, near_miss_floor
 from runexp.text.schemas import Schema
 from runexp.text.windows import Pieces, Query, Target, Tokenizer, Window
 
@@ -72,4 +72,5 @@ __all__ = [
     "checkpoint",
     "has_classes",
     "hookimpl",
+    "near_miss_floor",
 ]

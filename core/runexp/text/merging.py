@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from contextvars import ContextVar
 from typing import NamedTuple
 
 from runexp.records import Span, SpanKey
@@ -9,6 +10,8 @@ from runexp.text.windows import Window
 
 # A span that was not chosen is kept for voting if its probability is at least this.
 NEAR_MISS = 0.05
+# The probability from which near-misses are kept at present. Redaction sets it lower.
+near_miss_floor: ContextVar[float] = ContextVar("near_miss_floor", default=NEAR_MISS)
 
 
 class Guess(NamedTuple):

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from runexp.api import NEAR_MISS, Decoder, Guess, Target
+from runexp.api import Decoder, Guess, Target, near_miss_floor
 from runexp_plugins.heads.selection import largest_compatible
 from runexp_plugins.heads.span_decoding import choose
 
@@ -35,7 +35,7 @@ class PointerDecoder(Decoder):
         on = off + logits
         # Running sums of "no start after the span's start" and "no end before its end".
         no_pointer = off[:, 0].cumsum(0) + off[:, 1].cumsum(0) - off[:, 1]
-        floor = np.log(NEAR_MISS)
+        floor = np.log(near_miss_floor.get())
         starts, labels = np.nonzero(on[:, 0] >= 2 * floor)
         reach = starts[:, None] + np.arange(min(self.options.max_width, len(logits)))
         pair, width = np.nonzero(reach < len(logits))

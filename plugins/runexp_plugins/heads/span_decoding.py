@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from runexp.api import NEAR_MISS, Decoder, Guess, Target
+from runexp.api import Decoder, Guess, Target, near_miss_floor
 from runexp_plugins.heads.selection import Weighted, best_set, largest_compatible
 
 _CELLS = (
@@ -29,7 +29,8 @@ def choose(
     likely = [Weighted._make((*cell, odds)) for cell, odds, _ in rows if odds > 0]
     chosen = {span[:3] for span in best_set(likely, nested)}
     guesses = (Guess._make((*cell, score, tuple(cell) in chosen)) for cell, _, score in rows)
-    return [guess for guess in guesses if guess.chosen or guess.score >= NEAR_MISS]
+    floor = near_miss_floor.get()
+    return [guess for guess in guesses if guess.chosen or guess.score >= floor]
 
 
 class ExclusiveSpanDecoder(Decoder):
@@ -50,13 +51,13 @@ class ExclusiveSpanDecoder(Decoder):
         return largest_compatible(list(cells.values()), self.nested)
 
     def decode(self, logits: NDArray[Any], transitions: NDArray[Any] | None) -> list[Guess]:
-        best = logits[..., 1:].max(-1) - logits[..., 0]
-        starts, widths = np.nonzero((best > np.log(NEAR_MISS)) & inside_text(logits))
+        best, floor = logits[..., 1:].max(-1) - logits[..., 0], near_miss_floor.get()
+        starts, widths = np.nonzero((best > np.log(floor)) & inside_text(logits))
         rows = logits[starts, widths].astype(np.float64)  # (cell, class)
         probabilities = np.exp(rows - rows.max(-1, keepdims=True))
         probabilities = (probabilities / probabilities.sum(-1, keepdims=True))[:, 1:]
         top = np.arange(len(self.labels)) == rows[:, 1:].argmax(-1)[:, None]
-        cell, label = np.nonzero(top | (probabilities >= NEAR_MISS))
+        cell, label = np.nonzero(top | (probabilities >= floor))
         # A cell has one class, so only its best label may be chosen.
         log_odds = np.where(top, rows[:, 1:] - rows[:, :1], -np.inf)[cell, label]
         found = np.stack([starts[cell], starts[cell] + widths[cell] + 1, label], -1)
@@ -74,7 +75,8 @@ class MultilabelSpanDecoder(Decoder):
         return largest_compatible(narrow, self.nested)
 
     def decode(self, logits: NDArray[Any], transitions: NDArray[Any] | None) -> list[Guess]:
-        near = (logits >= np.log(NEAR_MISS / (1 - NEAR_MISS))) & inside_text(logits)[..., None]
+        floor = near_miss_floor.get()
+        near = (logits >= np.log(floor / (1 - floor))) & inside_text(logits)[..., None]
         starts, widths, labels = np.nonzero(near)
         log_odds = logits[near].astype(np.float64)
         found = np.stack([starts, starts + widths + 1, labels], -1)

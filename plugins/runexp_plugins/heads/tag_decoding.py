@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from runexp.api import NEAR_MISS, Decoder, Guess, Target, Window
+from runexp.api import Decoder, Guess, Target, Window, near_miss_floor
 from runexp.api.formats import tags_to_spans
 from runexp_plugins.heads import bioes
 from runexp_plugins.heads.bioes import BEGIN, END, INSIDE, SINGLE
@@ -37,10 +37,11 @@ def _softmax(logits: Array) -> Array:
 
 
 def _guesses(tags: Sequence[int], marginals: Array, step: Step) -> list[Guess]:
-    """The spans of `tags`, plus the near-misses: others whose probability reaches NEAR_MISS."""
+    """The spans of `tags`, plus the near-misses: others whose probability reaches the floor."""
     chosen = {(span.start, span.label): span.end for span in bioes.to_spans(tags)}
     opening = marginals[:, 1 + BEGIN :: 4] + marginals[:, 1 + SINGLE :: 4]
-    likely = map(tuple, np.argwhere(opening >= NEAR_MISS).tolist())
+    floor = near_miss_floor.get()
+    likely = map(tuple, np.argwhere(opening >= floor).tolist())
     guesses = []
     for start, label in sorted({*chosen, *likely}):
         chosen_end = chosen.get((start, label), 0)
@@ -48,7 +49,7 @@ def _guesses(tags: Sequence[int], marginals: Array, step: Step) -> list[Guess]:
         found = [(start + 1, float(marginals[start, bioes.tag(label, SINGLE)]))]
         still_open = float(marginals[start, previous])
         for position in range(start + 1, len(tags)):
-            if still_open < NEAR_MISS and position >= chosen_end:
+            if still_open < floor and position >= chosen_end:
                 break
             found.append((position + 1, still_open * step(position, previous, last)))
             still_open *= step(position, previous, inside)
@@ -56,7 +57,7 @@ def _guesses(tags: Sequence[int], marginals: Array, step: Step) -> list[Guess]:
         guesses += [
             Guess(start, end, label, min(1.0, probability), end == chosen_end)
             for end, probability in found
-            if end == chosen_end or probability >= NEAR_MISS
+            if end == chosen_end or probability >= floor
         ]
     return guesses
 
@@ -144,15 +145,16 @@ def _lenient_guesses(chosen: dict[tuple[int, int], int], marginals: Array) -> It
     not_open, not_continued = 1 - (begin + inside)[:-2], 1 - (inside + last)[2:]
     begin, inside, last, single = (part[1:-1] for part in (begin, inside, last, single))
     opening, alone = begin + inside * not_open, single + last * not_open
-    likely = map(tuple, np.argwhere(opening + alone >= NEAR_MISS).tolist())
+    floor = near_miss_floor.get()
+    likely = map(tuple, np.argwhere(opening + alone >= floor).tolist())
     for start, label in sorted({*chosen, *likely}):
         chosen_end = chosen.get((start, label), 0)
         closed, still_open = alone.item(start, label), opening.item(start, label)
         for end in range(start + 1, len(marginals) + 1):
             probability = closed + still_open * not_continued.item(end - 1, label)
-            if end == chosen_end or probability >= NEAR_MISS:
+            if end == chosen_end or probability >= floor:
                 yield Guess(start, end, label, min(1.0, max(0.0, probability)), end == chosen_end)
-            if end == len(marginals) or (still_open < NEAR_MISS and end >= chosen_end):
+            if end == len(marginals) or (still_open < floor and end >= chosen_end):
                 break
             closed = still_open * last.item(end, label)
             still_open *= inside.item(end, label)
