@@ -17,9 +17,11 @@ if TYPE_CHECKING:
     from runexp.exporting.export import export as export
     from runexp.labelling.audit import audit as audit
     from runexp.labelling.selection import select as select
+    from runexp.linking.linker import Linker as Linker
     from runexp.pipeline.runner import run as run
     from runexp.prediction.evaluating import evaluate as evaluate
     from runexp.prediction.files import predict as predict
+    from runexp.prediction.linked import link as link
     from runexp.prediction.model import Model as Model
     from runexp.prediction.model import load as load
     from runexp.records import Example as Example
@@ -44,6 +46,8 @@ _MODULES = {
     "export": "exporting.export",
     "evaluate": "prediction.evaluating",
     "predict": "prediction.files",
+    "link": "prediction.linked",
+    "Linker": "linking.linker",
     "redact": "redaction.files",
     "audit": "labelling.audit",
     "select": "labelling.selection",

@@ -17,6 +17,30 @@ Task = Literal["spans", "classes"]
 LabelKind = Literal["flat spans", "nested spans", "relations", "classes"]
 
 
+class LinkCandidate(NamedTuple):
+    """A row of a link table that a mention may refer to."""
+
+    link: str
+    link_name: str | None = None
+    link_score: float | None = None
+
+
+class LinkDetails(NamedTuple):
+    """The linked row's name and probability or, for a span with no link, the likeliest rows."""
+
+    name: str | None = None
+    score: float | None = None
+    candidates: tuple[LinkCandidate, ...] = ()
+
+
+class Inferred(NamedTuple):
+    """An ancestor of a linked row that the text does not mention, such as a city's province."""
+
+    label: str | None
+    link: str
+    link_name: str | None = None
+
+
 @dataclass(frozen=True, slots=True)
 class Span:
     """A labelled stretch of text. Offsets count code points, and `end` is exclusive.
@@ -29,6 +53,10 @@ class Span:
     label: str
     score: float | None = None
     subject: "Span | None" = None
+    # The id of the row that it refers to in a link table. It is not part of `key`.
+    link: str | None = None
+    # One field instead of three, since every field makes each predicted span slower to build.
+    link_details: LinkDetails | None = None
     # The mention. It is set only on a model's predictions.
     text: str | None = field(default=None, init=False, compare=False)
 
@@ -54,6 +82,18 @@ class Span:
     def path(self) -> tuple[str, ...]:
         """The labels along the chain of subjects, ending with this span's."""
         return (*(self.subject.path if self.subject else ()), self.label)
+
+    @property
+    def link_name(self) -> str | None:
+        return self.link_details.name if self.link_details else None
+
+    @property
+    def link_score(self) -> float | None:
+        return self.link_details.score if self.link_details else None
+
+    @property
+    def link_candidates(self) -> tuple[LinkCandidate, ...]:
+        return self.link_details.candidates if self.link_details else ()
 
     def with_subjects(self, change: Callable[["Span"], "Span"]) -> "Span":
         """Apply `change` to this span and, recursively, to its subject."""
@@ -102,6 +142,10 @@ class Example:
     unknown: tuple[Unknown, ...] = ()
     # Whether spans may be missing anywhere. A float is the estimated share that is marked.
     partial: bool | float = False
+    # The ancestors of its linked rows that the text leaves out.
+    inferred: tuple[Inferred, ...] = ()
+    # Why its links need a person's review: which of its parts contradict each other.
+    link_review: str | None = None
 
     def __post_init__(self) -> None:
         for span in (*(self.spans or ()), *self.candidates):
@@ -115,9 +159,17 @@ class Example:
         self, spans: tuple[Span, ...] | None, candidates: tuple[Span, ...] = ()
     ) -> "Example":
         """A copy with these spans, and with nothing left of its own labels."""
-        return replace(
-            self, spans=spans, candidates=candidates, absent_labels=(), unknown=(), partial=False
+        return Example(
+            self.id, self.text, spans, candidates, self.tokens, self.document, self.extra, self.line
         )
+
+    def without_links(self) -> "Example":
+        """The record as training sees it. If it has no links, it is returned as it is."""
+        has_links = any(span.link or span.link_details for span in self.spans or ())
+        if not (has_links or self.inferred or self.link_review):
+            return self
+        spans = self.spans and tuple(replace(s, link=None, link_details=None) for s in self.spans)
+        return replace(self, spans=spans, inferred=(), link_review=None)
 
     def _repr_html_(self) -> str:
         return highlighted(self)

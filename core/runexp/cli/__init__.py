@@ -19,6 +19,7 @@ from runexp.cli import (
     experiments,
     inspect,
     labelling,
+    link,
     models,
     plugins,
     predictions,
@@ -34,7 +35,7 @@ COMMANDS = (
     *(experiments.auto, experiments.run, experiments.plan, experiments.init, plugins.plugins),
     *(inspect.inspect, convert.convert, predictions.score, predictions.vote),
     *(results.table, results.report, models.predict, models.evaluate, models.export),
-    *(models.serve, redact.redact, labelling.audit, labelling.select),
+    *(models.serve, link.link, redact.redact, labelling.audit, labelling.select),
     *(experiments.clean, experiments.doctor),
 )
 

@@ -10,6 +10,7 @@ import typer
 
 import runexp
 from runexp.cli.flags import Overwrite, PluginFiles, ReadingFlags, Scheme, To, keywords
+from runexp.cli.link import LinkFlags, LinkTable, open_linker
 from runexp.cli.predictions import AsJson, Drop, Rename, parse_renames
 from runexp.errors import InputError, count
 from runexp.serving import MAX_CHARACTERS, MAX_REQUESTS, MAX_TEXTS
@@ -85,6 +86,8 @@ def predict(
     *,
     writing: OutputFlags,
     flags: LoadFlags,
+    link: LinkTable = None,
+    linking: LinkFlags,
     options: ReadingFlags,
 ) -> None:
     """Find the spans in a file's texts, in documents, or in one text.
@@ -96,7 +99,7 @@ def predict(
         raise InputError('give either FILE with -o OUT, or --text "...".')
     from runexp.io.native import to_record
 
-    loaded = runexp.load(model, **keywords(flags))
+    loaded = runexp.load(model, link=open_linker(link, linking), **keywords(flags))
     if not file or output is None:
         if writing.scores or writing.long or writing.review is not None:
             raise InputError("--scores, --review and --long are for tables. Give FILE and -o OUT.")
@@ -129,9 +132,16 @@ class ServerFlags:
     """Being handled at once."""
 
 
-def serve(model: AnyModel, server: ServerFlags, flags: LoadFlags) -> None:
+def serve(
+    model: AnyModel,
+    server: ServerFlags,
+    flags: LoadFlags,
+    linking: LinkFlags,
+    link: LinkTable = None,
+) -> None:
     """Answer POST /predict over HTTP, with a page at / on which to try the model."""
-    runexp.serve(runexp.load(model, **keywords(flags)), **keywords(server))
+    loaded = runexp.load(model, link=open_linker(link, linking), **keywords(flags))
+    runexp.serve(loaded, **keywords(server))
 
 
 def evaluate(
@@ -142,15 +152,16 @@ def evaluate(
     as_json: AsJson = False,
     *,
     flags: EvaluateFlags,
+    link: LinkTable = None,
+    linking: LinkFlags,
     options: ReadingFlags,
 ) -> None:
     """Predict a labelled file, and score that: each label, and F1 with its interval."""
     from runexp.reporting.scores import describe_score
 
     renames = parse_renames(rename)
-    result = runexp.evaluate(
-        model, file, rename=renames, drop=drop or (), options=options, **keywords(flags)
-    )
+    settings = keywords(flags) | {"link": open_linker(link, linking), "options": options}
+    result = runexp.evaluate(model, file, rename=renames, drop=drop or (), **settings)
     as_text = describe_score(result)
     print(json.dumps(result.to_json(), ensure_ascii=False, indent=2) if as_json else as_text)
 

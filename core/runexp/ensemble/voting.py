@@ -8,13 +8,14 @@ from functools import cache
 from itertools import compress
 from typing import Any, Literal
 
+from runexp.ensemble.links import with_voted_links
 from runexp.ensemble.members import Member, check_members, normalise_weights, trim_member
 from runexp.errors import InputError, count
 from runexp.evaluation.alignment import align, require_labelled, warn_of_foreign_labels
 from runexp.evaluation.scoring import Counts, judged
 from runexp.logs import log
-from runexp.records import Example, Span, SpanKey, task_of
-from runexp.text.merging import NEAR_MISS, in_reading_order, resolve_conflicts
+from runexp.records import Example, Span, SpanKey, Unknown, task_of
+from runexp.text.merging import in_reading_order, near_miss_floor, resolve_conflicts
 
 Fit = Literal["fit"]
 
@@ -53,19 +54,37 @@ class Vote:
         if warn and any(member.labels is None for member in members):
             warn_of_foreign_labels([(member.name, member.examples) for member in members])
         records = zip(*(member.examples for member in members), strict=True)
-        voted = []
+        voted, floor = [], near_miss_floor.get()
         for copies, (winners, losers) in zip(records, self.tally(members), strict=True):
             kept = [span for span in winners if _reaches(span.score, self.threshold)]
-            near = (s for s in (*winners[len(kept) :], *losers) if _reaches(s.score, NEAR_MISS))
+            near = (s for s in (*winners[len(kept) :], *losers) if _reaches(s.score, floor))
             spans, near_misses = in_reading_order(kept), in_reading_order(near)
             extra = _agreed_extra(copies)
-            voted.append(
-                replace(copies[0], spans=spans, candidates=near_misses, extra=extra, line=0)
-            )
+            example = replace(copies[0], spans=spans, candidates=near_misses, extra=extra, line=0)
+            if any(copy.unknown for copy in copies):
+                example = replace(example, unknown=self._unanswered(members, copies))
+            voted.append(with_voted_links(example, copies, self.weights))
         if warn and not is_fitted:
             self._warn_of_dominant_member(members)
             self._warn_of_few_spans(members, voted)
         return voted
+
+    def _unanswered(
+        self, members: Sequence[Member], records: Sequence[Example]
+    ) -> tuple[Unknown, ...]:
+        """What a member left unknown, unless another with the same labels has answered there."""
+        voting = list(compress(zip(members, records, strict=True), self.weights))
+
+        def is_answered(item: Unknown, labels: Iterable[str]) -> bool:
+            return any(
+                other.abstains != "unlisted"
+                and all(map(other.knows, [item.label] if item.label else labels))
+                and not any(u.start < item.end and item.start < u.end for u in record.unknown)
+                for other, record in voting
+            )
+
+        left = (u for m, e in voting for u in e.unknown if not is_answered(u, m.labels or ()))
+        return tuple(dict.fromkeys(left))
 
     def tally(self, members: Sequence[Member]) -> Iterator[tuple[list[Span], list[Span]]]:
         """Each record's spans that won and lost their conflicts, by support. No threshold yet."""
@@ -258,15 +277,20 @@ def _voters(
 ) -> dict[SpanKey, list[bool]]:
     """For each of one text's spans, whether each member votes on it.
 
+    A member abstains where its record is unknown.
     A word list votes only where it has the span, or one in conflict with it. If only lists know
     the label they all vote, since otherwise every match would have full support.
     """
     lists = [at for at, member in enumerate(members) if member.abstains == "unlisted"]
     given = [{s.key for s in (*(record.spans or ()), *record.candidates)} for record in records]
+    unsure = [at for at, record in enumerate(records) if record.unknown]
     voters = {}
     for span in spans:
         key = span.key
         voting = [key in keys or m.judges(span) for m, keys in zip(members, given, strict=True)]
+        for at in unsure:
+            is_unknown = any(item.covers(span) for item in records[at].unknown)
+            voting[at] = key in given[at] or (voting[at] and not is_unknown)
         if lists and sum(voting) > sum(voting[at] for at in lists):
             for at in (at for at in lists if voting[at] and key not in given[at]):
                 rivals = filter(span.overlaps, records[at].spans or ())

@@ -1,14 +1,17 @@
 """Scoring files from any tool."""
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from runexp.data.relabelling import Relabelling
+from runexp.errors import count
 from runexp.evaluation.alignment import align, require_labelled, warn_of_foreign_labels
 from runexp.evaluation.conlleval import GOLD, PREDICTED, read_side
-from runexp.evaluation.scoring import Score, score
+from runexp.evaluation.scoring import Score, score, score_links
 from runexp.io.memory import Arguments
 from runexp.io.options import ReadOptions, read_options
+from runexp.logs import log
 from runexp.records import Example, Unknown, labels_of
 
 # The gold's reading options that also apply to predictions, in case they encode labels alike.
@@ -31,7 +34,11 @@ def score_files(
     """
     relabelling, systems = Relabelling.of(rename, drop), {"predictions": predictions}
     truth, predicted = _aligned(gold, systems, align_by_position, gold_options, relabelling)
-    return score(truth, predicted)
+    result = _score_with_links(truth, predicted)
+    if result.unanswered:
+        note = "the predictions are wholly or partly unknown in %s. Spans there count as missed."
+        log.warning(note, count(result.unanswered, "record"))
+    return result
 
 
 def compare_files(
@@ -52,7 +59,11 @@ def compare_files(
     given = {"predictions": predictions, "baseline": baseline}
     truth, *systems = _aligned(gold, given, align_by_position, gold_options, relabelling)
     gain, p = paired_test(*(record_counts(truth, system) for system in systems))
-    return score(truth, systems[0]), gain, p
+    return _score_with_links(truth, systems[0]), gain, p
+
+
+def _score_with_links(gold: Sequence[Example], predicted: Sequence[Example]) -> Score:
+    return replace(score(gold, predicted), links=score_links(gold, predicted))
 
 
 def _aligned(

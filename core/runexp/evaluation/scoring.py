@@ -44,6 +44,24 @@ class Counts:
 
 
 @dataclass(frozen=True)
+class LinkCounts:
+    """The links of the gold's linked spans. A span that was missed or not linked is wrong."""
+
+    correct: int
+    # How many of those spans were found and given a link.
+    predicted: int
+    gold: int
+
+    @property
+    def accuracy(self) -> float:
+        return self.correct / self.gold
+
+    @property
+    def precision(self) -> float:
+        return self.correct / self.predicted if self.correct else 0.0
+
+
+@dataclass(frozen=True)
 class Score(Counts):
     """The micro-average, and the counts of each label that either side uses."""
 
@@ -57,6 +75,14 @@ class Score(Counts):
     relations: Counts | None = None
     # Whether the gold is partial, so that precision and F1 are estimates.
     estimated: bool = False
+    # How many predictions are wholly or partly unknown. The gold's spans there count as missed.
+    unanswered: int = 0
+    # Set by `runexp score` if the gold has links.
+    links: LinkCounts | None = None
+
+    @property
+    def link_accuracy(self) -> float | None:
+        return self.links.accuracy if self.links else None
 
     @property
     def macro_f1(self) -> float:
@@ -73,6 +99,11 @@ class Score(Counts):
             content["f1_interval"] = list(self.f1_interval)
         if self.estimated:
             content["estimated"] = True
+        if self.unanswered:
+            content["unanswered"] = self.unanswered
+        if links := self.links:
+            content["link_accuracy"] = links.accuracy
+            content["links"] = {"precision": links.precision, **vars(links)}
         return content | {"labels": labels}
 
 
@@ -140,7 +171,24 @@ def score(gold: Sequence[Example], predicted: Sequence[Example], task: Task | No
         entities=total(kind for kind in kinds if not kind[1]) if relations else None,
         relations=total(relations) if relations else None,
         estimated=any(example.partial for example in gold),
+        unanswered=sum(
+            any(item not in truth.unknown for item in guess.unknown)
+            for truth, guess in zip(gold, predicted, strict=True)
+            if guess.unknown
+        ),
     )
+
+
+def score_links(gold: Sequence[Example], predicted: Sequence[Example]) -> LinkCounts | None:
+    """Compare the links of aligned records. None if the gold has no link."""
+    correct = given = total = 0
+    for truth, guess in zip(gold, predicted, strict=True):
+        true = {span.key: span.link for span in truth.spans or () if span.link}
+        guessed = {span.key: span.link for span in guess.spans or () if span.link}
+        correct += len(true.items() & guessed.items())
+        given += len(true.keys() & guessed.keys())
+        total += len(true)
+    return LinkCounts(correct, given, total) if total else None
 
 
 def _is_decidable(truth: Example, guess: Example, guessed: Container[SpanKey]) -> bool:

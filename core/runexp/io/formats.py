@@ -52,8 +52,9 @@ class Writer(Protocol):
     """A format that can also be written.
 
     It receives relations only if it sets `WRITES_RELATIONS = True`. Unless it sets
-    `WRITES_UNKNOWN = True`, the user is warned that `unknown` and `partial` are lost. An optional
-    `write_config(examples, like)` returns the suffix and text of a second file.
+    `WRITES_UNKNOWN = True`, the user is warned that `unknown` and `partial` are lost, and likewise
+    for links and `WRITES_LINKS`. An optional `write_config(examples, like)` returns the suffix and
+    text of a second file.
     """
 
     def write(self, examples: Iterable[Example], scheme: str) -> Iterator[str]:

@@ -7,7 +7,6 @@ import re
 from bisect import bisect
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
-from dataclasses import asdict
 from datetime import date
 from itertools import accumulate
 from pathlib import Path
@@ -17,7 +16,7 @@ from typing import Any, Self
 from runexp.atomic import write_text
 from runexp.digests import digest
 from runexp.errors import InputError, suggest
-from runexp.io.native import to_record
+from runexp.io.native import span_record, to_record
 from runexp.io.options import SETTING
 from runexp.logs import log
 from runexp.records import SPLITS, Example, Span
@@ -148,7 +147,7 @@ def _to_json(value: Any) -> Any:
     if isinstance(value, Example):
         return to_record(value)
     if isinstance(value, Span):
-        return _to_json(asdict(value))
+        return _to_json(span_record(value) | {"text": value.text})
     if isinstance(value, Mapping):
         return {str(key): _to_json(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

@@ -12,7 +12,7 @@ from runexp.io.json_text import json_lines, show
 from runexp.io.options import ReadOptions
 from runexp.io.source import Source
 from runexp.io.tokens import Offsets, default_tokens
-from runexp.records import Example, Span, Unknown
+from runexp.records import Example, Inferred, LinkCandidate, LinkDetails, Span, Unknown
 
 KEYS = frozenset(
     {"id", "text", "spans", "candidates", "token_offsets", "document", "absent_labels"}
@@ -20,13 +20,16 @@ KEYS = frozenset(
 # These are runexp's only in a labelled record, and with a value of the right type. Otherwise they
 # are the user's own fields.
 INCOMPLETE = frozenset({"unknown", "partial"})
+_OPTIONAL = INCOMPLETE | {"inferred", "link_review"}
+# The keys of a span that describe its link.
+_LINK_KEYS = ("link", "link_name", "link_score", "link_candidates")
 
 _SPAN_SHAPE = '{"start": 0, "end": 3, "label": "city"}'
 
 
 def to_record(example: Example, *, keep_tokens: bool = False) -> dict[str, Any]:
     """Tokens that equal the default split are left out, unless `keep_tokens` is set."""
-    used = {key for key in INCOMPLETE if getattr(example, key)}
+    used = {key for key in _OPTIONAL if getattr(example, key)}
     if taken := KEYS.intersection(example.extra) | set(filter(example.extra.get, used)):
         raise InputError(
             f'record {example.id} carries a field "{min(taken)}", a name that JSON lines uses '
@@ -34,15 +37,19 @@ def to_record(example: Example, *, keep_tokens: bool = False) -> dict[str, Any]:
         )
     record: dict[str, Any] = {"id": example.id, "text": example.text}
     if example.spans is not None:
-        record["spans"] = [_span_record(span) for span in example.spans]
+        record["spans"] = [span_record(span) for span in example.spans]
     if example.candidates:
-        record["candidates"] = [_span_record(span) for span in example.candidates]
+        record["candidates"] = [span_record(span) for span in example.candidates]
     if example.absent_labels:
         record["absent_labels"] = list(example.absent_labels)
     if example.unknown:
         record["unknown"] = [_unknown_record(item, example.text) for item in example.unknown]
     if example.partial:
         record["partial"] = example.partial
+    if example.inferred:
+        record["inferred"] = [_without_nulls(item._asdict()) for item in example.inferred]
+    if example.link_review:
+        record["link_review"] = example.link_review
     if example.tokens is not None and (
         keep_tokens or example.tokens != default_tokens(example.text)
     ):
@@ -59,7 +66,7 @@ def from_record(record: dict[str, Any], position: int, line: int = 0) -> Example
         raise InputError(
             f'the record needs a string under "text". Its keys are {show(list(record))}.'
         )
-    name, own = _string_id(record, "id"), _incomplete_fields(record)
+    name, own = _string_id(record, "id"), _optional_fields(record)
     return Example(
         id=str(position) if name is None else name,
         text=text,
@@ -72,6 +79,8 @@ def from_record(record: dict[str, Any], position: int, line: int = 0) -> Example
         absent_labels=_absent_labels(record.get("absent_labels") or []),
         unknown=_unknown(own.get("unknown") or [], text),
         partial=own.get("partial") or False,
+        inferred=tuple(map(_inferred, own.get("inferred") or ())),
+        link_review=own.get("link_review") or None,
     )
 
 
@@ -99,13 +108,23 @@ def read_native(path: Path) -> list[Example]:
     return examples
 
 
-def _span_record(span: Span) -> dict[str, Any]:
+def span_record(span: Span) -> dict[str, Any]:
     record: dict[str, Any] = {"start": span.start, "end": span.end, "label": span.label}
     if span.score is not None:
         record["score"] = span.score
     if span.subject is not None:
-        record["subject"] = _span_record(span.subject)
+        record["subject"] = span_record(span.subject)
+    if span.link is not None:
+        record["link"] = span.link
+    if details := span.link_details:
+        candidates = [_without_nulls(item._asdict()) for item in details.candidates] or None
+        values = details.name, details.score, candidates
+        record |= _without_nulls(dict(zip(_LINK_KEYS[1:], values, strict=True)))
     return record
+
+
+def _without_nulls(fields: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in fields.items() if value is not None}
 
 
 def _unknown_record(item: Unknown, text: str) -> dict[str, Any]:
@@ -118,7 +137,7 @@ def _unknown(items: Any, text: str) -> tuple[Unknown, ...]:
     found = []
     for item in items if isinstance(items, list) else [None]:
         # Parquet gives null for a key that an item lacks.
-        keys = {k: v for k, v in item.items() if v is not None} if isinstance(item, dict) else {}
+        keys = _without_nulls(item) if isinstance(item, dict) else {}
         start, end, label = keys.get("start", 0), keys.get("end", len(text)), keys.get("label")
         has_shape = set(keys) in ({"start", "end"}, {"label"}, {"start", "end", "label"})
         has_types = type(start) is type(end) is int and isinstance(label, str | None)
@@ -132,13 +151,15 @@ def _unknown(items: Any, text: str) -> tuple[Unknown, ...]:
     return tuple(found)
 
 
-def _incomplete_fields(record: dict[str, Any]) -> dict[str, Any]:
-    """The record's "unknown" and "partial", without those that are the user's own fields."""
-    unknown, share = record.get("unknown"), record.get("partial")
+def _optional_fields(record: dict[str, Any]) -> dict[str, Any]:
+    """The record's values for `_OPTIONAL`, without those that are the user's own fields."""
+    unknown, share, inferred = map(record.get, ("unknown", "partial", "inferred"))
     items = unknown if isinstance(unknown, list) else [unknown]
     fits = {
         "unknown": unknown in (None, []) or any(isinstance(item, dict) for item in items),
         "partial": isinstance(share, bool | None) or (type(share) is float and 0 < share < 1),
+        "inferred": inferred and isinstance(inferred, list) and all(map(_has_link, inferred)),
+        "link_review": record.get("link_review") and isinstance(record["link_review"], str),
     }
     return {key: record.get(key) for key in fits if fits[key] and record.get("spans") is not None}
 
@@ -186,8 +207,33 @@ def _span(item: Any, text: str) -> Span:
             f"the span {start}-{end} ({label}) says {show(mention)}, but the text there is "
             f"{show(text[start:end])}. Count characters from 0, with the end exclusive."
         )
-    subject = fields.get("subject")
-    return Span(start, end, label, score, None if subject is None else _span(subject, text))
+    subject = None if fields.get("subject") is None else _span(fields["subject"], text)
+    if fields.keys().isdisjoint(_LINK_KEYS):
+        return Span(start, end, label, score, subject)
+    link, name, link_score = _link(fields)
+    candidates = fields.get("link_candidates") or []
+    if not (isinstance(candidates, list) and all(map(_has_link, candidates))):
+        raise InputError(
+            f'"link_candidates" must be a list, as in [{{"link": "33"}}], not {show(candidates)}.'
+        )
+    details = LinkDetails(name, link_score, tuple(map(_link, candidates)))
+    details_if_any = None if details == LinkDetails() else details
+    return Span(start, end, label, score, subject, link or None, details_if_any)
+
+
+def _has_link(item: Any) -> bool:
+    return isinstance(item, dict) and item.get("link") not in (None, "")
+
+
+def _link(fields: dict[str, Any]) -> LinkCandidate:
+    score = fields.get("link_score")
+    if score is not None and not (type(score) in (int, float) and -math.inf < score < math.inf):
+        raise InputError(f'"link_score" must be a finite number, not {show(score)}.')
+    return LinkCandidate(_string_id(fields, "link") or "", _string_id(fields, "link_name"), score)
+
+
+def _inferred(item: dict[str, Any]) -> Inferred:
+    return Inferred(_string_id(item, "label"), *_link(item)[:2])
 
 
 def _tokens(items: Any, text: str) -> Offsets | None:

@@ -49,7 +49,8 @@ class Calibration(Options):
     def _rescored(self, span: Span) -> Span:
         (a, b, c), (up, down) = self.relations if span.subject else self.spans, _features(span)
         mapped = (1 + math.tanh((a * up + b * down + c) / 2)) / 2
-        return Span(span.start, span.end, span.label, round(mapped, DIGITS), span.subject)
+        score, link, details = round(mapped, DIGITS), span.link, span.link_details
+        return Span(span.start, span.end, span.label, score, span.subject, link, details)
 
 
 def _features(span: Span) -> tuple[float, float]:

@@ -2,19 +2,24 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 from runexp.errors import count
 from runexp.io.documents import page_of
 from runexp.io.mentions import join_cell
 from runexp.io.native import to_record
 from runexp.io.tables import CLASS, Columns, Row, cell_text, unused_names
+from runexp.linking import columns as links
 from runexp.logs import log
 from runexp.models.base import OutputKind
 from runexp.models.calibration import check_score
 from runexp.records import Example, Span
+
+if TYPE_CHECKING:
+    from runexp.linking.linker import Linker
 
 # The most characters that `context` shows on each side of a mention.
 CONTEXT_CHARACTERS = 40
@@ -54,6 +59,9 @@ class OutputColumns:
     text: bool = False
     # Whether the model may leave stretches unanswered, which must not look like "no entities".
     unknown: bool = False
+    linker: "Linker | None" = None
+    # The labels whose mentions are in the table already.
+    present: Container[str] = ()
 
     def __post_init__(self) -> None:
         check_score("review", self.review)
@@ -66,9 +74,15 @@ class OutputColumns:
             log.info("As the plain names are taken, predictions are in: %s.", ", ".join(renamed))
         return Columns(dict(zip(names, kinds, strict=True)), self._cells(predicted), self.long)
 
-    @property
-    def _groups(self) -> Sequence[str]:
-        return [CLASS] if self.kind == "classes" else self.labels
+    @cached_property
+    def _groups(self) -> Sequence[tuple[str, bool, bool]]:
+        """Each label, whether it has a column of mentions, and whether it has those of links."""
+        names, linker = [CLASS] if self.kind == "classes" else self.labels, self.linker
+        groups = [(n, n not in self.present, bool(linker and linker.covers(n))) for n in names]
+        # An ancestor may be inferred although the model has no label for it.
+        inferable = linker.labels if linker and linker.has_parents else ()
+        spelled = {name.lower() for name in names}
+        return groups + [(name, False, True) for name in inferable if name.lower() not in spelled]
 
     def _headers(self) -> Iterator[tuple[str, type]]:
         yield from [("text", str)] * self.text
@@ -79,9 +93,13 @@ class OutputColumns:
             if self.kind == "relations":
                 yield from {"subject": str, "subject_start": float, "subject_end": float}.items()
             yield from [("context", str)] * self.context
-        for name in () if self.long else self._groups:
-            yield name, str
-            yield from [(f"{name}_score", float)] * self.scores
+            yield from links.SPAN_HEADERS if self.linker else ()
+        for name, has_mentions, has_links in () if self.long else self._groups:
+            if has_mentions:
+                yield name, str
+                yield from [(f"{name}_score", float)] * self.scores
+            yield from links.label_headers(name, self.scores) if has_links else ()
+        yield from links.record_headers(self.linker) if self.linker else ()
         yield from [("review", bool)] * (self.review is not None)
         yield from [("problem", str)] * self.documents
         yield from [("unknown", str)] * self.unknown
@@ -96,9 +114,13 @@ class OutputColumns:
                 last.append(cell_text(to_record(example).get("unknown")) or None)
             if self.review is not None:
                 is_doubtful = confidence(example) < self.review or not spans or example.unknown
+                if self.linker and links.needs_review(example, self.linker, self.review):
+                    is_doubtful = True
                 last.insert(0, bool(problem or (is_doubtful and example.text.strip())))
+            if self.linker:
+                last = [*links.record_cells(example, self.linker), *last]
             if not self.long:
-                rows = [self._wide_row(spans)]
+                rows = [self._wide_row(example)]
             elif (problem or example.unknown) and not spans:
                 rows = [[None] * (width - len(first) - len(last))]
             else:
@@ -115,17 +137,21 @@ class OutputColumns:
             cells += [getattr(span.subject, key, None) for key in ("text", "start", "end")]
         if self.context:
             cells.append(context(example.text, span))
-        return cells
+        return cells + links.span_cells(span) if self.linker else cells
 
-    def _wide_row(self, spans: Sequence[Span]) -> Row:
+    def _wide_row(self, example: Example) -> Row:
         grouped: dict[str, list[Span]] = defaultdict(list)
-        for span in spans:
+        for span in example.spans or ():
             grouped[CLASS if self.kind == "classes" else span.label].append(span)
         cells: list[Any] = []
-        for group in map(grouped.get, self._groups):
-            cells.append(group and join_cell(list(map(self._cell_text, group))))
-            if self.scores:
+        for name, has_mentions, has_links in self._groups:
+            group = grouped.get(name)
+            if has_mentions:
+                cells.append(group and join_cell(list(map(self._cell_text, group))))
+            if has_mentions and self.scores:
                 cells.append(group and min(span.score or 0.0 for span in group))
+            if has_links:
+                cells += links.label_cells(example, name, group or (), self.scores)
         return cells
 
     def _cell_text(self, span: Span) -> str:

@@ -9,7 +9,7 @@ from runexp.api.registry import Registry
 from runexp.data.completeness import labelled_rows, mark_unasked_labels
 from runexp.data.relabelling import Relabelling
 from runexp.evaluation.alignment import require_labelled
-from runexp.evaluation.scoring import Score, score
+from runexp.evaluation.scoring import Score, score, score_links
 from runexp.io.files import read_source
 from runexp.io.memory import Arguments
 from runexp.io.options import ReadOptions, read_options
@@ -28,13 +28,15 @@ def evaluate(
     drop: Collection[str] = (),
     max_length: int | None = None,
     device: str | None = None,
+    link: Any = None,
+    examples: Any = None,
     plugins: Iterable[str | Path] = (),
     options: ReadOptions | Mapping[str, Any] | None = None,
 ) -> Score:
     """Score any model on a labelled file, DataFrame or list. `f1_interval` is the 95% interval.
 
     `rename` and `drop` apply to the gold and to the predictions. `options` has the keys of [data]
-    that say how the file is read.
+    that say how the file is read. With `link`, as for `runexp.load`, links are scored too.
     """
     from runexp.evaluation.significance import f1_interval, record_counts
 
@@ -49,7 +51,9 @@ def evaluate(
         if "blank_rows" in source.findings:
             gold = mark_unasked_labels(gold, str(source.path), [source])
     name = file if isinstance(file, str | Path) else "the gold"
-    loaded = as_model(model, files, device=device, max_length=max_length)
+    loaded = as_model(
+        model, files, device=device, max_length=max_length, link=link, examples=examples
+    )
     relabelling.check({*loaded.labels, *labels_of(gold)}, prefix="--")
     kept = relabelling.kept(gold)
     gold = [relabelling.apply(gold[at]) for at in kept]
@@ -64,4 +68,6 @@ def evaluate(
     predicted = list(map(relabelling.apply, loaded.stream(gold)))
     if has_classes(gold) and labels_of(predicted) and not has_classes(predicted):
         log.warning("%s has classes of whole texts, but the model finds spans inside them.", name)
-    return replace(score(gold, predicted), f1_interval=f1_interval(record_counts(gold, predicted)))
+    links = score_links(gold, predicted) if loaded.linker else None
+    interval = f1_interval(record_counts(gold, predicted))
+    return replace(score(gold, predicted), f1_interval=interval, links=links)

@@ -39,6 +39,8 @@ def predict(
     review: float | None = None,
     long: bool = False,
     keep_text: bool = False,
+    link: Any = None,
+    examples: Any = None,
     plugins: Iterable[str | Path] = (),
     options: ReadOptions | Mapping[str, Any] | None = None,
     overwrite: bool = False,
@@ -48,7 +50,8 @@ def predict(
     An output named .csv, .tsv, .xlsx or .parquet is the input's table with columns added: see
     `Model.predict_frame`. Any other is JSON lines. `to` overrides that choice of format.
     "-" is standard input or output. `options` has the keys of [data] that say how `file` is read.
-    `file` may also be a DataFrame or a list of texts or records.
+    `file` may also be a DataFrame or a list of texts or records. `link` and `examples` are as for
+    `runexp.load`.
 
     A folder of documents, or a list of their `Path`s, gives a row for each file. If some cannot be
     read, the others' results are written, and then RunError is raised. A table has the text of
@@ -64,11 +67,14 @@ def predict(
             f"scores, review and long are columns of a table, and {output} would be {name}. "
             "Name it .csv, .xlsx or .parquet, or leave them out."
         )
-    loaded = as_model(model, files)
+    loaded = as_model(model, files, link=link, examples=examples)
     trained_on = training_files(loaded.path.parent) if loaded.path else []
+    trained_on += loaded.linker.inputs if loaded.linker else []
     guarded = None if Path(output) == STDIO else Path(output)
     kind, is_remote = loaded.predictor.output_kind, loaded.predictor.is_remote
-    columns = OutputColumns(loaded.labels, kind, scores, review, long, unknown=is_remote)
+    columns = OutputColumns(
+        loaded.labels, kind, scores, review, long, unknown=is_remote, linker=loaded.linker
+    )
 
     def stream(examples: Iterable[Example]) -> Iterator[Example]:
         predicted = loaded.stream(examples, threshold=threshold)
@@ -80,16 +86,16 @@ def predict(
         inputs = documents.paths() if documents else paths
         with guard_output(guarded, "predict", chain(inputs, trained_on), overwrite=overwrite):
             if not is_table:
-                examples, samples = documents or read_source(source, formats), label_samples(loaded)
-                with progress(stream(examples), len(documents.files) if documents else None) as bar:
+                records, samples = documents or read_source(source, formats), label_samples(loaded)
+                with progress(stream(records), len(documents.files) if documents else None) as bar:
                     total = write_examples(bar, target, formats, name, scheme, samples)
             else:
-                table, columns, examples, total = (
+                table, columns, records, total = (
                     _document_rows(documents, columns, keep_text)
                     if documents
                     else _table_rows(read_table(source, formats), columns, keep_text)
                 )
-                with progress(stream(examples), total) as bar:
+                with progress(stream(records), total) as bar:
                     write_table(table, columns.fill(table.names, bar), target, formats[name])
             source.log_notes()
     if documents:

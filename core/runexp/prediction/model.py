@@ -18,12 +18,17 @@ from runexp.text.schemas import parse_schema
 if TYPE_CHECKING:
     import pandas as pd
 
+    from runexp.linking.linker import Linker
+
 SHORTEST_WINDOW = 4
 PRECISIONS = ("fp32", "bf16", "fp16")
 
 
 class Model:
     """A trained extractor or classifier of any kind, as `runexp.load` returns it."""
+
+    # It links the spans that reach the threshold, if `load` was given a table.
+    linker: "Linker | None" = None
 
     def __init__(
         self,
@@ -75,7 +80,9 @@ class Model:
         """
         predictor = self._with_schema(schema)
         kind, is_remote = predictor.output_kind, predictor.is_remote
-        columns = OutputColumns(predictor.labels, kind, scores, review, long, unknown=is_remote)
+        columns = OutputColumns(
+            predictor.labels, kind, scores, review, long, unknown=is_remote, linker=self.linker
+        )
         predicted = self._stream(predictor, read_frame(frame, text_field), threshold)
         return add_columns(frame, columns, predicted)
 
@@ -95,10 +102,10 @@ class Model:
     ) -> Iterator[Example]:
         check_threshold(threshold, self.predictor.score_floor)
         threshold = self.overrides.get("threshold") if threshold is None else threshold
-        predicted = map(predictor.cap_unfamiliar, predictor.stream(examples))
-        if threshold is None:
-            return predicted
-        return (at_threshold(example, threshold, predictor.nested) for example in predicted)
+        predicted: Iterator[Example] = map(predictor.cap_unfamiliar, predictor.stream(examples))
+        if threshold is not None:
+            predicted = (at_threshold(e, threshold, predictor.nested) for e in predicted)
+        return self.linker.stream(predicted) if self.linker else predicted
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Local plugin files must be imported before any of their classes is unpickled.
@@ -127,6 +134,8 @@ def load(
     max_length: int | None = None,
     threshold: float | None = None,
     precision: str = "fp32",
+    link: Any = None,
+    examples: Any = None,
 ) -> Model:
     """Open a step's folder, an export or a Hugging Face token classifier, local or on the hub.
 
@@ -135,6 +144,8 @@ def load(
     because a model asks for it. `schema` and `threshold` are as for `Model.predict`, and apply to
     every call. `max_length` overrides the maximum number of tokens in a window.
     A `precision` of "bf16" or "fp16" makes a torch model faster on hardware that supports it.
+    With `link`, a table or a `runexp.Linker`, predicted spans are linked to the table's rows.
+    `examples` are linked records for it to learn from.
 
     A pickle of the model includes its weights, so it works on a machine without the folder.
     """
@@ -150,4 +161,15 @@ def load(
     predictor = predictor if parsed is None else predictor.with_schema(parsed)
     check_threshold(threshold, predictor.score_floor)
     overrides = {"threshold": threshold, "schema": schema, "max_length": max_length}
-    return Model(predictor, folder.resolve(), registry.files, **overrides)
+    loaded = Model(predictor, folder.resolve(), registry.files, **overrides)
+    if link is not None:
+        # Imported here, so that a model with no table does not wait for the search libraries.
+        from runexp.linking.linker import as_linker
+
+        if predictor.output_kind == "classes":
+            raise InputError("a classifier finds no spans to link. Leave the link table out.")
+        loaded.linker = as_linker(link, examples)
+        loaded.linker.check_labels(predictor.labels, "the model")
+    elif examples is not None:
+        raise InputError("`examples` are for linking. Give the table too, as `link`.")
+    return loaded

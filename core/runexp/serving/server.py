@@ -47,6 +47,15 @@ class Texts(BaseModel):
     texts: list[str]
 
 
+class LinkedRow(BaseModel):
+    """A row of the link table: a candidate for a span with no link, or an inferred ancestor."""
+
+    link: str
+    link_name: str | None = None
+    link_score: float | None = None
+    label: str | None = None
+
+
 class FoundSpan(BaseModel):
     """Offsets count Unicode code points, and `end` is exclusive. A class covers the whole text."""
 
@@ -55,6 +64,10 @@ class FoundSpan(BaseModel):
     label: str
     score: float
     subject: dict[str, Any] | None = None
+    link: str | None = None
+    link_name: str | None = None
+    link_score: float | None = None
+    link_candidates: list[LinkedRow] = []
 
 
 class Record(BaseModel):
@@ -64,6 +77,8 @@ class Record(BaseModel):
     text: str
     spans: list[FoundSpan]
     candidates: list[FoundSpan] = []
+    inferred: list[LinkedRow] = []
+    link_review: str | None = None
 
 
 class Results(BaseModel):
@@ -102,16 +117,18 @@ def serve(
     max_characters: int = MAX_CHARACTERS,
     max_requests: int = MAX_REQUESTS,
     plugins: Iterable[str | Path] = (),
+    link: Any = None,
+    examples: Any = None,
 ) -> None:
     """Answer `POST /predict` until SIGTERM or Ctrl-C, and then finish the pending requests.
 
     A request may have `max_texts` texts, with `max_characters` in all. `max_requests` limits the
-    concurrent requests. Port 0 takes any free one.
+    concurrent requests. Port 0 takes any free one. `link` and `examples` are as for `runexp.load`.
     """
     show_notes()
     if min(max_texts, max_characters, max_requests) < 1:
         raise InputError("a limit below 1 would refuse every request. Raise it.")
-    loaded = as_model(model, plugins)
+    loaded = as_model(model, plugins, link=link, examples=examples)
     # Warm up, so that the first request does not wait for the weights to load.
     loaded.predict(["runexp"])
     folder = model.path if isinstance(model, Model) else Path(model)

@@ -30,7 +30,10 @@ class Split(list[Example]):
 
     @cached_property
     def _digests(self) -> dict[int, str]:
-        return self._whole._digests if self._whole else {id(e): digest(to_record(e)) for e in self}
+        if self._whole:
+            return self._whole._digests
+        # No step learns from links, so adding or correcting them must not retrain anything.
+        return {id(example): digest(to_record(example.without_links())) for example in self}
 
     @cached_property
     def digest(self) -> str:
@@ -134,7 +137,7 @@ class Datasets:
 
     def whole(self, step: DeclaredStep) -> Corpus:
         """The step's corpus, with no record left out for the sake of time."""
-        unlimited = {"max_dev": None, "max_unlabelled": None}
+        unlimited = {"max_dev": None, "max_unlabelled": None, "hold_out_texts": 0}
         return self._load(self.manifest.data_of(step).model_copy(update=unlimited), None)
 
     def all_labels(self, step: DeclaredStep) -> tuple[str, ...]:

@@ -23,13 +23,15 @@ _SPAN = re.compile(
     r"(T\S*)\s++([^\t]{1,200}?)\s++(\d{1,12}\s\d{1,12}(?:; ?\d{1,12}\s\d{1,12})*)(?:[\t ](.*))?"
 )
 _RELATION = re.compile(r"R\S*\s+(\S+)\s+[^\s:]+:(\S+)\s+[^\s:]+:(\S+)\s*")
+# A normalisation: the span, the database and its id as in Wikipedia:534366, and the row's name.
+_LINK = re.compile(r"N\d*\s+\S+\s+(\S+)\s+(\S+)\s*(.*?)\s*")
 # By the first character of an id: what the line is, and whether to warn that it is not read.
 _OTHERS = {
     "E": ("events, of which only the triggers were read", True),
     "A": ("attributes, not read", True),
     "M": ("attributes, not read", True),
     "*": ("equivalences, not read", True),
-    "N": ("links to a database, skipped", False),
+    "N": ("links to a database that name no span or id, skipped", True),
     "#": ("notes skipped", False),
 }
 _OTHER = re.compile(r"([EAMN#]\d*|\*)\t|([EAMN#]\d+|\*) ")
@@ -106,6 +108,7 @@ def _read_text(source: Source) -> str:
 
 def _document(name: str, text: str, has_bom: bool, source: Source) -> Iterator[tuple[int, Record]]:
     spans, relations = [], []
+    links: dict[str, Record] = {}
     shift = int(has_bom and _counts_bom(source, text))
     if shift:
         source.note("texts whose offsets count a byte order mark, read without it", 1)
@@ -114,6 +117,10 @@ def _document(name: str, text: str, has_bom: bool, source: Source) -> Iterator[t
             spans.append(_span(source, number, match, text, shift))
         elif match := _RELATION.fullmatch(line):
             relations.append((number, {"type": match[1], "from_id": match[2], "to_id": match[3]}))
+        elif (match := _LINK.fullmatch(line)) and match[1].startswith("T"):
+            if match[1] in links:
+                source.note("further links of a span, not read", number, warn=True)
+            links.setdefault(match[1], {"link": match[2], "link_name": match[3] or None})
         elif _OTHER.match(line):
             kind, warn = _OTHERS[line[0]]
             source.note(kind, number, warn=warn)
@@ -123,6 +130,7 @@ def _document(name: str, text: str, has_bom: bool, source: Source) -> Iterator[t
                 f"{show(line)} is not a line of BRAT. Write a span as T1, a tab, its label, start "
                 "and end, a tab and its mention.",
             )
+    spans = [span._replace(link=links.get(span.name)) for span in spans]
     kept = []
     for number, relation in relations:
         if "E" in (relation["from_id"][0], relation["to_id"][0]):

@@ -9,7 +9,7 @@ from runexp.api.formats import Claim, Source, json_lines, native_lines
 from runexp_plugins.formats.records import read_records
 
 EXTENSIONS = (".jsonl", ".ndjson")
-WRITES_RELATIONS = WRITES_UNKNOWN = True
+WRITES_RELATIONS = WRITES_LINKS = WRITES_UNKNOWN = True
 
 _STRING = r'"(?:[^"\\]|\\.)*+"'
 # The start of an object, or of spaCy's [text, annotations].

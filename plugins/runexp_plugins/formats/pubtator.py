@@ -13,8 +13,9 @@ EXTENSIONS = (".pubtator",)
 PUBTATOR = Dialect("pubtator")
 
 _PASSAGE = re.compile(r"([^\s|]+)\|([ta])\|(.*)")
-_MENTION = re.compile(r"([^\s|]+)\t(\d{1,12})\t(\d{1,12})\t([^\t]*)\t([^\t]*\S)(?:\t.*| *)")
+_MENTION = re.compile(r"([^\s|]+)\t(\d{1,12})\t(\d{1,12})\t([^\t]*)\t([^\t]*\S)(\t.*| *)")
 _RELATION = re.compile(r"([^\s|]+)\t[^\d\t][^\t]*\t[^\t]+\t[^\t]+(\t.*)?")
+_NO_CONCEPT = ("", "-", "-1")
 
 
 def claim(source: Source) -> Claim | None:
@@ -58,7 +59,10 @@ def _articles(source: Source) -> Iterator[tuple[int, Record]]:
             # The NCBI disease corpus has spaces in its texts for the quotes in its mentions.
             found = article["text"][start:end]
             mention = found if match[4].replace('"', " ") == found else match[4]
-            article["spans"].append(RawSpan(PUBTATOR, start, end, match[5], mention, line=number))
+            concept = match[6].partition("\t")[2].partition("\t")[0].strip()
+            link = None if concept in _NO_CONCEPT else {"link": concept}
+            span = RawSpan(PUBTATOR, start, end, match[5], mention, line=number, link=link)
+            article["spans"].append(span)
         else:
             kind = "PubTator relations, not read. They join a database's concepts, and not spans"
             source.note(kind, number, warn=True)

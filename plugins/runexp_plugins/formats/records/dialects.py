@@ -14,6 +14,8 @@ LABEL_KEYS = ("label", "labels", "type", "label_type", "entity_type", "entity_gr
 MENTION_KEYS = ("text", "entity", "mention")
 _MORE_LABELS = (*LABEL_KEYS, "entity_label", "category", "class", "ner")
 _MORE_MENTIONS = (*MENTION_KEYS, "entity_text", "name", "word", "span", "surface", "value")
+# runexp's keys for a span's link, and spaCy's.
+LINK_KEYS = ("link", "link_name", "link_score", "link_candidates", "kb_id")
 
 DISCONTINUOUS = "discontinuous spans, whose parts are unknown for their label"
 
@@ -55,6 +57,8 @@ class RawSpan(NamedTuple):
     line: int = 0
     # For a skipped span that is discontinuous or ambiguous: where its label is unknown.
     unknown: tuple["RawSpan", ...] = ()
+    # Its link to a database, under runexp's keys.
+    link: Mapping[str, Any] | None = None
 
 
 # Offsets that runexp computed, which need no conversion.
@@ -115,6 +119,7 @@ class Shape(NamedTuple):
     label: str
     mentions: tuple[str, ...]
     has_others: bool
+    has_link: bool
 
 
 def _normalise_key(key: str) -> str:
@@ -142,7 +147,10 @@ def shape_of(keys: tuple[str, ...]) -> Shape | None:
             continue
         if len(offsets) == len(dialect.keys) and labels and (offsets or mentions):
             known = {"id", "score", "answer", "subject", *labels, *mentions, *_OFFSET_KEYS}
-            return Shape(dialect, offsets, labels[0], mentions, bool({*keys} - {*known, *offsets}))
+            has_others = bool({*keys} - {*known, *offsets, *LINK_KEYS})
+            return Shape(
+                dialect, offsets, labels[0], mentions, has_others, bool(present(LINK_KEYS))
+            )
     return None
 
 
@@ -294,11 +302,28 @@ def _from_object(
         for label in (labels if isinstance(labels, list) else [labels])
         for start, end, surface in places
     )
+    if shape.has_link:
+        link = _link(item, note)
+        spans = tuple(span._replace(link=link) for span in spans)
     # Several offset pairs are repeats of the mention if each is as long as the mention.
     if len(places) == 1 or all(s.mention and s.end - s.start >= len(s.mention) - 1 for s in spans):
         yield from spans
     else:
         yield discontinuous(spans, note)
+
+
+def _link(item: dict[str, Any], note: Note) -> dict[str, Any] | None:
+    link = {key: item[key] for key in LINK_KEYS if item.get(key) not in (None, "")}
+    identity = link.setdefault("link", link.pop("kb_id", None))
+    # Spreadsheets and pandas turn numbers into strings, and whole numbers into floats.
+    if type(identity) is float and identity.is_integer():
+        link["link"] = int(identity)
+    elif type(identity) not in (str, int, type(None)):
+        note("links that are not one id, ignored", warn=True)
+        return None
+    if isinstance(score := link.get("link_score"), str) and _NUMBER.fullmatch(score):
+        link["link_score"] = float(score)
+    return link
 
 
 def discontinuous(parts: Sequence[RawSpan], note: Note) -> RawSpan:

@@ -30,6 +30,7 @@ OWN_ID = "runexp_id"
 OWN_FIELDS = "runexp_fields"
 IDS = ("id",)
 RELATIONS = ("relations", "relation_mentions", "rels")
+_NOT_SPANS = ("candidates", "inferred", *RELATIONS)
 # Names of fields whose tags are not entities, such as parts of speech.
 SYNTAX = re.compile(r"(^|_)([ux]?pos|chunk|dep|lemma|lang|head|feat)")
 _ENTITIES = re.compile("entit|mention|实体")
@@ -114,7 +115,7 @@ def choose_labels(record: Record, source: Source) -> str | None:
     if not usual or usual[0][0] >= _EMPTY:
         # Look under other names too, so that a labelled record is not read as unlabelled.
         text = text_of(record, source.options.text_field)
-        others = (key for key in record if key != "candidates" and plain(key) not in RELATIONS)
+        others = (key for key in record if plain(key) not in _NOT_SPANS)
         found = [key for key in others if _holds_labels(key, record[key], text)]
         if len(found) == 1 and (not usual or usual[0][0] == _OTHER):
             source.note(f'the labels were read from "{found[0]}"')

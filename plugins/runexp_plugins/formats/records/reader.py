@@ -143,6 +143,9 @@ def _with_cells_parsed(fields: Record) -> Record:
             # A cell that does not parse is left as it is, and the caller reports it.
             with suppress(ValueError, InputError):
                 parsed[key] = json.loads(cell.lower()) if key == "partial" else unpack(cell)
+    # Any other "inferred" is the user's own column, and stays a string.
+    if isinstance(cell := fields.get("inferred"), str) and '"link":' in cell:
+        parsed["inferred"] = unpack(cell)
     return parsed
 
 
@@ -215,6 +218,7 @@ def _placed(
         "label": span.label,
         "score": span.score,
         "subject": span.subject,
+        **(span.link or {}),
     }
 
 

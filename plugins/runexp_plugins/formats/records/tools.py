@@ -11,6 +11,7 @@ from runexp_plugins.formats.records import label_studio
 from runexp_plugins.formats.records.cells import unpack
 from runexp_plugins.formats.records.dialects import (
     LABEL_KEYS,
+    LINK_KEYS,
     MENTIONS,
     Dialect,
     Note,
@@ -201,6 +202,8 @@ def _span_row(record: Record, context: Context, note: Note) -> Iterator[Record]:
         columns = {key: row.pop(key) for key in dict.fromkeys(keys)}
         yield {**row, "spans": columns}
         return
+    # A column "link" alone is more likely the address of the text.
+    keys += LINK_KEYS if "link_name" in row else ()
     span = {key: value for key in keys if (value := row.pop(key, None)) not in (None, "")}
     if isinstance(span.get(shape.label), str):
         span[shape.label] = span[shape.label].strip()

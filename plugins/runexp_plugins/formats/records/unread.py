@@ -37,7 +37,7 @@ _PLACE = re.compile("from|start|begin|span|position|offsets?|range")
 # runexp's own fields, and what tools add about a record.
 _OTHER = re.compile(
     r"candidates|token_offsets|absent_labels|document|source|split|annotator|lead_time|user"
-    r"|disputes|suspicion|doubt|note|reviewed|unknown|partial"
+    r"|disputes|suspicion|doubt|note|reviewed|unknown|partial|inferred|link_.*"
     r"|(.*_)?(id|at|hash|date|time|timestamp|url)|_.*"
 )
 _OPTIONS = {"spans": "spans_field", "classes": "class_field", "mentions": "mention_fields"}

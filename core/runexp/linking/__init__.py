@@ -1,0 +1,1 @@
+"""Entity linking: from a span's mention to a row of the user's table."""

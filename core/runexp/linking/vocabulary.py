@@ -1,0 +1,192 @@
+"""What a table's names teach about its words, and comparing a mention with a name by that."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby, permutations
+from operator import itemgetter
+from typing import NamedTuple, Self
+
+from runexp.linking.words import (
+    NEGATIONS,
+    SAME_ROOT,
+    SHORT_FORM,
+    TYPO,
+    Words,
+    abbreviates,
+    is_marker,
+    is_unspaced,
+    join_words,
+    singular,
+    spelling_similarity,
+)
+
+# An ending is a suffix, such as 市 or Ltd, if this share of a label's names have it.
+SUFFIX_SHARE = 0.05
+# Synonyms are not learnt from a position that more words than this can fill.
+MAX_ALTERNATIVES = 8
+# A suffix weighs this share of the rest of its name.
+SUFFIX_WEIGHT = 0.08
+# The most that a name loses by going on after the mention. All long names then fit it equally.
+PREFIX_EXTRA = 0.25
+# A word is rare if at most this many entries have it.
+MAX_RARE_COUNT = 5
+
+
+class Difference(NamedTuple):
+    """How a name differs from a mention. Shares are of the words' weights."""
+
+    # The share of the mention that the name lacks, and of the name that the mention lacks.
+    missing: float
+    extra: float
+    # Whether the mention has a number or a letter that the name lacks, and the reverse.
+    missing_marker: bool
+    extra_marker: bool
+    # Whether each has a word that is like none of the other's, as in North Elm and South Elm.
+    replaced: bool
+    # Whether the mention is the start of a much longer name.
+    prefix: bool
+    inexact: bool = True
+
+
+SAME = Difference(0.0, 0.0, False, False, False, False, False)
+
+
+@dataclass
+class Vocabulary:
+    """The table's suffixes, word frequencies and synonyms."""
+
+    suffixes: list[str]
+    # The number of entries, and for each word how many have it in a name.
+    size: int
+    counts: dict[str, int]
+    # How often one word replaces another among an entry's names. "" means that it is left out.
+    synonyms: dict[str, dict[str, float]]
+
+    @classmethod
+    def learn(cls, names: Sequence[Words], entries: Sequence[int], labels: Sequence[str]) -> Self:
+        """`entries` has the entry of each name, in order, and `labels` the label of each entry."""
+        endings = defaultdict(list)
+        for words, entry in zip(names, entries, strict=True):
+            endings[labels[entry]].append(words[-1] if words[1:] or is_unspaced(words[0]) else "")
+        suffixes = {singular(s) for words in endings.values() for s in _frequent_endings(words)}
+        vocabulary = cls(sorted(suffixes, key=lambda s: (-len(s), s)), len(labels), {}, {})
+        counts: Counter[str] = Counter()
+        pairs: Counter[tuple[str, str]] = Counter()
+        for _, group in groupby(zip(entries, names, strict=True), itemgetter(0)):
+            own = {vocabulary.terms(words) for _, words in group}
+            counts.update({word for words in own for word in words})
+            pairs.update(set(_replacements(own)) if len(own) > 1 else ())
+        vocabulary.counts = dict(counts)
+        for (word, other), times in pairs.items():
+            if times > 1 and word and not (is_marker(word) or (other and is_marker(other))):
+                share = times / (min(counts[word], counts[other or word]) + 2)
+                vocabulary.synonyms.setdefault(word, {})[other] = share ** (0.4 if other else 1)
+        return vocabulary
+
+    def terms(self, words: Words) -> Words:
+        """The words in the singular. An unspaced suffix is a word too: 杭州市 is 杭州 and 市."""
+        if words and is_unspaced(last := words[-1]):
+            for suffix in self.suffixes:
+                if last.endswith(suffix) and len(last) > len(suffix) + 1:
+                    return (*words[:-1], last[: -len(suffix)], suffix)
+        return tuple(map(singular, words))
+
+    def stem(self, words: Words) -> Words:
+        """The terms without any suffix."""
+        words = self.terms(words)
+        return words[:-1] if words[1:] and words[-1] in self.suffixes else words
+
+    def compare(self, mention: Words, name: Words) -> Difference | None:
+        """None if they differ in a number or a negation, and so mean different things."""
+        if join_words(mention) == join_words(name):
+            return SAME
+        listed, readings = self.terms(name), {self.terms(mention)}
+        if is_unspaced(mention[-1]):
+            # The last character of 景德镇 is a suffix in other names.
+            readings.add(mention)
+        found = [difference for words in readings if (difference := self._align(words, listed))]
+        return min(found, default=None)
+
+    def _align(self, written: Words, listed: Words) -> Difference | None:
+        only_written = [word for word in written if word not in listed]
+        only_listed = [word for word in listed if word not in written]
+        markers = any(map(is_marker, only_written)), any(map(is_marker, only_listed))
+        if all(markers) or NEGATIONS.isdisjoint(written) != NEGATIONS.isdisjoint(listed):
+            return None
+        matched = dict.fromkeys([*only_written, *only_listed], 0.0)
+        has_shared_word = len(only_written) < len(written)
+        for word in only_written:
+            for other in only_listed:
+                similarity = self._similarity(word, other, has_shared_word)
+                matched[word] = max(matched[word], similarity)
+                matched[other] = max(matched[other], similarity)
+        # Acme Ltd is not Acme GmbH, but unspaced suffixes such as 县 and 区 are often mixed up.
+        suffixes = [words[-1] for words in (written, listed) if words[-1] in self.suffixes]
+        light = suffixes if len(suffixes) == 1 or all(map(is_unspaced, suffixes)) else ()
+        missing, extra = (self._unmatched(words, matched, light) for words in (written, listed))
+        if extra > PREFIX_EXTRA and not markers[1] and self._is_prefix(written, listed):
+            return Difference(0.0, PREFIX_EXTRA, False, False, False, True)
+        is_replaced = all(
+            any(not matched[word] and word not in light for word in side)
+            for side in (only_written, only_listed)
+        )
+        return Difference(missing, extra, *markers, is_replaced, False)
+
+    def _similarity(self, written: str, listed: str, may_abbreviate: bool) -> float:
+        spelling = spelling_similarity(written, listed)
+        # A word that the table uses is probably no slip for another, unless that is far commoner.
+        if spelling == TYPO and 10 * self.counts.get(written, 0) > self.counts.get(listed, 0):
+            spelling = SAME_ROOT
+        if may_abbreviate and not spelling and abbreviates(written, listed):
+            spelling = SHORT_FORM
+        return 1 - (1 - spelling) * (1 - self.synonyms.get(written, {}).get(listed, 0.0))
+
+    def _is_prefix(self, written: Words, listed: Words) -> bool:
+        """Whether the mention starts the name, and is not made of common words."""
+        if not written[1:] and is_unspaced(written[0]):
+            return len(written[0]) > 1 and listed[0].startswith(written[0])
+        is_rare = min(self.counts.get(word, 0) for word in written) <= MAX_RARE_COUNT
+        return is_rare and listed[: len(written)] == written != listed
+
+    def _unmatched(self, words: Words, matched: dict[str, float], light: Iterable[str]) -> float:
+        weights = [math.log(1 + self.size / self.counts.get(word, 1)) for word in words]
+        if words[1:] and words[-1] in light:
+            weights[-1] = SUFFIX_WEIGHT * sum(weights[:-1])
+        lost = sum(
+            weight * (1 - max(matched[word], self.synonyms.get(word, {}).get("", 0.0)))
+            for word, weight in zip(words, weights, strict=True)
+            if word in matched
+        )
+        return lost / sum(weights)
+
+
+def _frequent_endings(words: Sequence[str]) -> Iterator[str]:
+    """The suffixes among the last words of a label's names. "" stands for a name with none."""
+    groups = defaultdict(list)
+    for word in filter(None, words):
+        groups[word[-1] if is_unspaced(word) else word].append(word)
+    for ending, group in groups.items():
+        if len(group) < max(2, SUFFIX_SHARE * len(words)) or is_marker(ending):
+            continue
+        # 道 nearly always follows 街, so the suffix is 街道.
+        while is_unspaced(ending):
+            longer = Counter(w[-len(ending) - 1 :] for w in group if len(w) > len(ending) + 2)
+            best = max(filter(lambda e: e.endswith(ending), longer), key=longer.get, default="")
+            if longer[best] < max(2, 0.7 * len(set(group))):
+                break
+            ending = best
+        yield ending
+
+
+def _replacements(names: Iterable[Words]) -> Iterator[tuple[str, str]]:
+    """The pairs of words by which two names of one entry differ, whatever the order of the rest."""
+    fillers = defaultdict(set)
+    for words in map(sorted, names):
+        fillers[(*words,)].add("")
+        for at, word in enumerate(words if words[1:] else ()):
+            fillers[(*words[:at], *words[at + 1 :])].add(word)
+    for alternatives in fillers.values():
+        if len(alternatives) <= MAX_ALTERNATIVES:
+            yield from permutations(alternatives, 2)
