@@ -27,8 +27,8 @@ import runexp
 from runexp import Example, Span
 from runexp.api.formats import find_positions
 from runexp.api.registry import installed
+from runexp.automl.budget import parse_budget
 from runexp.automl.profile import locate_data
-from runexp.automl.search import parse_budget
 from runexp.data.corpus import Corpus, load_corpus
 from runexp.data.settings import DataSettings
 from runexp.evaluation.scoring import score

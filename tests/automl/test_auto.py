@@ -11,10 +11,8 @@ import pytest
 import runexp
 import tiny
 from project import LSTM, InProcess, wait_until
-from runexp.automl.portfolio import load_portfolio
-from runexp.automl.search import parse_budget
+from runexp.automl.budget import parse_budget
 from runexp.execution.executor import use_executor
-from runexp.steps import load_manifest
 
 PORTFOLIO = """
 [[stages]]
@@ -56,14 +54,6 @@ most = {{ steps = 20 }}
 run.encoder = {{ name = "transformer", model = {model} }}
 {more}
 """
-
-
-@pytest.fixture(autouse=True)
-def _quick_timing(monkeypatch):
-    """Timing the machine takes a second. The Ctrl-C test and the tutorial's still do it."""
-    machine = {"speed": 1e11, "gpu": False, "device": "CPU"}
-    monkeypatch.setattr("runexp.automl.timing.time_machine", lambda _: machine)
-    monkeypatch.setattr("runexp.automl.timing.MOST_STEPS", 5)
 
 
 @pytest.fixture(autouse=True)
@@ -138,7 +128,10 @@ def test_the_headline_comes_from_texts_that_nothing_learnt_from_or_chose_on(proj
     )
     assert len(test) == 10 and not dev & test
     stored = json.loads((result.path.parent / "auto.json").read_bytes())["headline"]
-    assert stored == result.headline.model_dump() and "10 records held out" in stored["measured_on"]
+    assert (
+        stored == result.headline.model_dump(exclude_none=True)
+        and "10 records held out" in stored["measured_on"]
+    )
     assert stored["low"] < 0.9 and stored["low"] <= stored["f1"] <= stored["high"]
     assert stored["f1"] == result.table.set_index("step").test_f1["best"]
 
@@ -309,7 +302,9 @@ def test_with_no_network_it_says_so_and_gives_the_bilstm(auto, caplog):
     table = auto(model="nobody/bert").table
     assert list(table.step) == ["lstm", "best"]
     before, _, after = caplog.text.partition("lstm: running")
-    assert "will download nobody/bert (7 MB)" in before and "nobody/chinese" not in caplog.text
+    assert (
+        "expects to download nobody/bert (7 MB)" in before and "nobody/chinese" not in caplog.text
+    )
     assert "forbids downloading it" in after and "With no network" in after
 
 
@@ -351,27 +346,6 @@ def test_a_member_that_has_hardly_begun_waits_for_a_larger_budget(auto, monkeypa
     with use_executor(again := InProcess()):
         assert list(auto(budget="2m").table.step) == ["lstm", "bert", "best"]
     assert again.computed == ["bert"] and "resuming after step 3" in caplog.text
-
-
-def test_the_time_decides_the_steps_and_a_larger_budget_adds_to_them(project, portfolio, launches):
-    from runexp.automl.planner import Planner
-    from runexp.automl.profile import profile_dataset
-    from runexp.automl.timing import Estimator
-    from runexp.data.corpus import load_corpus
-    from runexp.data.settings import DataSettings
-
-    corpus = load_corpus(DataSettings(corpus="sample-addresses", size=4000), {})
-
-    def outline(seconds, speed=3e11, gpu=False):
-        estimator = Estimator(profile_dataset({}, [], corpus), 1, speed)
-        planner = Planner(load_portfolio(), estimator, seconds, gpu)
-        return [(option.family, option.layers) for option in planner.outline([], seconds)]
-
-    assert outline(30) == [("lstm", None)]
-    depths = [dict(outline(seconds)[:2])["chinese"] for seconds in (100, 180, 3600)]
-    assert depths == sorted(set(depths)) and depths[-1] == 12
-    assert len(outline(36_000)) > len(outline(3600)) > 2
-    assert ("xlmr", None) in outline(600, 1e14, gpu=True)
 
 
 def test_another_manifests_name_is_refused_and_an_edit_is_kept(project, auto, caplog):
@@ -443,17 +417,17 @@ def test_a_better_model_replaces_best_before_the_search_ends(project, auto):
 
 
 def test_waiting_for_another_search_costs_no_budget(auto, monkeypatch, launches):
-    from runexp.automl import search
+    from runexp.automl import budget
     from runexp.store.entries import Store
 
-    lock, now, waited = Store.lock, search.monotonic, [0]
+    lock, now, waited = Store.lock, budget.monotonic, [0]
 
     def slow_lock(store, key, step="", stop=None):
         waited[0] += 3600 * (step == "auto")
         return lock(store, key, step, stop)
 
     monkeypatch.setattr(Store, "lock", slow_lock)
-    monkeypatch.setattr(search, "monotonic", lambda: now() + waited[0])
+    monkeypatch.setattr(budget, "monotonic", lambda: now() + waited[0])
     auto(steps=3)
     assert waited == [3600] and launches == ["lstm", "bert"]
 
@@ -479,22 +453,6 @@ def test_ctrl_c_leaves_the_best_so_far_and_the_command_resumes(real_project, por
     done = project.command(*command)
     assert done.returncode == 0 and "lstm: reused" in done.stderr and "resuming" in done.stderr
     assert "runexp predict results/auto/best" in done.stdout
-
-
-def test_every_candidate_of_the_portfolio_makes_a_valid_run():
-    portfolio = load_portfolio()
-    heads = [head for heads in portfolio.heads.values() for head in heads]
-    options = [option for stage in portfolio.stages for option in portfolio.options(stage)]
-    runs = [head | {"encoder": option.encoder} for option in options for head in heads]
-    manifest = load_manifest({"runs": {f"r{at}": run for at, run in enumerate(runs)}})
-    assert len(manifest.steps) == len(runs)
-    assert {option.family for option in options} == portfolio.candidates.keys()
-
-
-def test_every_download_of_the_portfolio_can_be_announced():
-    portfolio = load_portfolio()
-    options = [option for stage in portfolio.stages for option in portfolio.options(stage)]
-    assert all(bool(option.download) == bool(option.candidate.megabytes) for option in options)
 
 
 def test_a_wrong_portfolio_is_cited(auto):

@@ -1,8 +1,9 @@
 """From what a user gives `auto` to a manifest's [data] table, and what the corpus is like."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import mode
 from typing import Any
 
 from runexp.api.registry import installed
@@ -17,7 +18,7 @@ from runexp.io.options import ReadOptions, read_options
 from runexp.io.source import Source
 from runexp.logs import log
 from runexp.manifest.layers import Table
-from runexp.records import SPLITS
+from runexp.records import SPLITS, Example
 from runexp.steps.splits import Split
 from runexp.training.defaults import Size
 
@@ -50,7 +51,9 @@ class DatasetProfile:
 
 
 def locate_data(
-    data: str | Path | Table, given: ReadOptions | Mapping[str, Any] | None
+    data: str | Path | Table,
+    given: ReadOptions | Mapping[str, Any] | None,
+    needs_train: bool = True,
 ) -> tuple[Table, list[str]]:
     """The [data] table, and the unlabelled files, kept apart so that runs do not predict them."""
     options = read_options(given)
@@ -58,7 +61,7 @@ def locate_data(
     if isinstance(data, str) and data in CORPUS_NAMES:
         return {"corpus": data, **table}, []
     files = data if isinstance(data, Mapping) else _files(Path(data).expanduser().resolve())
-    if "train" not in files:
+    if "train" not in files and (needs_train or "unlabelled" not in files):
         raise InputError(f"the data has only {' and '.join(files)}. Give it a train split.")
     files = {split: list(map(str, paths)) for split, paths in files.items()}
     raw = files.pop("unlabelled", [])
@@ -85,6 +88,8 @@ def _files(path: Path) -> dict[str, list[Path]]:
         and not entry.name.lower().startswith(_NOT_DATA)
         and [entry] not in found.values()
     ]
+    if found and not inside:
+        return found
     if len(inside) != 1:
         raise InputError(
             f"{path}: no file's name contains train, and it has {count(len(inside), 'file')} that "
@@ -110,11 +115,17 @@ def held_out_keys(corpus: Corpus, table: Table) -> Table:
     return keys
 
 
-def profile_dataset(table: Table, unlabelled: list[str], corpus: Corpus) -> DatasetProfile:
+def detect_language(train: Sequence[Example]) -> str | None:
+    """The commonest verdict on parts of a sample. chardet reads 2 KB, and needs lower case."""
     import chardet
 
-    texts = "\n".join(example.text[:500] for example in sample(corpus.splits["train"], 400, 0))
-    language = chardet.detect(texts.encode(errors="replace"))["language"]
+    texts = "\n".join(example.text[:1000] for example in sample(train, 2000, 0)).lower()
+    parts = (texts[at : at + 2000] for at in range(0, min(len(texts), 18_000) or 1, 2000))
+    return mode(chardet.detect(part.encode(errors="replace"))["language"] for part in parts)
+
+
+def profile_dataset(table: Table, unlabelled: list[str], corpus: Corpus) -> DatasetProfile:
+    language = detect_language(corpus.splits["train"])
     sizes = {name: Split(split).size for name, split in corpus.splits.items()}
     train = sizes.pop("train")
     predicted = sum(size.characters for size in sizes.values())

@@ -12,6 +12,7 @@ from runexp.errors import count
 from runexp.evaluation.results import Result
 from runexp.evaluation.scoring import score
 from runexp.evaluation.significance import f1_interval, paired_test, record_counts
+from runexp.manifest.layers import Table
 from runexp.records import Example, is_single_label
 
 # A member with less of the weight than this is not worth its time in prediction.
@@ -22,6 +23,7 @@ LEAST_GAIN = 0.001
 FEWEST_UNSEEN = 50
 # A vote must beat the best member with this one-sided p-value, on records that did not fit it.
 SIGNIFICANCE = 0.1
+_ORIGINS = {"hold_out_test": "held out from train", "hold_out_texts": "of the checked sample"}
 
 
 class Choice(NamedTuple):
@@ -65,29 +67,31 @@ def choose_best(
                 f"A vote, with its weights and threshold fitted on dev. It has "
                 f"{100 * voted:.2f} there, and {winner.name} alone {100 * f1:.2f}."
             )
-            entry = Entry(name=BEST, comment=comment, tables={f"ensembles.{BEST}": table})
-            return Choice(entry, voted, None)
+            return Choice(Entry.of("ensembles", BEST, comment, table), voted, None)
         comment += " No vote clearly gained on it."
-    tables = {f"{'models' if winner in given else 'runs'}.{BEST}": {"extends": winner.name}}
-    return Choice(Entry(name=BEST, comment=comment, tables=tables), f1, winner)
+    section = "models" if winner in given else "runs"
+    return Choice(Entry.of(section, BEST, comment, {"extends": winner.name}), f1, winner)
 
 
 def refitted(winner: Entry, steps: int) -> Entry:
     """The step `best` as that member, trained again on train and dev together."""
     comment = f"{winner.name} again, on train and dev together. Its dev score is {winner.name}'s."
     table = {"extends": winner.name, "refit": winner.name, "steps": steps}
-    return Entry(name=BEST, comment=comment, tables={f"runs.{BEST}": table})
+    return Entry.of("runs", BEST, comment, table)
 
 
-def headline(best: Result, is_held_out: bool) -> Headline:
+def headline(best: Result, data: Table) -> Headline:
     """The score on test, without any texts that a model behind `best` was trained on."""
     pairs = list(zip(*best.records("test"), strict=True)) if "test" in best.scores else []
     pairs = [pair for pair in pairs if pair[0].id not in best.scores["test"].seen_ids]
+    if best.agreement is not None:
+        return Headline(agreement=best.agreement, measured_on="the texts that it learnt from")
     if not any(truth.spans for truth, _ in pairs):
         return Headline(measured_on="no labelled text that it had not seen. Label more")
     gold, predicted = zip(*pairs, strict=True)
     low, high = f1_interval(record_counts(gold, predicted))
-    words = f"{count(len(gold), 'record')} {'held out from train' if is_held_out else 'of test'}"
+    origin = next((words for key, words in _ORIGINS.items() if data.get(key)), "of test")
+    words = f"{count(len(gold), 'record')} {origin}"
     estimate = ", as estimated from their partial labels" * any(e.partial for e in gold)
     measured_on = f"{words}, which chose nothing{estimate}"
     return Headline(f1=score(gold, predicted).f1, low=low, high=high, measured_on=measured_on)

@@ -15,7 +15,7 @@ from runexp.evaluation.results import RECORD
 from runexp.logs import log
 from runexp.manifest.layers import Table
 
-MANIFEST, STATE, BEST = "manifest.toml", "auto.json", "best"
+MANIFEST, STATE, BEST, SAMPLE = "manifest.toml", "auto.json", "best", "check.csv"
 
 
 class Entry(BaseModel):
@@ -34,6 +34,15 @@ class Entry(BaseModel):
     seconds: float = 0
     rest: float = 0
 
+    @classmethod
+    def of(cls, section: str, name: str, comment: str, table: Table) -> "Entry":
+        return cls(name=name, comment=comment, tables={f"{section}.{name}": table})
+
+    @property
+    def table(self) -> Table:
+        """The table of the step that has its name, which is its last."""
+        return [*self.tables.values()][-1]
+
 
 class Headline(BaseModel):
     """The score of `best` on texts that chose nothing, and its 95% interval. All are 0 to 1."""
@@ -42,8 +51,15 @@ class Headline(BaseModel):
     low: float | None = None
     high: float | None = None
     measured_on: str
+    # With no labels to score it on: its F1 against its teachers' spans.
+    agreement: float | None = None
 
     def __str__(self) -> str:
+        if self.agreement is not None:
+            return (
+                f"Its agreement with the teacher is {100 * self.agreement:.1f}, on "
+                f"{self.measured_on}. That is not its accuracy, which only your labels can show."
+            )
         if self.f1 is None or self.low is None or self.high is None:
             return f"It has no score, since it was measured on {self.measured_on}."
         return (
@@ -56,9 +72,10 @@ class SearchState(BaseModel):
     """auto.json. Choices depend on timings, so they are kept, and not made again."""
 
     format: Literal[1] = 1
-    # Digests of train and dev, and of the manifest as it was last written.
+    # Digests of what is learnt from, and of the manifest and the sample as they were written.
     data: str = ""
     manifest: str = ""
+    sample: str = ""
     # The seconds spent, and the largest completed budget.
     seconds: float = 0
     finished: float = 0

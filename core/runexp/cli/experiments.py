@@ -56,6 +56,8 @@ class AutoFlags:
     """Your own list of what to try."""
     models: Annotated[list[str] | None, typer.Option("--model", metavar="MODEL|FILE")] = None
     """A model that you have, or a TOML file of [models]. It may be repeated."""
+    lexicon: Annotated[list[str] | None, typer.Option(metavar="[LABEL=]FILE")] = None
+    """A list of one label's names, or a table of `label` and `name`. It may be repeated."""
     corrections: Annotated[list[Path] | None, typer.Option(metavar="FILE")] = None
     """Labels to lay over the data. It may be repeated."""
     partial: Annotated[bool, typer.Option("--partial")] = False
@@ -64,7 +66,7 @@ class AutoFlags:
 
 def auto(
     data: Annotated[
-        str, typer.Argument(metavar="DATA", help="A labelled file, a folder or a known corpus.")
+        str, typer.Argument(metavar="DATA", help="A file, a folder or a known corpus.")
     ],
     flags: AutoFlags,
     options: ReadingFlags,
@@ -83,6 +85,12 @@ def auto(
         f"runexp {manifest} --results {folder}",
         sep="\n    ",
     )
+    if result.sample:
+        print(
+            f"\nFor a true score, correct the rows of {result.sample}, mark each with an x under "
+            f'"reviewed", and run this command again with --corrections '
+            f"{shlex.quote(str(result.sample))}"
+        )
 
 
 def run(manifests: Manifests, flags: RunFlags) -> None:

@@ -211,21 +211,21 @@ def _unasked_rows(
     return rows or (scattered if _verdict(examples, scattered, label) == "unlabelled" else [])
 
 
+def marked_share(examples: Sequence[Example]) -> float:
+    """The estimated share of their entities that these partly labelled records mark."""
+    share, names = unmarked_share(examples, range(len(examples)))
+    return round(min(max(1 - share, LEAST_MARKED), MOST_MARKED), 2) if names else USUALLY_MARKED
+
+
 def estimate_partial(splits: dict[str, list[Example]], all_partial: bool) -> None:
     """Give each partial record the estimated share of spans that are marked.
 
     `all_partial` makes train and dev partial, and test too unless its labels look complete.
     """
-
-    def marked_share(examples: Sequence[Example]) -> float:
-        rows = [at for at, example in enumerate(examples) if all_partial or example.partial]
-        share, names = unmarked_share([examples[at] for at in rows], range(len(rows)))
-        return min(max(1 - share, LEAST_MARKED), MOST_MARKED) if names else USUALLY_MARKED
-
     labelled = [*splits.get("train", ()), *splits.get("dev", ())]
     if not labelled or not (all_partial or any(example.partial is True for example in labelled)):
         return
-    share = round(marked_share(labelled), 2)
+    share = marked_share([example for example in labelled if all_partial or example.partial])
     log.info("The labels are partial. Their repeats suggest that %.0f%% are marked.", 100 * share)
     test = [example for example in splits.get("test", ()) if example.spans is not None]
     is_complete = not test or (all_partial and marked_share(test) > (share + MOST_MARKED) / 2)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from runexp.data.completeness import estimate_partial, labelled_rows, mark_unasked_labels
 from runexp.data.corrections import correct
-from runexp.data.holdout import hold_out, related, sample
+from runexp.data.holdout import hold_out, hold_out_texts, related, sample
 from runexp.data.relabelling import relabel
 from runexp.data.settings import CORPUS_NAMES, SAMPLE, SAMPLE_MESSAGES, DataSettings
 from runexp.datasets import addresses, messages
@@ -16,10 +16,11 @@ from runexp.errors import InputError, count, suggest
 from runexp.io.files import read_source
 from runexp.io.folders import find_splits
 from runexp.io.formats import Format
-from runexp.io.options import ReadOptions, setting
+from runexp.io.options import setting
 from runexp.io.source import Source
 from runexp.logs import log
 from runexp.records import SPLITS, Example, LabelKind, Task, is_nested, is_single_label, task_of
+from runexp.text.normalising import identity
 from runexp.text.positions import is_unspaced, why_characters
 
 GENERATORS = {SAMPLE: addresses.generate, SAMPLE_MESSAGES: messages.generate}
@@ -93,6 +94,10 @@ def load_corpus(
     given = {split: paths for split in SPLITS if (paths := getattr(settings, split))}
     wanted = [split for split in SPLITS if split not in given]
     splits = {split: _read_split(split, given[split], formats, settings) for split in given}
+    if set(settings.train) & set(settings.unlabelled):
+        labelled = {identity(e.text, ()) for n in given.keys() - {"unlabelled"} for e in splits[n]}
+        rest = [e for e in splits.pop("unlabelled") if identity(e.text, ()) not in labelled]
+        splits |= {"unlabelled": rest} if rest else {}
     synthetic = settings.corpus in GENERATORS and bool(wanted)
     credit = None
     if synthetic:
@@ -126,9 +131,11 @@ def load_corpus(
     _hold_out(name, splits, settings, task)
     if has_own_test:
         # Corrections may change a test split only if it was held out of train.
-        settings = settings.model_copy(update={"hold_out_test": 0})
+        settings = settings.model_copy(update={"hold_out_test": 0, "hold_out_texts": 0})
     for path in settings.corrections:
         correct(splits, path, formats, settings)
+    if settings.hold_out_texts and "test" in splits:
+        splits["test"] = [e for e in splits["test"] if e.spans is not None] or splits["test"]
     for split, most in {"dev": settings.max_dev, "unlabelled": settings.max_unlabelled}.items():
         if most and split not in splits:
             log.info("%s has no %s split, so data.max_%s is not used.", name, split, split)
@@ -167,6 +174,10 @@ def _hold_out(
             splits["train"], splits[split] = hold_out(
                 splits["train"], share, settings.hold_out_seed, settings.normalise, split
             )
+    if settings.hold_out_texts and "test" not in splits and "unlabelled" in splits:
+        splits["unlabelled"], splits["test"] = hold_out_texts(
+            splits["unlabelled"], settings.hold_out_texts, settings.hold_out_seed
+        )
 
 
 def _limited(examples: list[Example], limit: int | None, task: Task) -> list[Example]:
@@ -198,7 +209,7 @@ def _require_folder(folder: Path) -> Path:
 
 
 def _read_split(
-    split: str, paths: Sequence[Path], formats: Mapping[str, Format], options: ReadOptions | None
+    split: str, paths: Sequence[Path], formats: Mapping[str, Format], options: DataSettings | None
 ) -> list[Example]:
     sources = [Source(path, options) for path in paths]
     files = [list(read_source(source, formats)) for source in sources]
@@ -206,6 +217,8 @@ def _read_split(
         source.log_notes()
         _check_ids(source.path, examples)
         files[at] = examples if split == "unlabelled" else labelled_rows(examples, source)
+        if split == "train" and options and source.path in options.unlabelled:
+            files[at] = [example for example in files[at] if example.spans is not None]
     # A test split must be labelled throughout, or not at all.
     if split in ("train", "dev") or (
         split == "test" and any(e.spans is not None for examples in files for e in examples)
@@ -222,7 +235,8 @@ def _read_split(
         ]
     if split != "unlabelled":
         return mark_unasked_labels(joined, split, sources)
-    if spans := sum(len(example.spans or ()) for example in joined):
+    is_train = bool(options and set(paths) & set(options.train))
+    if not is_train and (spans := sum(len(example.spans or ()) for example in joined)):
         log.info("unlabelled: only the text is used, not its %s.", count(spans, "span"))
     return [replace(example, spans=None, candidates=()) for example in joined]
 
@@ -247,5 +261,6 @@ def _check_labelled(split: str, path: Path, examples: Sequence[Example]) -> None
                 f"{place}: the record is not labelled, but {need}. "
                 'Give "spans": [] to a text with no entities, or use it as data.unlabelled. '
                 f"{setting('blank_rows')} says what all such records mean. "
+                "With no labels at all, give `auto` a teacher, as --lexicon or --model. "
                 "If a field holds the texts' classes, name it as data.class_field."
             )

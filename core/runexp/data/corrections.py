@@ -87,10 +87,14 @@ def _unescape_formulas(row: Example, texts: Collection[str]) -> Example:
 
 
 def _read_review(
-    path: Path, formats: Mapping[str, Format], columns: Collection[str], corpus: Sequence[Example]
+    path: Path,
+    formats: Mapping[str, Format],
+    columns: Collection[str],
+    labels: Collection[str],
+    corpus: Sequence[Example],
 ) -> Iterator[Example]:
     """Read a review sheet with a column for each label. Only reviewed rows are parsed."""
-    labels, texts = labels_of(corpus), {example.text for example in corpus}
+    texts = {example.text for example in corpus}
     unread = Source(path, ReadOptions().model_copy(update=_TEXTS_ONLY))
     rows = [_unescape_formulas(row, texts) for row in read_source(unread, formats)]
     # The reader's own notes would say that the labels' columns were not read.
@@ -127,6 +131,9 @@ def _read(
     has_own_text = options.text_field not in (None, "text")
     fields = [] if has_own_text else list(_fields(path, formats, ReadOptions()))
     columns = [name for name in fields if name not in (REVIEWED, *FINDINGS)]
+    if REVIEWED in fields and not labels and "spans" not in fields:
+        # Nothing is labelled yet, so the sheet's own columns are the labels.
+        labels = tuple(fields[: fields.index(REVIEWED)])
     if REVIEWED in fields and CLASS in fields:
         options = ReadOptions(class_field=CLASS, class_separator="|")
         examples = _read_checked(Source(path, options), formats)
@@ -134,7 +141,7 @@ def _read(
         # Columns after `reviewed` are metadata, unless they are named after a label.
         last = fields.index(REVIEWED)
         columns = [name for name in columns if name in labels or fields.index(name) < last]
-        examples = list(_read_review(path, formats, columns, corpus))
+        examples = list(_read_review(path, formats, columns, labels, corpus))
     else:
         examples = _read_checked(Source(path, options), formats)
     # Exported tasks already have the renamed labels. The user's files have the old names.
@@ -214,7 +221,7 @@ def _with_unknown(example: Example, labels: Collection[str]) -> Example:
 
 def _corrected(old: Example, new: Example, labels: Collection[str], only_adds: bool) -> Example:
     """The record with the labels of `new`, which is from a file that has `labels`."""
-    if only_adds and old.text == new.text:
+    if only_adds and old.text == new.text and old.spans is not None:
         unknown = (*(item for item in old.unknown if item.label not in labels), *new.unknown)
         merged = tuple(sorted([*(old.spans or ()), *(new.spans or ())], key=lambda span: span.key))
         return replace(old, spans=merged, unknown=unknown)
@@ -234,7 +241,7 @@ def _join_train(train: list[Example], ids: set[str], example: Example, prefix: s
 
 
 def correct(
-    splits: Mapping[str, list[Example]],
+    splits: dict[str, list[Example]],
     path: Path,
     formats: Mapping[str, Format],
     settings: DataSettings,
@@ -242,27 +249,28 @@ def correct(
     """Replace the record that has each correction's text, or add it to train.
 
     Ids only break ties between equal texts, since files without ids all number from 0. A test
-    split is corrected only if it was held out of train. A scored record whose new labels a model
+    split is corrected only if it was held out. A scored record whose new labels a model
     suggested moves to train, since it would flatter that model.
     """
     labelled = [*splits.get("train", ()), *splits.get("dev", ())]
-    if not labelled:
+    if not labelled and "unlabelled" not in splits:
         raise InputError(
             f"{path}: corrections change train and dev, and the data has neither. "
             "Give the file as data.train, or leave data.corrections out."
         )
-    records = list(_read(path, formats, settings, labelled))
-    records = _checked(path, records, splits.get("train", labelled))
+    unlabelled = (e for split in splits.values() for e in split if e.spans is None)
+    records = list(_read(path, formats, settings, [*labelled, *unlabelled]))
+    records = _checked(path, records, splits.get("train", labelled)) if labelled else records
     known, labels = set(labels_of(chain(*splits.values()))), set(labels_of(records))
     # A file that has only new labels says nothing of the old ones.
-    only_adds = bool(labels) and labels.isdisjoint(known) and not has_classes(labelled)
-    if added := labels - known:
+    only_adds = bool(labels and known) and labels.isdisjoint(known) and not has_classes(labelled)
+    if known and (added := labels - known):
         note = "%s adds labels that the data lacks, and they are unknown in its other records: %s."
         log.warning(note, path, ", ".join(sorted(added)))
         # A text that has its one class has no other.
         for examples in () if is_single_label(labelled) else splits.values():
             examples[:] = [_with_unknown(example, added) for example in examples]
-    is_held_out = settings.hold_out_test and not settings.test
+    is_held_out = (settings.hold_out_test or settings.hold_out_texts) and not settings.test
     places: dict[str, list[tuple[str, int]]] = defaultdict(list)
     for split in ("train", "dev", "test") if is_held_out else ("train", "dev"):
         for at, example in enumerate(splits.get(split, ())):
@@ -285,20 +293,22 @@ def correct(
             before, after = (
                 {s.key for s in e.spans or () if s.label in known} for e in (old, mended)
             )
-            if split == "train" or before == after:
+            if old.spans is None:
+                outcomes[f"labelled in {split}"] += 1
+            elif split == "train" or before == after:
                 outcomes[f"replaced in {split}"] += 1
             elif _is_prefilled(new) and "train" in splits:
                 leaving.update(same_text)
             else:
                 outcomes[_CHANGED.format(split)] += 1
-        if not replaced and "train" not in splits:
+        if not replaced and splits.keys().isdisjoint({"train", "unlabelled"}):
             raise InputError(
                 f"{path}:{new.line}: dev lacks this text, and there is no train for it to join. "
                 "Remove the record, or give data.train."
             )
         if not replaced:
             outcomes[_OTHER_TEXT if new.id in ids else "added to train"] += 1
-            same_text.append(("train", len(splits["train"])))
+            same_text.append(("train", len(splits.setdefault("train", []))))
             new = _with_unknown(new, known if only_adds else ())
             _join_train(splits["train"], ids, new, path.stem)
     for split in ("dev", "test"):

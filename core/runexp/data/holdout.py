@@ -51,6 +51,18 @@ def hold_out(
     return train, [examples[index] for index in sorted(held)]
 
 
+def hold_out_texts(
+    texts: Sequence[Example], size: int, seed: int
+) -> tuple[list[Example], list[Example]]:
+    """The rest of the texts, and a sample of `size` distinct ones that the rest does not repeat."""
+    distinct = {key: e for e in reversed(texts) if (key := identity(e.text, ()))}
+    held = sample([*reversed(distinct.values())], size, seed)
+    taken = {identity(example.text, ()) for example in held}
+    if not (rest := [example for example in texts if identity(example.text, ()) not in taken]):
+        raise InputError(f"data.hold_out_texts is {size:,}, which leaves no other text. Lower it.")
+    return rest, held
+
+
 def _strata(examples: Sequence[Example], groups: Sequence[list[int]]) -> list[list[list[int]]]:
     """Stratify the groups by their rarest class, rarest first. Span data is one stratum."""
     if not has_classes(examples):

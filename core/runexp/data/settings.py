@@ -28,7 +28,7 @@ class DataSettings(ReadOptions):
     test: tuple[Path, ...] = ()
     """The file or files to predict, and to score if they are labelled."""
     unlabelled: tuple[Path, ...] = ()
-    """A file or files of text to pretrain on."""
+    """A file or files of text to pretrain on, or for teachers to label."""
     corrections: tuple[Path, ...] = ()
     """Labelled records that replace those with their id and text, or else join train."""
     partial: bool = Field(default=False, strict=True)
@@ -47,6 +47,8 @@ class DataSettings(ReadOptions):
     """The share of train that becomes the dev split, if there is none. By default, 0.1."""
     hold_out_test: float = Field(default=0, ge=0, lt=1)
     """The share of train that first becomes the test split, if there is none."""
+    hold_out_texts: int = Field(default=0, ge=0, strict=True)
+    """With no test split, so many unlabelled texts become one, for corrections to label."""
     hold_out_seed: int = Field(default=0, strict=True)
     """Decides the held-out records, the folds and that sample, so that runs share them."""
     normalise: tuple[Normalisation, ...] = ()

@@ -153,6 +153,8 @@ class SplitScore(Ratios):
     relations: Ratios | None = None
     # Whether the gold is partial.
     estimated: bool = False
+    # How many texts the model did not answer in full.
+    unanswered: int = 0
     # The records that leaked into training, and the score without them.
     seen_ids: frozenset[str] = frozenset()
     clean: Ratios | None = None
@@ -178,6 +180,7 @@ class _Metrics(_Schema):
     dev: SplitScore | None = None
     test: SplitScore | None = None
     members: dict[str, Spread] = Field(default_factory=dict)
+    agreement: float | None = None
 
 
 class Declaration(_Schema):
@@ -204,13 +207,15 @@ class Result:
     scores: dict[str, SplitScore] = field(default_factory=dict)
     # For an ensemble: its members' mean scores.
     members: dict[str, Spread] = field(default_factory=dict)
+    # With no labels to score it on: its F1 against its teachers' spans.
+    agreement: float | None = None
 
     @classmethod
     def of(cls, folder: Path, record: dict[str, Any], metrics: dict[str, Any]) -> "Result":
         run = _validate(folder / RECORD, record, Run)
         parsed = _validate(folder / METRICS, metrics, _Metrics)
         scores = {split: score for split in SPLITS if (score := getattr(parsed, split))}
-        return cls(folder, run, scores, parsed.members)
+        return cls(folder, run, scores, parsed.members, parsed.agreement)
 
     def _file(self, part: str, split: str) -> Path:
         name = f"{part}/{split}.jsonl"

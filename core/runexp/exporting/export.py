@@ -13,9 +13,9 @@ from runexp.data.settings import DataSettings
 from runexp.datasets.addresses import generate
 from runexp.errors import InputError
 from runexp.evaluation.alignment import require_labelled
-from runexp.evaluation.results import RECORD, read_record
+from runexp.evaluation.results import RECORD, read_record, read_result
 from runexp.evaluation.scoring import score
-from runexp.exporting import MAX_F1_LOSS
+from runexp.exporting import MAX_F1_LOSS, VERIFYING_RECORDS
 from runexp.exporting.card import write_card
 from runexp.exporting.converting import export_model
 from runexp.io.files import read_examples
@@ -25,9 +25,9 @@ from runexp.io.options import ReadOptions, read_options
 from runexp.logs import log, show_notes
 from runexp.models.finding import find_model
 from runexp.prediction.arguments import model_path
-from runexp.prediction.model import Model
+from runexp.prediction.model import Model, load
 from runexp.records import Example, is_labelled, labels_of
-from runexp.redaction.exposure import FITTED, fit_model
+from runexp.redaction.fitting import FITTED, fit_on_step, step_of
 
 
 def export(
@@ -68,6 +68,8 @@ def export(
     output = output.resolve()
     output.parent.mkdir(parents=True, exist_ok=True)
     draft, corpus = sibling(output), record.get("corpus", {})
+    if "teachers" in corpus:
+        corpus |= {"agreement": read_result(step).agreement}
     try:
         predicted, comparison = export_model(
             source, draft, registry, split, examples, int8=int8, max_f1_loss=max_f1_loss
@@ -75,9 +77,8 @@ def export(
         trained_on_it = check is None and record.get("settings", {}).get("refit")
         is_scored = is_labelled(examples) and not trained_on_it
         scores = {split: score(examples, predicted).to_json()} if is_scored else {}
-        if (fit := fit_model(source)).exposure:
-            basis = f"{fit.basis}, before it was exported"
-            write_json(draft / FITTED, fit.model_dump() | {"basis": basis})
+        if step_of(source.resolve()):
+            _add_redaction_figures(load(draft, plugins=[f.path for f in registry.files]), step)
         write_card(draft, registry, scores, comparison, corpus)
         if output.exists():
             output.rmdir()
@@ -85,6 +86,12 @@ def export(
     finally:
         shutil.rmtree(draft, ignore_errors=True)
     return comparison
+
+
+def _add_redaction_figures(model: Model, step: Path) -> None:
+    """An export leaves its step behind, and with it the held-out texts that `redact` fits on."""
+    if model.predictor.output_kind != "classes" and (fit := fit_on_step(model, step)).exposure:
+        write_json(Path(str(model.path), FITTED), fit.model_dump())
 
 
 def _relabel_as_trained(
@@ -105,6 +112,12 @@ def _dev_split(
 ) -> tuple[str, list[Example]]:
     """A name and examples for the step's dev split, labelled if its files are unchanged."""
     predictions = step / "predictions" / "dev.jsonl"
+    if (
+        record
+        and not predictions.is_file()
+        and (raw := predictions.with_stem("unlabelled")).is_file()
+    ):
+        return raw.stem, [Example(e.id, e.text) for e in read_native(raw)[:VERIFYING_RECORDS]]
     if not record or not predictions.is_file():
         log.warning("there is no dev split, so synthetic text is used. Give your own as --check.")
         return "synthetic text", [Example(e.id, e.text) for e in generate()["dev"]]

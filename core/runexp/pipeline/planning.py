@@ -15,6 +15,7 @@ from runexp.steps.base import Step
 from runexp.steps.context import Stored
 from runexp.steps.leaks import Leaks
 from runexp.steps.splits import Datasets
+from runexp.steps.teachers import first_teachers
 from runexp.store.cleaning import manifest_digest
 from runexp.store.entries import Store
 from runexp.store.fingerprint import PlannedStep, plan_step
@@ -70,6 +71,8 @@ class Experiment:
         corpus["earlier"] = list(earlier.values())
         if unknown := [other.name for other in behind if other.has_unknown_data]:
             corpus["unknown"] = unknown
+        if teachers := first_teachers(step, self.datasets):
+            corpus["teachers"] = teachers
         if step.needs and not any(other.learns_labels for other in behind):
             corpus["only_scored"] = True
         return {

@@ -13,6 +13,7 @@ from runexp.io.native import write_native
 from runexp.models.vote import abstention
 from runexp.pipeline.planning import Experiment
 from runexp.steps.context import Stored
+from runexp.steps.teachers import agreement
 from runexp.store.cleaning import keep
 from runexp.store.fingerprint import PlannedStep
 from runexp.store.views import is_current, replacing_view
@@ -88,5 +89,8 @@ def _metrics(experiment: Experiment, planned: PlannedStep, stored: Stored) -> di
             clean = score([g for g, _ in pairs], [p for _, p in pairs], task)
             metrics[split]["seen_ids"] = [example.id for example in gold if example.id in seen]
             metrics[split]["clean"] = clean.to_json() if pairs else None
+    behind = experiment.stored | {step.name: stored}
+    if (f1 := agreement(step, experiment.datasets, behind)) is not None:
+        metrics["agreement"] = f1
     needs = {name: experiment.results[name] for name in step.needs}
     return metrics | stored.metrics | step.metrics(experiment.datasets, stored, needs)

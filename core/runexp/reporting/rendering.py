@@ -39,6 +39,8 @@ EXPORT_COLUMNS = {
     "onnx_texts_per_second": "ONNX texts/s",
 }
 
+_HEADINGS = EXPORT_COLUMNS | {"agreement": "agreement with the teacher"}
+
 _LATEX = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}
     | {
@@ -139,7 +141,7 @@ def cells(
         if metric == "f1_low":
             pairs = zip(values, frame[f"{split}_f1_high"], strict=True)
             texts = ["-" if pd.isna(lo) else f"{100 * lo:.1f}-{100 * hi:.1f}" for lo, hi in pairs]
-        columns.append([escape(printable(c)) for c in (EXPORT_COLUMNS.get(name, heading), *texts)])
+        columns.append([escape(printable(c)) for c in (_HEADINGS.get(name, heading), *texts)])
         numeric.append(pd.api.types.is_numeric_dtype(values))
     return [list(row) for row in zip(*columns, strict=True)], numeric
 
@@ -149,7 +151,7 @@ def _cell(value: Any, metric: str) -> str:
         return "-"
     if isinstance(value, str):
         return value
-    if metric in (*RATIOS, "f1_sd", "accuracy", "gain") or metric.endswith("_f1"):
+    if metric in (*RATIOS, "f1_sd", "accuracy", "gain", "agreement") or metric.endswith("_f1"):
         return format(100 * value, "+.2f" if metric == "gain" else ".2f")
     return format(value, {"p": ".4f", "seen": ".0f"}.get(metric, ".1f"))
 

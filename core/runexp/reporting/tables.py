@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from runexp.data import settings as data_settings
-from runexp.errors import InputError, suggest
+from runexp.errors import InputError, count, suggest
 from runexp.evaluation.results import SPLITS, Corpus, Ratios, Result, Run, find_results
 from runexp.evaluation.significance import paired_test, record_counts
 from runexp.logs import log
@@ -39,7 +39,7 @@ def tabulate(
     found: Sequence[Result], baseline: str | None = None, labels: bool = False
 ) -> pd.DataFrame:
     """Scores are from 0 to 1. `attrs["credits"]` lists the credits of the rows' corpora."""
-    steps = [step for step in found if step.scores or step.run.export or step.run.note]
+    steps = [s for s in found if s.scores or s.agreement is not None or s.run.export or s.run.note]
     steps.sort(key=lambda step: step.run.rank)
     reference = None if baseline is None else _find_baseline(baseline, steps)
     rows: list[Row] = []
@@ -58,7 +58,11 @@ def tabulate(
     present = {key for row in rows for key, value in row.items() if value not in (None, "")}
     columns = [
         *("experiment", "step", "kind", "corpus"),
-        *(column for column in ("label", *metrics, *EXPORT_COLUMNS) if column in present),
+        *(
+            column
+            for column in ("label", *metrics, "agreement", *EXPORT_COLUMNS)
+            if column in present
+        ),
         *("seconds", "note", *present & {"settings"}),
     ]
     frame = pd.DataFrame(rows, columns=columns)
@@ -89,7 +93,7 @@ def _ratios(split: str, ratios: Ratios) -> Row:
 
 
 def _row(step: Result) -> Row:
-    run, row = step.run, _names(step.run)
+    run, row = step.run, _names(step.run) | {"agreement": step.agreement}
     for split, score in step.scores.items():
         low, high = score.f1_interval or (None, None)
         row |= _ratios(split, score) | {f"{split}_f1_low": low, f"{split}_f1_high": high}
@@ -104,6 +108,8 @@ def _row(step: Result) -> Row:
         notes = [f"{run.needs[run.chosen]}, chosen on dev"]
     if estimated := [split for split, score in step.scores.items() if score.estimated]:
         notes.append(f"{' and '.join(estimated)} estimated from partial labels")
+    unanswered = ((split, score.unanswered) for split, score in step.scores.items())
+    notes += [f"{split}: {count(n, 'text')} unanswered" for split, n in unanswered if n]
     if unknown := run.corpus.unknown:
         whose = "" if unknown == (run.step,) else f" of {' and '.join(unknown)}"
         notes.append(f"training data{whose} unknown")

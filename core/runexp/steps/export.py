@@ -8,8 +8,9 @@ from pydantic import StrictBool
 
 from runexp.api.components import StepName
 from runexp.api.registry import Registry
+from runexp.evaluation.results import METRICS, read_json
 from runexp.execution.job import Worker, Workspace
-from runexp.exporting import MAX_F1_LOSS
+from runexp.exporting import MAX_F1_LOSS, VERIFYING_RECORDS
 from runexp.manifest.steps import Product, StepSettings
 from runexp.models.folder import leaves
 from runexp.models.rules import RuleModel
@@ -18,9 +19,6 @@ from runexp.steps.base import Step
 from runexp.steps.context import Report, StepContext
 from runexp.steps.splits import Datasets, Split
 from runexp.training.settings import Amount
-
-# How much of train an export is verified on, where there is no dev split.
-VERIFYING_RECORDS = 2000
 
 
 class ExportSettings(StepSettings):
@@ -105,4 +103,5 @@ class Export(Step):
         registry = datasets.manifest.registry
         # `clean` is None where the model was trained on the whole split, as `refit` is on dev.
         scores = {split: score for split, score in scores.items() if score.get("clean", True)}
-        write_card(folder / "model", registry, scores, record["export"], record["corpus"])
+        corpus = record["corpus"] | {"agreement": read_json(folder / METRICS).get("agreement")}
+        write_card(folder / "model", registry, scores, record["export"], corpus)

@@ -4,11 +4,12 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
-from runexp.errors import InputError, count
-from runexp.io.lexicons import read_lexicon
+from runexp.errors import InputError, count, some
+from runexp.io.lexicons import read_lexicons
 from runexp.logs import log
+from runexp.models.description import write_description
 from runexp.models.folder import metadata
-from runexp.models.rules import RuleModel, save_rules
+from runexp.models.rules import RuleModel, ambiguous_entries, save_rules
 from runexp.records import Splits
 from runexp.steps.context import Report, StepContext
 from runexp.steps.model import GivenModel
@@ -28,6 +29,9 @@ class RulesStep(GivenModel):
         if train and any(step.voters == "folds" for step in beside):
             splits["oof"] = train.bare
         return splits
+
+    def reads(self, dataset: Dataset) -> Collection[str]:
+        return ("unlabelled",) if self.settings.loose else ()
 
     def resolved_defaults(self, dataset: Dataset) -> dict[str, Any]:
         settings = self.settings
@@ -62,18 +66,22 @@ class RulesStep(GivenModel):
     def compute(self, context: StepContext) -> Report:
         datasets, model = context.datasets, context.workspace.output / "model"
         settings, registry = datasets.settings(self), datasets.manifest.registry
-        lexicon = {
-            label: read_lexicon(label, sources, registry.formats())
-            for label, sources in settings.lexicon.items()
-        }
+        lexicon = read_lexicons(settings.lexicon, registry.formats())
         for label, entries in lexicon.items():
             log.info("%s: %s has %s", self.name, label, count(len(entries), "name"))
         rules = RuleModel(
             labels=self.labels(datasets),
             positions=settings.positions or "words",
-            **settings.model_dump(include={"patterns", "ignore_case"}, warnings=False),
+            **settings.model_dump(include={"patterns", "ignore_case", "loose"}, warnings=False),
         )
         save_rules(model, rules, lexicon)
+        if rules.loose:
+            texts = datasets.of(self).splits.get("unlabelled", ())
+            words = sorted(ambiguous_entries(rules, lexicon, rules.open(model, ()).stream(texts)))
+            write_description(model, rules.model_copy(update={"capitalised": tuple(words)}))
+            if words:
+                note = "%s: these entries may be ordinary words too, so they need a capital: %s"
+                log.info(note, self.name, some(words, 8))
         self.predict(context, model, datasets.of(self).splits)
         return metadata(model, registry)
 

@@ -23,9 +23,10 @@ from runexp.models.folder import read_description
 from runexp.models.neural import SingleModel
 from runexp.records import Example, Splits, labels_of
 from runexp.steps.choice import BestOf
-from runexp.steps.context import Report, StepContext, Stored
+from runexp.steps.context import JobFunction, Report, StepContext, Stored
 from runexp.steps.ensemble import Ensemble
 from runexp.steps.splits import Dataset, Datasets, Split
+from runexp.steps.teachers import TEXTS, describe_teaching, read_teachers, taught_train
 from runexp.steps.training import TrainingStep, TrainingStepSettings, named, train
 from runexp.text.targets import label_windows
 from runexp.text.windows import Windower
@@ -40,6 +41,8 @@ class RunSettings(ExtractionSettings, TrainingStepSettings):
     """Also train on the unlabelled text, as that step labels it."""
     pseudo_floor: Annotated[StrictFloat, Field(ge=0, le=1)] = 0.0
     """Keep a record only if spans score at least this, and near-misses at most 1 minus this."""
+    teachers: tuple[StepName, ...] = ()
+    """Learn these steps' spans in the unlabelled text as partial labels. Train may be missing."""
     refit: StepName | None = None
     """Train on dev too. That run, which held dev out, gives the calibration and the dev score."""
     # These make several steps of one, and are gone before those are validated.
@@ -64,12 +67,17 @@ class Run(TrainingStep):
     consumes: ClassVar[Mapping[str, Product]] = {
         "init": "encoder",
         "pseudo_labels": "predictions",
+        "teachers": "predictions",
         "refit": "model",
     }
     inherited = (*TrainingStep.inherited, "head")
     takes_defaults = learns_labels = True
-    dry_run = train_run, {"steps": 0}
     settings: RunSettings
+
+    @property
+    def dry_run(self) -> tuple[JobFunction, Table] | None:  # type: ignore[override]
+        """With teachers, it has no records to try until those have run."""
+        return None if self.settings.teachers else (train_run, {"steps": 0})
 
     @classmethod
     def expand(cls, draft: Draft) -> Iterable[Draft]:
@@ -80,24 +88,42 @@ class Run(TrainingStep):
         if settings and settings.pseudo_floor and not settings.pseudo_labels:
             cause = "does nothing without `pseudo_labels`. Name a step, or remove it."
             yield ("pseudo_floor",), cause
+        if settings and settings.teachers and (settings.pseudo_labels or settings.refit):
+            yield ("teachers",), "cannot go with `pseudo_labels` or `refit`. Keep one."
         yield from super().conflicts(table, settings)
+
+    @property
+    def _teachers(self) -> tuple[str, ...]:
+        return self.settings.teachers or tuple(filter(None, [self.settings.pseudo_labels]))
+
+    def labels(self, datasets: Datasets) -> tuple[str, ...]:
+        teachers = (datasets.manifest.steps[name] for name in self.settings.teachers)
+        return tuple(
+            sorted({*datasets.labels(self)}.union(*(t.labels(datasets) for t in teachers)))
+        )
 
     def choices(self, dataset: Dataset) -> Iterator[Choice]:
         splits, raw = dataset.splits, dataset.corpus.raw_split
-        learnt = ["train", raw] if self.settings.pseudo_labels and raw else ["train"]
+        learnt = splits.keys() & {"train", raw if self._teachers else None}
         train = Size(*map(sum, zip(*(splits[name].size for name in learnt), strict=True)))
         dev = splits["dev"].size if "dev" in splits else Size(0, 0)
         yield from super().choices(dataset)
-        yield from choose_for_run(self.settings, dataset.corpus, train, dev)
+        yield from choose_for_run(
+            self.settings, dataset.corpus, train, dev, bool(self.settings.teachers)
+        )
 
     def splits(self, datasets: Datasets) -> dict[str, Split]:
         splits, name = datasets.splits(self), datasets.corpus(self).name
+        if self.settings.teachers and TEXTS not in splits:
+            raise InputError(f"`teachers` needs text without labels. Give data.{TEXTS} a file.")
+        if self.settings.teachers and "train" not in splits and not self.fold:
+            return splits
         if "train" not in splits:
             raise InputError(
                 f"it has no train split: {name} has only {', '.join(splits)}. "
                 'Put "train" in a file\'s name, or set data.train.'
             )
-        if not splits["train"].labels:
+        if not (splits["train"].labels or self.settings.teachers):
             raise InputError(f"the train split of {name} has no spans to learn.")
         splits |= self._fold(datasets, self.fold) if self.fold else {"train": splits["train"].bare}
         return splits | {"train": self._filtered(datasets, splits)}
@@ -155,16 +181,17 @@ class Run(TrainingStep):
             "train",
             "dev",
             "oof",
-            *(raw if self.settings.pseudo_labels or any(strategies) else ()),
+            *(raw if self._teachers or any(strategies) else ()),
         }
 
     def check(self, datasets: Datasets) -> None:
         settings, dataset = datasets.settings(self), datasets.of(self)
-        if settings.pseudo_labels:
-            self._check_teacher(datasets, settings.pseudo_labels)
+        for name in self._teachers:
+            self._check_teacher(datasets, name)
         # The head takes the same options from every fold: those of the whole train split.
-        train = datasets.splits(self)["train"] if self.fold else dataset.splits["train"]
-        datasets.shared((train, repr(settings.head.to_json())), lambda: settings.head_for(train))
+        if train := (datasets.splits(self) if self.fold else dataset.splits).get("train"):
+            key = train, repr(settings.head.to_json())
+            datasets.shared(key, lambda: settings.head_for(train))
         if dataset.corpus.task == "classes" and resolve(settings.head.spec.decoder).task == "spans":
             log.warning(
                 '%s: every span of train is a whole text, as a class is, but the head "%s" looks '
@@ -187,7 +214,8 @@ class Run(TrainingStep):
                 raise InputError("`patience` needs a dev split. Add one, or remove the key.")
             if settings.calibrate:
                 raise InputError("`calibrate` needs a dev split. Add one, or remove the key.")
-            log.warning("%s: there is no dev split, so its last weights are kept", self.name)
+            if not settings.teachers:
+                log.warning("%s: there is no dev split, so its last weights are kept", self.name)
 
     def _check_teacher(self, datasets: Datasets, name: str) -> None:
         teacher, raw = datasets.manifest.steps[name], datasets.corpus(self).raw_split
@@ -197,11 +225,12 @@ class Run(TrainingStep):
             )
         theirs = datasets.of(teacher).splits.get(raw)
         if theirs is None or theirs.digest != datasets.of(self).splits[raw].digest:
+            key = "`teachers` has" if self.settings.teachers else "`pseudo_labels` is"
             raise InputError(
-                f"`pseudo_labels` is {name}, which does not predict this step's {raw} split. "
+                f"{key} {name}, which does not predict this step's {raw} split. "
                 f"Give both the same data.{raw}."
             )
-        if others := sorted(set(teacher.labels(datasets)) - set(datasets.labels(self))):
+        if others := sorted(set(teacher.labels(datasets)) - set(self.labels(datasets))):
             raise InputError(
                 f"`pseudo_labels` is {name}, which gives labels that this step's train split lacks "
                 f"({', '.join(others)}). Rename or drop them in that step's data."
@@ -215,11 +244,14 @@ class Run(TrainingStep):
         if teacher := settings.pseudo_labels:
             raw = dataset.corpus.raw_split
             yield f"It also learns from the {raw} text, as {teacher} labels it."
+        if settings.teachers:
+            yield describe_teaching(self, datasets)
         if source := settings.refit:
             yield f"It also learns from dev, so its dev score is that of {source}."
         yield f"Head: {named(settings.head)}. Loss: {named(settings.loss)}."
         if settings.max_length is None:
-            longest = max(dataset.splits[s].longest for s in {"train", "dev"} & {*dataset.splits})
+            learnt = dataset.splits.keys() & {"train", "dev", TEXTS if settings.teachers else None}
+            longest = max(dataset.splits[name].longest for name in learnt)
             yield (
                 f"max_length follows the longest text that it learns from, of {longest:,} "
                 "characters, up to the encoder's limit."
@@ -231,6 +263,9 @@ class Run(TrainingStep):
         splits: Splits = context.datasets.of(self).splits
         if teacher := self.settings.pseudo_labels:
             splits = {**splits, "pseudo": self._pseudo_labelled(context, teacher)}
+        if names := self.settings.teachers:
+            teachers = read_teachers([context.needs[name] for name in names])
+            splits = {**splits, "train": taught_train(teachers, splits, self.settings.seed)}
         if source := self.settings.refit:
             return self._refit(context, splits, context.needs[source])
         report = context.launch(train_run, splits)

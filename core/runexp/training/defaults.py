@@ -15,6 +15,7 @@ from runexp.training.settings import ExtractionSettings, TrainingSettings
 # Maps a maximum number of windows to a batch size. Small batches give a small corpus more steps.
 BATCH_SIZES = {1000: 8, 4000: 16}
 MAX_EPOCHS = 30
+TAUGHT_EPOCHS, TAUGHT_STEPS = 2, 30
 # Rough averages: positions per full window, and characters per word with its space.
 WINDOW_POSITIONS, WORD_CHARACTERS = 400, 5
 # A dev F1 up to this counts as having learnt nothing.
@@ -54,7 +55,7 @@ def choose_for_any(settings: TrainingSettings, corpus: Corpus) -> Iterator[Choic
 
 
 def choose_for_run(
-    settings: ExtractionSettings, corpus: Corpus, train: Size, dev: Size
+    settings: ExtractionSettings, corpus: Corpus, train: Size, dev: Size, is_taught: bool = False
 ) -> Iterator[Choice]:
     if settings.head is None:
         yield from _choose_head(settings, corpus)
@@ -65,7 +66,10 @@ def choose_for_run(
     if "batch_size" not in given:
         batch_size = batch_size_for(windows)
         yield Choice("batch_size", batch_size, f"train has {count(train.records, 'record')}")
-    if "epochs" not in given:
+    if "epochs" not in given and is_taught:
+        epochs = max(TAUGHT_EPOCHS, ceil(TAUGHT_STEPS * batch_size / windows))
+        yield Choice("epochs", epochs, "more would learn its teachers' mistakes by heart")
+    elif "epochs" not in given:
         hints, steps = settings.encoder.hints, ceil(windows / batch_size)
         epochs = max(hints.epochs, min(ceil(hints.steps / steps), MAX_EPOCHS))
         wants = f"{hints.encoder} wants {hints.epochs} epochs and {hints.steps} steps or more"
