@@ -23,16 +23,16 @@ from runexp.api.registry import installed
 from runexp.evaluation.scoring import score
 from runexp.io.files import read_examples
 from runexp.redaction.exposure import Labelled, measure, with_masks
+from runexp.redaction.fitting import find_fit, predict_widely
 from runexp.redaction.masks import Mask
-from runexp.redaction.redactor import Redactor
 
 PARTS = ("redaction", "formats", "memory")
 
 
 def redaction(model: Model, gold: Sequence[Example]) -> None:
-    fit = Redactor(model, "label", None).fit
+    fit = find_fit(model, None)
     print(f"The fitted threshold is {fit.threshold:g}. {fit.describe()}")
-    pairs = list(zip(gold, model.stream(gold), strict=True))
+    pairs = list(zip(gold, predict_widely(model.predictor, gold), strict=True))
     plain = [
         Labelled([truth], [[Mask(s.start, s.end, s.label, 1, "") for s in found.spans or ()]])
         for truth, found in pairs

@@ -15,6 +15,7 @@ from openpyxl.workbook.defined_name import DefinedName
 import runexp
 import tiny
 from office import PICTURE, save_docx, save_pdf, typeset
+from runexp.redaction.fitting import predict_widely
 
 
 @pytest.fixture(scope="module")
@@ -145,6 +146,17 @@ def test_wrong_input_leaves_no_file(model, tmp_path, output, options, words):
     with pytest.raises(runexp.InputError, match=words):
         runexp.redact(model, file, output and tmp_path / output, **options)
     assert list(tmp_path.iterdir()) == [file]
+
+
+@pytest.mark.parametrize("name", ["onnx", "vote"])
+def test_a_low_threshold_reaches_fainter_spans_than_predict_keeps(released, name):
+    model, texts = runexp.load(released / name), [record["text"] for record in tiny.records(20)]
+
+    def faintest(examples):
+        return min(span.score for example in examples for span in example.candidates)
+
+    assert faintest(predict_widely(model.predictor, model.predict(texts))) < 0.02
+    assert faintest(model.predict(texts)) >= 0.05
 
 
 def test_a_classifier_is_refused(released):

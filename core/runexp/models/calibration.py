@@ -13,7 +13,7 @@ from runexp.errors import InputError
 from runexp.evaluation.scoring import judged, score
 from runexp.logs import log
 from runexp.records import Example, Span, SpanKey
-from runexp.text.merging import NEAR_MISS, in_reading_order, resolve_conflicts
+from runexp.text.merging import NEAR_MISS, in_reading_order, near_miss_floor, resolve_conflicts
 
 # (a, b, c): a score p becomes the sigmoid of a ln p - b ln(1 - p) + c.
 Curve = tuple[float, float, float]
@@ -43,7 +43,7 @@ class Calibration(Options):
         near = list(map(self._rescored, example.candidates))
         if self.threshold is not None:
             spans, near = _choose([*spans, *near], self.threshold, nested)
-        near = [span for span in near if (span.score or 0) >= NEAR_MISS]
+        near = [span for span in near if (span.score or 0) >= near_miss_floor.get()]
         return replace(example, spans=in_reading_order(spans), candidates=in_reading_order(near))
 
     def _rescored(self, span: Span) -> Span:

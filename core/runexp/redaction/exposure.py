@@ -1,24 +1,22 @@
-"""Fitting the threshold of redaction on held-out records, and measuring what it leaves exposed."""
+"""What redaction leaves exposed of labelled records, and the threshold that suits them."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
-from pathlib import Path
 from typing import NamedTuple
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from runexp.errors import count
-from runexp.evaluation.results import RECORD, Damaged, read_json, read_result
 from runexp.records import Example
-from runexp.redaction.masks import CHOSEN, Mask, find_masks, removals
+from runexp.redaction.masks import CHOSEN, LOWEST, Mask, find_masks, removals
 from runexp.text.merging import NEAR_MISS
 
-# The file in which an export carries its model's fitted threshold and exposure.
-FITTED = "redaction.json"
-# In order of preference. The first is used when there is nothing to fit on.
-THRESHOLDS = (NEAR_MISS, 0.1, 0.2, 0.3, CHOSEN)
+# The threshold when there is nothing to fit it on.
+DEFAULT = NEAR_MISS
+# In order of preference, where they remove the same.
+THRESHOLDS = (DEFAULT, 0.02, 0.01, 0.007, 0.005, 0.003, LOWEST, 0.1, 0.2, 0.3, CHOSEN)
 # A threshold may remove this share of the other characters, beyond what the chosen spans take.
-MOST_EXTRA = 0.015
+MOST_EXTRA = 0.012
 
 
 class Exposure(BaseModel):
@@ -42,20 +40,6 @@ class Exposure(BaseModel):
             f"{entities} exposed, wholly or in part, in "
             f"{share(self.exposed_documents, self.documents, 'document')}{other * bool(self.other)}"
         )
-
-
-class Fit(BaseModel):
-    """A threshold, and its exposure on records that did not fit it, if there are any."""
-
-    threshold: float
-    exposure: Exposure | None = None
-    # Those records, in words, or else the reason why there are none.
-    basis: str
-
-    def describe(self) -> str:
-        if self.exposure is None:
-            return f"It cannot know how much is left exposed: {self.basis}."
-        return f"On {self.basis}, it would have left {self.exposure.describe()}."
 
 
 class Labelled(NamedTuple):
@@ -99,55 +83,10 @@ def _offsets(stretches: Iterable[tuple[int, int]]) -> set[int]:
 
 
 def fit_threshold(documents: Sequence[Labelled]) -> float:
-    """The threshold that exposes fewest entities, among those that remove little else."""
+    """The threshold that removes most, among those that remove little of the other text."""
     results = {threshold: measure(documents, threshold) for threshold in THRESHOLDS}
+    if not results[CHOSEN].other:
+        return DEFAULT
     most = results[CHOSEN].other_removed + MOST_EXTRA * results[CHOSEN].other
     allowed = (threshold for threshold in THRESHOLDS if results[threshold].other_removed <= most)
-    return min(allowed, key=lambda threshold: results[threshold].exposed_entities)
-
-
-def fit_model(folder: Path, threshold: float | None = None) -> Fit:
-    """Fit on the dev split of the model's step, unless `threshold` is given, and measure on test.
-
-    Without a test split, half of dev fits and the other half measures.
-    """
-    if folder.name != "model" or not (folder.parent / RECORD).is_file():
-        return _read_fit(folder / FITTED, threshold)
-    try:
-        dev, test = (_held_out(folder.parent, split) for split in ("dev", "test"))
-        kind = "synthetic " * read_result(folder.parent).run.corpus.synthetic
-    except Damaged as error:
-        return unknown(threshold, str(error).rstrip("."))
-    basis = f"the model's {kind}{'test' if test else 'dev'} split"
-    if not test and threshold is None:
-        dev, test, basis = dev[1::2], dev[::2], f"half of {basis}"
-    threshold = fit_threshold(dev) if threshold is None else threshold
-    exposure = measure(test or dev, threshold)
-    if not exposure.entities:
-        return unknown(threshold, "the model's results have no labelled held-out texts")
-    return Fit(threshold=threshold, exposure=exposure, basis=basis)
-
-
-def unknown(threshold: float | None, reason: str) -> Fit:
-    return Fit(threshold=THRESHOLDS[0] if threshold is None else threshold, basis=reason)
-
-
-def _held_out(step: Path, split: str) -> list[Labelled]:
-    """The split's documents, without the records that the model was trained on."""
-    result = read_result(step)
-    if split not in result.scores:
-        return []
-    pairs = zip(*result.records(split), strict=True)
-    return list(with_masks(p for p in pairs if p[0].id not in result.scores[split].seen_ids))
-
-
-def _read_fit(file: Path, threshold: float | None) -> Fit:
-    if not file.is_file():
-        return unknown(threshold, "the model comes with no held-out results")
-    try:
-        fit = Fit.model_validate(read_json(file))
-    except ValidationError as error:
-        raise Damaged(f"{file} is damaged. Export the model again.") from error
-    if threshold in (None, fit.threshold):
-        return fit
-    return unknown(threshold, f"the export was measured only at a threshold of {fit.threshold:g}")
+    return min(allowed, key=lambda t: (results[t].exposed_entities, -results[t].other_removed))

@@ -15,6 +15,8 @@ from runexp.text.positions import UNSPACED_SCRIPTS
 
 # A span that the model chose counts as scoring at least this.
 CHOSEN = 0.5
+# Near-misses are kept from this score, so no threshold is lower.
+LOWEST = 0.002
 # The label of a stretch that the model failed to answer for.
 UNREAD = "unread"
 # A word of a name is looked for in lower case only from this length: "lovelace", but not "los".

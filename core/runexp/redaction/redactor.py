@@ -8,8 +8,8 @@ from runexp.errors import InputError, suggest
 from runexp.models.calibration import check_score
 from runexp.prediction.model import Model
 from runexp.records import Example
-from runexp.redaction.exposure import Fit, fit_model, unknown
-from runexp.redaction.masks import Removal, StandIns, find_masks, removals
+from runexp.redaction.fitting import find_fit, predict_widely
+from runexp.redaction.masks import LOWEST, Removal, StandIns, find_masks, removals
 
 STYLES = ("label", "number")
 
@@ -22,9 +22,15 @@ class Redactor:
             raise InputError(f'spans cannot be replaced with "{style}". {suggest(style, STYLES)}')
         if model.predictor.output_kind == "classes":
             raise InputError("this model classifies whole texts. Give one that finds spans.")
+        threshold = model.overrides.get("threshold") if threshold is None else threshold
         check_score("the threshold", threshold)
+        if threshold is not None and threshold < LOWEST:
+            raise InputError(
+                f"the threshold is {threshold:g}, but models leave out the spans that score under "
+                f"{LOWEST}. Give that or more."
+            )
         self.model, self.stand_ins = model, StandIns(numbered=style == "number")
-        self.fit = _fit(model, model.overrides.get("threshold") if threshold is None else threshold)
+        self.fit = find_fit(model, threshold)
 
     def find(
         self, documents: Iterable[tuple[_T, list[Example]]]
@@ -35,16 +41,10 @@ class Redactor:
         """
         ahead, behind = tee(documents)
         unread = (example for _, texts in ahead for example in texts if example.spans is None)
-        predicted = self.model.stream(unread)
+        predicted = predict_widely(self.model.predictor, unread)
         for item, texts in behind:
             texts = [next(predicted) if example.spans is None else example for example in texts]
             pairs = zip(texts, find_masks(texts), strict=True)
             yield item, [removals(e.text, masks, self.fit.threshold) for e, masks in pairs]
         # A model may log a summary when its stream ends.
         next(predicted, None)
-
-
-def _fit(model: Model, threshold: float | None) -> Fit:
-    if model.path is None or model.overrides.keys() - {"threshold"}:
-        return unknown(threshold, "the model was not measured with this schema or max_length")
-    return fit_model(model.path, threshold)
