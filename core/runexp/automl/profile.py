@@ -45,7 +45,12 @@ class DatasetProfile:
     def __str__(self) -> str:
         corpus = self.corpus
         labels = count(len(Split(corpus.splits["train"]).labels), "label")
-        sizes = ", ".join(f"{len(split):,} {name}" for name, split in corpus.splits.items())
+        # Where teachers label the texts, train has those that they labelled.
+        names = {"train": "taught"} if "unlabelled" in self.table else {}
+        splits = (
+            (names.get(name, name), corpus.splits[name]) for name in SPLITS if name in corpus.splits
+        )
+        sizes = ", ".join(f"{len(split):,} {name}" for name, split in splits)
         language = f'the language "{self.language}"' if self.language else "an unknown language"
         return f"{corpus.name}: {corpus.label_kind} with {labels}, in {language}; {sizes} records"
 
