@@ -40,7 +40,8 @@ _WORD = regex.compile(rf"(?V1)[[\p{{L}}\p{{N}}\p{{M}}]--[{UNSPACED_SCRIPTS}]]+|\
 def words_of(text: str) -> list[bytes]:
     """The words and punctuation marks, in lower case, with digits as 0 and after a space."""
     words = _WORD.findall(normalise(fold(text)[0].lower(), ("digits",)))
-    return [f" {word}".encode() for word in words]
+    # Encoding the words together is several times as fast as encoding each.
+    return "\n ".join(["", *words]).encode().split(b"\n")[1:]
 
 
 def length_key(words: int) -> bytes:
@@ -77,7 +78,7 @@ class TextStatistics:
         texts = {tuple(words_of(example.text)): example for example in examples[::step]}
         texts.pop((), None)
         counts = Counter(feature for words in texts for feature in _features(words))
-        shares = sorted(_held_out_share(words, counts) for words in texts) or [0]
+        shares = sorted(_held_out_share(e.text, words, counts) for words, e in texts.items()) or [0]
         for words, example in texts.items():
             roles = [(word, b"") for word in words]
             roles += [(words[0], TEXT_START), (words[-1], TEXT_END)]
@@ -118,10 +119,11 @@ class TextStatistics:
         return cls(**fields | {"counts": dict(zip(*fields["counts"], strict=True))})
 
 
-def _held_out_share(words: Sequence[bytes], counts: Counter[int]) -> float:
+def _held_out_share(text: str, words: Sequence[bytes], counts: Counter[int]) -> float:
     """A training text's known share, by the counts of the other training texts."""
-    own = Counter(features := _features(words))
-    return _known_share([counts[key] - own[key] for key in features])
+    own = Counter(_features(words))
+    judged = words if len(text) <= JUDGED_CHARACTERS else words_of(text[:JUDGED_CHARACTERS])
+    return _known_share([counts[key] - own[key] for key in _features(judged)])
 
 
 def _known_share(counts: Sequence[int]) -> float:
