@@ -65,7 +65,8 @@ def unwrap(
     """Replace each line end's characters by one space, or by nothing in Chinese and Japanese."""
     if not _LINE_END.search(text):
         return pieces, offsets
-    space, changed = "" if is_unspaced([text]) else " ", {}
+    space = "" if is_unspaced([text]) else " "
+    changed: dict[int, str] = {}
     for wrap in _WRAP.finditer(text):
         changed |= dict.fromkeys(range(*wrap.span()), "") | {wrap.start(): space}
     pieces = [changed.get(start, piece) for piece, (start, _) in zip(pieces, offsets, strict=True)]

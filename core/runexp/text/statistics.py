@@ -116,7 +116,7 @@ class TextStatistics:
             return None
         with np.load(folder / FILE) as arrays:
             fields = {name: array.tolist() for name, array in arrays.items()}
-        return cls(**fields | {"counts": dict(zip(*fields["counts"], strict=True))})
+        return cls(dict(zip(*fields.pop("counts"), strict=True)), **fields)
 
 
 def _held_out_share(text: str, words: Sequence[bytes], counts: Counter[int]) -> float:
