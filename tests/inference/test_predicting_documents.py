@@ -78,6 +78,9 @@ def test_an_unread_file_is_not_a_record_with_no_entities(rules, folder, tmp_path
         runexp.predict(rules, [folder / "none.txt", folder / "bad.docx"], out := tmp_path / "out")
     empty, bad = tiny.read_lines(out)
     assert empty["spans"] == [] and "spans" not in bad and "damaged" in bad["problem"]
+    with pytest.raises(runexp.RunError, match="1 of 2"):
+        runexp.predict(rules, [folder / "a.DOCX", folder / "bad.docx"], out, to="conll")
+    assert "Port\tB-city" in out.read_text()
 
 
 @pytest.mark.parametrize(

@@ -69,7 +69,7 @@ def test_a_workbook_is_written_anew_and_holds_nothing_removed(model, tmp_path, c
     sheet = book.active
     sheet.append(["text", "copy", "room", "when", "City", "note"])
     sheet.append(["To Oakby, 101", "OAKBY_7", 101, day, "Oakby", "Port Elm"])
-    sheet.append(["From Ashwick", "none", 202, None, "Ashwick", "fine"])
+    sheet.append(["From Ashwick", "=A2", 202, None, "Ashwick", "fine"])
     sheet.title = book.properties.title = book.properties.creator = "Oakby"
     sheet["A2"].comment, sheet["B2"].hyperlink = Comment("Oakby", "Oakby"), "http://oakby.test"
     book.defined_names["Oakby"] = DefinedName("Oakby", attr_text='"Oakby"')
@@ -79,11 +79,12 @@ def test_a_workbook_is_written_anew_and_holds_nothing_removed(model, tmp_path, c
     runexp.redact(model, file, out := tmp_path / "out.xlsx", columns=["note"])
     assert list(openpyxl.load_workbook(out).active.values)[1:] == [
         ("To [city], [code]", "[city]", "[code]", day, "[city]", "[city]"),
-        ("From [city]", "none", 202, None, "[city]", "fine"),
+        ("From [city]", None, 202, None, "[city]", "fine"),
     ]
     with zipfile.ZipFile(out) as archive:
         assert not [name for name in archive.namelist() if b"oakby" in archive.read(name).lower()]
     assert "row: copy, room, when." in caplog.text and "Oakby" not in caplog.text
+    assert "formulas with no stored result" in caplog.text
 
 
 def test_a_csv_file_keeps_its_separator_and_loses_its_title(model, tmp_path):

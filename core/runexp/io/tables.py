@@ -27,6 +27,10 @@ class Table:
         """The text of each row."""
         return (cell_text(row[self.text]) if row else "" for row in self.rows())
 
+    def values(self) -> Iterator[Row]:
+        """The rows, with None for a cell that has no value to copy, where `rows` would refuse."""
+        return self.rows()
+
     def with_rows(self, names: Sequence[str], rows: Callable[[], Iterator[Row]]) -> "Table":
         """A table of these values, which carries nothing else of the file's content."""
         return Table(names, 0, rows)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, filterfalse
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -86,7 +86,11 @@ def predict(
         inputs = documents.paths() if documents else paths
         with guard_output(guarded, "predict", chain(inputs, trained_on), overwrite=overwrite):
             if not is_table:
-                records, samples = documents or read_source(source, formats), label_samples(loaded)
+                records: Iterable[Example] = documents or read_source(source, formats)
+                samples = label_samples(loaded)
+                if documents and name != "jsonl":
+                    # Other formats cannot say that a file was not read.
+                    records = filterfalse(is_unread, documents)
                 with progress(stream(records), len(documents.files) if documents else None) as bar:
                     total = write_examples(bar, target, formats, name, scheme, samples)
             else:

@@ -69,7 +69,7 @@ def measure(documents: Iterable[Labelled], threshold: float) -> Exposure:
             total.entities += len(spans)
             # In a partial record, any other character may belong to an entity.
             if not gold.partial:
-                marked = _offsets((s.start, s.end) for s in (*spans, *gold.unknown))
+                marked = _offsets([*(s.key[:2] for s in spans), *(u[:2] for u in gold.unknown)])
                 total.other += len(text) - len(marked)
                 total.other_removed += len(removed - marked)
         total.documents += 1

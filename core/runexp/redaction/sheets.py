@@ -40,7 +40,7 @@ class Sheet:
             at: labels[n] for at, n in enumerate(plain) if n in labels and at in others
         }
         nested, self.rows = set(), 0
-        for row in table.rows():
+        for row in table.values():
             self.rows += 1
             nested |= {at for at in others if row and _NESTED.match(cell_text(row[at]))}
         # These are not written, as they may hold the text's tokens or spans in any spelling.
@@ -52,7 +52,7 @@ class Sheet:
     def read(self) -> Iterator[SheetRow]:
         table = self._table
         shared = table.names.index("document") if "document" in table.names else None
-        for number, (row, text) in enumerate(zip(table.rows(), table.texts(), strict=True)):
+        for number, (row, text) in enumerate(zip(table.values(), table.texts(), strict=True)):
             columns = self.written if row else []
             texts = [text if at == table.text else cell_text(row[at]) for at in columns]
             cells = [self._cell(str(number), *cell) for cell in zip(columns, texts, strict=True)]

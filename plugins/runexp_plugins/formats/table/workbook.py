@@ -58,6 +58,14 @@ class Sheet(Table):
     first: int
     has_header: bool
     shown: Sequence[str]
+    results: Sequence[Sequence[Any]]
+
+    def values(self) -> Iterator[Sequence[Any]]:
+        try:
+            return self.rows()
+        except InputError:
+            self.source.note("formulas with no stored result are written as empty cells", warn=True)
+            return iter(self.results)
 
     def texts(self) -> Iterator[str]:
         return iter(self.shown)
@@ -92,7 +100,7 @@ def read_table(source: Source) -> Table | None:
             _require_results(source, number, row if number >= top else (), results)
         return iter(values)
 
-    return Sheet(names, text, rows, source, part, first, has_header, shown)
+    return Sheet(names, text, rows, source, part, first, has_header, shown, values)
 
 
 def write_table(table: Table, columns: Columns, path: Path, suffix: str) -> None:
