@@ -7,6 +7,7 @@ python benchmarks/linking.py large [--names 1000000]
 
 import argparse
 import csv
+import gc
 import random
 import resource
 import time
@@ -20,6 +21,8 @@ from runexp.api.registry import installed
 from runexp.io.files import read_examples
 from runexp.linking.linker import Linker
 from runexp.records import Example, Span
+
+FORMS = ("Ltd", "Inc", "GmbH", "Holdings")
 
 
 def read(*paths: Path) -> list[Example]:
@@ -82,6 +85,7 @@ def addresses(file: Path, table: Path) -> None:
         print(f"{name}: {number} of {len(whole)} ({number / len(whole):.1%})")
     start = time.process_time()
     linker = Linker(table)
+    list(linker.stream([Example("0", "unlisted", (Span(0, 8, "city"),))]))
     print(f"Opening the cached index takes {time.process_time() - start:.2f} s.")
     for name in ("first", "second"):
         start = time.process_time()
@@ -115,7 +119,7 @@ def outcome(gold: Example, linked: Example) -> str:
 
 
 def large(size: int) -> None:
-    """Index synthetic company names, two for each id, and look some up with a letter missing."""
+    """Index synthetic company names, and look some up with a letter missing."""
     generator = random.Random(0)
     syllables = [
         a + b + c for a in "bcdfghklmnprstvz" for b in "aeiou" for c in ("", "n", "r", "l")
@@ -123,10 +127,9 @@ def large(size: int) -> None:
     trades = ["".join(generator.choices(syllables, k=3)) for _ in range(300)]
 
     def names() -> Iterable[tuple[int, str]]:
-        for number in range(size // 2):
+        for number in range(size):
             stem = f"{''.join(generator.choices(syllables, k=3))} {generator.choice(trades)}"
-            yield number, f"{stem} {generator.choice(['Ltd', 'Inc', 'GmbH'])}"
-            yield number, f"{stem} {generator.choice(trades)} Holdings"
+            yield number, f"{stem} {generator.choice(trades)} {generator.choice(FORMS)}"
 
     with TemporaryDirectory() as folder:
         sample = []
@@ -152,9 +155,11 @@ def main() -> None:
     parser.add_argument("task", choices=["concepts", "addresses", "large"])
     parser.add_argument("paths", nargs="*", type=Path)
     parser.add_argument("--split", default="test")
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, default=2)
     parser.add_argument("--names", type=int, default=1_000_000)
     arguments = parser.parse_args()
+    # As the command does.
+    gc.set_threshold(50_000)
     if arguments.task == "concepts":
         concepts(*arguments.paths, arguments.split, arguments.seeds)
     elif arguments.task == "addresses":

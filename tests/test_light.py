@@ -106,3 +106,12 @@ def test_it_gives_the_stored_spans_and_leaves_nothing_at_home(absent, released, 
 def test_a_missing_package_is_named(absent, released, arguments, words):
     done = command([*absent, *["tokenizers"] * ("int8" in arguments)], *arguments, cwd=released)
     assert done.returncode == 2 and words in done.stderr and "Traceback" not in done.stderr
+
+
+def test_it_links_a_misspelt_name(absent, tmp_path):
+    span = '{"start": 0, "end": 6, "label": "city"}'
+    (tmp_path / "in.jsonl").write_text(f'{{"text": "Oakbey", "spans": [{span}]}}\n')
+    (tmp_path / "towns.csv").write_text("id,name\n007,Oakby\n8,Port Elm\n")
+    done = command(absent, "link", "in.jsonl", "--table=towns.csv", "-o", "out.jsonl", cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert '"link": "007"' in (tmp_path / "out.jsonl").read_text()

@@ -106,6 +106,8 @@ def test_pubtator_and_brat_give_their_ids(tmp_path):
     (tmp_path / "b.ann").write_text("N1\tReference T1 Geo:007\tOak Town\nT1\tcity 0 5\tOakby\n")
     [span] = read(tmp_path / "b.ann")[0].spans
     assert (span.link, span.link_name) == ("Geo:007", "Oak Town")
+    (tmp_path / "b.ann").write_text("T1\tcity 0 5\tOakby\nN1\tRef T1 G:1\nN2\tRef T1 G:2\n")
+    assert read(tmp_path / "b.ann")[0].spans[0].link == "G:1|G:2"
 
 
 def test_a_format_that_cannot_hold_links_says_so(tmp_path, record, caplog):

@@ -25,6 +25,7 @@ def lookup(tmp_path, record):
         "id,name,parent\n01,Elm,\n007,Oakby,01\n007,Oakby,01\n\n007,Oak Town,\n",
         "\ufeffOur places\n\nName ; ID;Parent\nElm;01;01\n Oakby ;007 ;1.0\n",
         "id\tname\tlabel\tparent\n007\tOakby\t\t01\n01\tElm\tprov\t\n007\tOB\tCity\t\n",
+        "id,name,label,parent\n01,Elm,prov,\n007,Oakby,city,01\n007,OAKBY,CITY,01\n",
         '{"id": "01", "name": "Elm"}\n{"id": "007", "name": "Oakby", "parent": 1}\n',
         '[{"id": "01", "name": "Elm"}, {"id": "007", "name": "Oakby", "parent": 1}]',
     ],

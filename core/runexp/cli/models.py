@@ -160,8 +160,10 @@ def evaluate(
     from runexp.reporting.scores import describe_score
 
     renames = parse_renames(rename)
-    settings = keywords(flags) | {"link": open_linker(link, linking), "options": options}
-    result = runexp.evaluate(model, file, rename=renames, drop=drop or (), **settings)
+    linker, settings = open_linker(link, linking), keywords(flags)
+    result = runexp.evaluate(
+        model, file, rename=renames, drop=drop or (), link=linker, options=options, **settings
+    )
     as_text = describe_score(result)
     print(json.dumps(result.to_json(), ensure_ascii=False, indent=2) if as_json else as_text)
 

@@ -110,17 +110,19 @@ def write_examples(
         records = list(examples)
         write_table(table_of(lambda: records), Columns({}, [[()]] * len(records)), path, writer)
         return len(records)
-    written = left_out = incomplete = 0
+    written = left_out = incomplete = linked = 0
+    warns_of_links = not getattr(writer, "WRITES_LINKS", False)
     config_file, config = None, ""
     if (configure := getattr(writer, "write_config", None)) and not is_stream(path):
         suffix, config = configure(examples := list(examples), like)
         config_file = path.with_suffix(suffix)
 
     def counted() -> Iterator[Example]:
-        nonlocal written, left_out, incomplete
+        nonlocal written, left_out, incomplete, linked
         for example in examples:
             written += 1
             incomplete += bool(example.unknown or example.partial)
+            linked += warns_of_links and any(span.link for span in example.spans or ())
             if example.spans and not getattr(writer, "WRITES_RELATIONS", False):
                 entities = tuple(span for span in example.spans if span.subject is None)
                 left_out += len(example.spans) - len(entities)
@@ -136,6 +138,9 @@ def write_examples(
     if left_out:
         lost = count(left_out, "relation")
         log.warning("%s lacks %s, which %s cannot hold. JSON lines can.", path, lost, to)
+    if linked:
+        note = "%s lacks the links of %s, which %s cannot hold. JSON lines and tables can."
+        log.warning(note, path, count(linked, "record"), to)
     if incomplete and not getattr(writer, "WRITES_UNKNOWN", False):
         log.warning(
             '%s: %s cannot hold what is unknown or partial in %s, so there it says "no entity". '

@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 import zipfile
 from collections import Counter
 from collections.abc import Sequence
@@ -116,7 +117,7 @@ def open_table(path: Path, columns: ColumnNames, options: ReadOptions) -> tuple[
 
 def _index(path: Path, table: LinkTable) -> Names:
     numbers = label_numbers(table)
-    words = list(map(split_words, table.names))
+    words = [tuple(map(sys.intern, split_words(name))) for name in table.names]
     order = sorted(filter(words.__getitem__, range(len(words))), key=table.entries.__getitem__)
     if not order:
         raise InputError(f"{path}: no name has a letter or a digit. Check --name-column.")

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from itertools import pairwise
+from itertools import filterfalse, pairwise
+from typing import NamedTuple
 
 from runexp.linking.ranking import Features, logit, probabilities
 from runexp.linking.table import LinkTable
+from runexp.records import LinkDetails
 
 # How many times likelier an entry becomes if another part of its address is its relative.
 PART_ODDS = 300
@@ -37,14 +38,14 @@ class Ranking:
                 self.above[ancestor] = self.above.get(ancestor, 0.0) + probability
 
 
-@dataclass(slots=True)
-class Part:
+class Part(NamedTuple):
     """A span whose candidates have been scored in context."""
 
     mention: str
     ranking: Ranking
     scores: Mapping[int, float]
     link: int | None
+    details: LinkDetails | None
     # Its link or, if it has none, the entries that it may well mean.
     entries: Sequence[int]
     # The levels of those entries or, if there are none, its own label.
@@ -98,10 +99,12 @@ def part_support(ranking: Ranking, others: Iterable[Ranking]) -> dict[int, float
     return gains
 
 
-def flag_contradictions(parts: Sequence[Part], table: LinkTable) -> Iterator[str]:
+def flag_contradictions(parts: list[Part], table: LinkTable) -> Iterator[str]:
     """Describe each part that the table does not have inside another, and mark it as doubtful."""
-    for lower in parts:
+    for at, lower in enumerate(parts):
         around = [a for entry in lower.entries for a in lower.ranking.ancestors[entry]]
+        if not around:
+            continue
         against = [
             (upper, rivals)
             for upper in parts
@@ -114,9 +117,9 @@ def flag_contradictions(parts: Sequence[Part], table: LinkTable) -> Iterator[str
         listed = sum(bool(upper.entries) for upper, _ in against)
         # Under a part that the table lacks, such as a renamed district, a unique name still holds.
         is_unique = [f.inexact for f in lower.ranking.features.values()] == [False]
-        lower.is_doubtful = bool(listed) or not is_unique
         # With two listed parts against it, it only shares a name with the entry.
-        lower.link = None if listed > 1 else lower.link
+        link = None if listed > 1 else lower.link
+        parts[at] = lower._replace(link=link, is_doubtful=bool(listed) or not is_unique)
         upper, rivals = against[0]
         titles = list(dict.fromkeys(table.titles[entry] for entry in rivals))
         places = " or ".join(titles[:3]) + " or elsewhere" * (len(titles) > 3)
@@ -125,9 +128,11 @@ def flag_contradictions(parts: Sequence[Part], table: LinkTable) -> Iterator[str
 
 def missing_ancestors(parts: Sequence[Part], table: LinkTable) -> Iterator[int]:
     """The links' ancestors, from the root down, except at levels that another part names."""
+    linked = [part.link for part in parts]
     for part in parts:
         if part.link is not None and not part.is_doubtful:
-            for ancestor in reversed(part.ranking.ancestors[part.link]):
+            above = reversed(part.ranking.ancestors[part.link])
+            for ancestor in filterfalse(linked.__contains__, above):
                 level = table.level(ancestor)
                 rivals = (p for p in parts if level in p.levels and ancestor not in p.entries)
                 if all(rival is part for rival in rivals):

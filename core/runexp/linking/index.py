@@ -32,11 +32,14 @@ class NameIndex:
         from scipy.sparse import vstack
 
         buckets = min(MAX_BUCKETS, 256 * len(texts)) - 1
-        parts = range(0, len(texts), CHUNK_NAMES)
-        counts = vstack([_trigrams(texts[at : at + CHUNK_NAMES], buckets) for at in parts])
-        frequency = np.bincount(counts.indices, minlength=buckets)
+        starts = range(0, len(texts), CHUNK_NAMES)
+        parts = [_trigrams(texts[at : at + CHUNK_NAMES], buckets) for at in starts]
+        frequency = sum(np.bincount(part.indices, minlength=buckets) for part in parts)
         idf = np.log1p(len(texts) / (frequency + 1), dtype=np.float32)
-        matrix = _weighted(counts, idf).T.tocsr()
+        matrix = vstack([_weighted(part, idf) for part in parts])
+        # Transposing makes a copy, so free this one first.
+        del parts
+        matrix = matrix.T.tocsr()
         arrays = {name: getattr(matrix, name) for name in ("data", "indices", "indptr")}
         return cls(keys, arrays | {"idf": idf, "labels": np.array(labels, np.int32)})
 

@@ -1,7 +1,6 @@
 """`runexp.Linker`: links the spans of examples to the rows of a table."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from functools import cache
 from itertools import chain
 from typing import Any
@@ -140,7 +139,7 @@ class Linker:
         ):
             kept = (item for item in example.inferred if not self.covers(item.label or ""))
             inferred, review = (*kept, *inferred), review or example.link_review
-        return replace(example, spans=tuple(spans), inferred=inferred, link_review=review)
+        return example.with_links(tuple(spans), inferred, review)
 
 
 def as_linker(table: Any, examples: Any = None, **options: Any) -> Linker:

@@ -92,6 +92,9 @@ def logit(features: Features, weights: Features) -> float:
 
 def probabilities(logits: Mapping[int, float]) -> dict[int, float]:
     """The softmax over the entries and "no link", whose logit is 0."""
+    if len(logits) == 1:
+        [(entry, value)] = logits.items()
+        return {entry: (1 + math.tanh(value / 2)) / 2}
     top = max([0.0, *logits.values()])
     odds = {entry: math.exp(value - top) for entry, value in logits.items()}
     total = math.exp(-top) + sum(odds.values())
@@ -152,21 +155,16 @@ class Ranker:
             if entry >= 0 and titles[entry] == mention.short:
                 closest[entry] = 0.0, Features(inexact=True)
         exact = {name for name, match in compared.items() if match and not match[1].inexact}
-        votes = self._votes.get((query.label, join_words(query.words)), {})
-        total, prior = sum(votes.values()), self._prior
-        return {
-            entry: Features(
-                *features[:_NAME_FEATURES],
-                title=entry >= 0 and titles[entry] in exact,
-                aliases=features.inexact and math.log(self._names.counts.get(entry, 1)),
-                short=entry in abbreviated,
-                votes=math.log1p(votes.get(entry, 0)),
-                votes_against=math.log1p(total - votes.get(entry, 0)),
-                prior=math.log1p(prior.get(entry, 0)),
-                seen=entry in prior,
-            )
-            for entry, (_, features) in closest.items()
-        }
+        votes: Mapping[int, int] = self._votes.get((query.label, join_words(query.words)), {})
+        total, candidates = sum(votes.values()), {}
+        for entry, (_, features) in closest.items():
+            is_title = entry >= 0 and titles[entry] in exact
+            aliases = features.inexact and math.log(self._names.counts.get(entry, 1))
+            own, prior = votes.get(entry, 0), self._prior.get(entry, 0)
+            counts = map(math.log1p, (own, total - own, prior))
+            evidence = is_title, aliases, entry in abbreviated, *counts, prior > 0
+            candidates[entry] = Features(*features[:_NAME_FEATURES], *evidence)
+        return candidates
 
     def _compare(self, mention: Words, name: Words) -> tuple[float, Features] | None:
         difference = self._names.vocabulary.compare(mention, name)

@@ -1,6 +1,6 @@
 """From the mentions of one text to their links."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from runexp.linking import context
@@ -35,6 +35,8 @@ class Resolver:
         samples = dict(zip(table.labels, range(len(table.ids)), strict=True))
         self._depths = {n.lower(): len(list(table.ancestors(e))) for n, e in samples.items()}
         self._cache: dict[Lookup, Ranking] = {}
+        # A province has the same support in most of its addresses.
+        self._parts: dict[Hashable, Part] = {}
 
     def rank(self, lookups: Iterable[Lookup]) -> dict[Lookup, Ranking]:
         """Search at once for the distinct lookups that are not in the cache."""
@@ -82,9 +84,10 @@ class Resolver:
             own = parts[address.start : address.stop]
             notes += context.flag_contradictions(own, table)
             inferred += context.missing_ancestors(own, table)
+            parts[address.start : address.stop] = own
         linked = {part.link for part in parts}
         return Resolution(
-            [self._link(part.link, part.scores) for part in parts],
+            list(map(self._link, parts)),
             tuple(
                 Inferred(table.labels[e] or None, table.ids[e], table.titles[e] or None)
                 for e in dict.fromkeys(inferred)
@@ -121,6 +124,11 @@ class Resolver:
         from_text: Mapping[int, float],
         from_parts: Mapping[int, float],
     ) -> Part:
+        key = ranking, *from_text.values(), None, *from_parts.items()
+        if part := self._parts.get(key):
+            return part
+        if len(self._parts) > MAX_CACHED:
+            self._parts = {}
         label, text, _ = lookup
         scores = self._scores(ranking, from_text, from_parts)
         link = None if ranking.is_mislabelled else self._choose(scores)
@@ -131,16 +139,22 @@ class Resolver:
             least = max(scores.values()) / 10
             entries = [e for e, score in scores.items() if e >= 0 and score > least]
         levels = set(map(self._table.level, entries)) or {label.lower()}
-        return Part(text, ranking, scores, link, entries, levels)
+        details = self._details(link, scores)
+        part = self._parts[key] = Part(text, ranking, scores, link, details, entries, levels)
+        return part
 
-    def _link(
-        self, entry: int | None, scores: Mapping[int, float]
-    ) -> tuple[str | None, LinkDetails | None]:
+    def _link(self, part: Part) -> tuple[str | None, LinkDetails | None]:
+        if part.link is not None:
+            return self._table.ids[part.link], part.details
+        # A contradiction may have taken its link away.
+        return None, self._details(None, part.scores) if part.is_doubtful else part.details
+
+    def _details(self, entry: int | None, scores: Mapping[int, float]) -> LinkDetails | None:
         ids, titles = self._table.ids, self._table.titles
         if entry is not None:
-            return ids[entry], LinkDetails(titles[entry], round(scores[entry], 4))
+            return LinkDetails(titles[entry], round(scores[entry], 4))
         ranked = sorted((e for e in scores if e >= 0), key=lambda e: (-scores[e], e))
         least = min(MIN_CANDIDATE_SCORE, max(scores.values(), default=0.0))
         shown = [e for e in ranked[:SHOWN_CANDIDATES] if scores[e] >= least]
         candidates = tuple(LinkCandidate(ids[e], titles[e], round(scores[e], 4)) for e in shown)
-        return None, LinkDetails(candidates=candidates) if candidates else None
+        return LinkDetails(candidates=candidates) if candidates else None

@@ -161,10 +161,12 @@ def _build(source: Source, rows: Iterator[tuple[int, list[str]]]) -> LinkTable:
     # Each label may number its rows from 1, so an id with another label is another entry.
     later_entries: dict[tuple[str, str], int] = {}
     parents: dict[int, str] = {}
+    spellings: dict[str, str] = {}
     nameless = []
     for number, (identity, name, label, parent) in rows:
         if not identity:
             raise source.error(None, f"row {number} ({show(name)}) has no id. Give it one.")
+        label = spellings.setdefault(label.lower(), label)
         entry = first_entries.setdefault(identity, len(table.ids))
         if label and entry < len(table.ids) and table.labels[entry] not in ("", label):
             entry = later_entries.setdefault((identity, label), len(table.ids))

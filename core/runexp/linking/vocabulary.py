@@ -26,6 +26,8 @@ from runexp.linking.words import (
 SUFFIX_SHARE = 0.05
 # Synonyms are not learnt from a position that more words than this can fill.
 MAX_ALTERNATIVES = 8
+# Pairs of words that were seen only once are forgotten beyond this number, to bound memory.
+MAX_SINGLE_PAIRS = 500_000
 # A suffix weighs this share of the rest of its name.
 SUFFIX_WEIGHT = 0.08
 # The most that a name loses by going on after the mention. All long names then fit it equally.
@@ -74,10 +76,14 @@ class Vocabulary:
         vocabulary = cls(sorted(suffixes, key=lambda s: (-len(s), s)), len(labels), {}, {})
         counts: Counter[str] = Counter()
         pairs: Counter[tuple[str, str]] = Counter()
+        limit = MAX_SINGLE_PAIRS
         for _, group in groupby(zip(entries, names, strict=True), itemgetter(0)):
             own = {vocabulary.terms(words) for _, words in group}
             counts.update({word for words in own for word in words})
             pairs.update(set(_replacements(own)) if len(own) > 1 else ())
+            if len(pairs) > limit:
+                pairs = Counter({pair: times for pair, times in pairs.items() if times > 1})
+                limit = len(pairs) + MAX_SINGLE_PAIRS
         vocabulary.counts = dict(counts)
         for (word, other), times in pairs.items():
             if times > 1 and word and not (is_marker(word) or (other and is_marker(other))):
@@ -173,7 +179,9 @@ def _frequent_endings(words: Sequence[str]) -> Iterator[str]:
         # 道 nearly always follows 街, so the suffix is 街道.
         while is_unspaced(ending):
             longer = Counter(w[-len(ending) - 1 :] for w in group if len(w) > len(ending) + 2)
-            best = max(filter(lambda e: e.endswith(ending), longer), key=longer.get, default="")
+            best = max(
+                filter(lambda e: e.endswith(ending), longer), key=longer.__getitem__, default=""
+            )
             if longer[best] < max(2, 0.7 * len(set(group))):
                 break
             ending = best

@@ -108,7 +108,7 @@ def _read_text(source: Source) -> str:
 
 def _document(name: str, text: str, has_bom: bool, source: Source) -> Iterator[tuple[int, Record]]:
     spans, relations = [], []
-    links: dict[str, Record] = {}
+    links: dict[str, dict[str, str]] = {}
     shift = int(has_bom and _counts_bom(source, text))
     if shift:
         source.note("texts whose offsets count a byte order mark, read without it", 1)
@@ -118,9 +118,7 @@ def _document(name: str, text: str, has_bom: bool, source: Source) -> Iterator[t
         elif match := _RELATION.fullmatch(line):
             relations.append((number, {"type": match[1], "from_id": match[2], "to_id": match[3]}))
         elif (match := _LINK.fullmatch(line)) and match[1].startswith("T"):
-            if match[1] in links:
-                source.note("further links of a span, not read", number, warn=True)
-            links.setdefault(match[1], {"link": match[2], "link_name": match[3] or None})
+            links.setdefault(match[1], {})[match[2]] = match[3]
         elif _OTHER.match(line):
             kind, warn = _OTHERS[line[0]]
             source.note(kind, number, warn=warn)
@@ -130,7 +128,7 @@ def _document(name: str, text: str, has_bom: bool, source: Source) -> Iterator[t
                 f"{show(line)} is not a line of BRAT. Write a span as T1, a tab, its label, start "
                 "and end, a tab and its mention.",
             )
-    spans = [span._replace(link=links.get(span.name)) for span in spans]
+    spans = [span._replace(link=_link(links.get(span.name))) for span in spans]
     kept = []
     for number, relation in relations:
         if "E" in (relation["from_id"][0], relation["to_id"][0]):
@@ -138,6 +136,13 @@ def _document(name: str, text: str, has_bom: bool, source: Source) -> Iterator[t
         else:
             kept.append(relation)
     yield 1, {"id": name, "text": text, "spans": spans, "relations": kept}
+
+
+def _link(names: dict[str, str] | None) -> Record | None:
+    """Several ids of one span are joined by bars, as in PubTator."""
+    if names is None:
+        return None
+    return {"link": "|".join(names), "link_name": "|".join(filter(None, names.values())) or None}
 
 
 def _counts_bom(source: Source, text: str) -> bool:
