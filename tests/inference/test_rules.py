@@ -53,6 +53,9 @@ def test_an_entry_of_two_labels_takes_the_first(find, caplog):
         ("a.txt", "\ufeffNA\r\n\r\nElm, Port\r\n", '"a.txt"'),
         ("a.csv", 'code,name\n1,NA\n2,"Elm, Port"\n3,\n', '"a.csv"'),
         ("a.csv", 'City\nNA\n"Elm, Port"\n', '"a.csv"'),
+        ("a.csv", 'NA\n"Elm, Port"\n', '"a.csv"'),
+        ("a.csv", 'label,name,city\nCity,NA,1\nCity,"Elm, Port",1\nx,code,1\n', '"a.csv"'),
+        ("a.txt", "label\tname\ncity\tNA\ncity\tElm, Port\nx\tcode\n", '"a.txt"'),
         ("a.tsv", "id\tort\n1\tElm, Port\n", '["NA", { file = "a.tsv", text_field = "ort" }]'),
         ("a.json", '{"city": ["NA", "Elm, Port"]}', '"a.json"'),
         ("a.xlsx", None, '"a.xlsx"'),
@@ -116,6 +119,11 @@ def test_a_doubtful_lexicon_file_is_pointed_out(project, find, caplog):
     (project.root / "a.csv").write_text("code,name\n1,\n2,\n")
     with pytest.raises(InputError, match="holds no entries"):
         find('lexicon.x = "a.csv"', "Oakby")
+    (project.root / "a.csv").write_text("Oakby,x\nElmford,x\n")
+    with pytest.raises(InputError, match="several columns, and none is called `name`"):
+        find('lexicon.x = "a.csv"', "Oakby")
+    pd.DataFrame({"Ort": ["Oakby"]}).to_excel(project.root / "a.xlsx", index=False)
+    assert find('lexicon.x = "a.xlsx"', "Oakby") == [("Oakby", "x")]
     (project.root / "a.txt").write_text("Oakby\t3\nElmford\t1\n")
     with pytest.raises(InputError, match=r'has a tab.* \{ file = "...", text_field = "1" \}'):
         find('lexicon.x = "a.txt"', "Oakby")

@@ -28,7 +28,8 @@ def lexicon_table(lexicon: Any, saved: Arguments) -> Table:
         pairs = []
         for item in lexicon if isinstance(lexicon, list | tuple) else [lexicon]:
             if isinstance(item, str) and "=" in item and not Path(item).exists():
-                pairs.append(tuple(item.split("=", 1)))
+                label, _, path = item.partition("=")
+                pairs.append((label, path))
             else:
                 file = _existing(saved.file(item, "lexicon", "lexicon"))
                 pairs += [(label, file) for label in labels_in_table(file, installed().formats())]
