@@ -131,11 +131,12 @@ def load_corpus(
     _hold_out(name, splits, settings, task)
     if has_own_test:
         # Corrections may change a test split only if it was held out of train.
-        settings = settings.model_copy(update={"hold_out_test": 0, "hold_out_texts": 0})
+        settings = settings.model_copy(update={"hold_out_test": 0})
+    to_check = [] if "test" in splits else _hold_out_texts(splits, settings)
     for path in settings.corrections:
-        correct(splits, path, formats, settings)
-    if settings.hold_out_texts and "test" in splits:
-        splits["test"] = [e for e in splits["test"] if e.spans is not None] or splits["test"]
+        correct(splits, path, formats, settings, to_check)
+    if to_check:
+        splits["test"] = [example for example in to_check if example.spans is not None] or to_check
     for split, most in {"dev": settings.max_dev, "unlabelled": settings.max_unlabelled}.items():
         if most and split not in splits:
             log.info("%s has no %s split, so data.max_%s is not used.", name, split, split)
@@ -174,10 +175,16 @@ def _hold_out(
             splits["train"], splits[split] = hold_out(
                 splits["train"], share, settings.hold_out_seed, settings.normalise, split
             )
-    if settings.hold_out_texts and "test" not in splits and "unlabelled" in splits:
-        splits["unlabelled"], splits["test"] = hold_out_texts(
-            splits["unlabelled"], settings.hold_out_texts, settings.hold_out_seed
-        )
+
+
+def _hold_out_texts(splits: dict[str, list[Example]], settings: DataSettings) -> list[Example]:
+    """Take the sample that the user is to check out of `unlabelled`."""
+    if not settings.hold_out_texts or "unlabelled" not in splits:
+        return []
+    splits["unlabelled"], held = hold_out_texts(
+        splits["unlabelled"], settings.hold_out_texts, settings.hold_out_seed
+    )
+    return held
 
 
 def _limited(examples: list[Example], limit: int | None, task: Task) -> list[Example]:

@@ -45,11 +45,16 @@ _MOVED = "moved from {} to train, since a model suggested their new labels"
 def fitting_options(path: Path, formats: Mapping[str, Format], usual: ReadOptions) -> ReadOptions:
     """`usual`, if this file has the columns that it names. Otherwise the defaults."""
     named = {*usual.mention_fields, usual.class_field, usual.spans_field}
+    defaults = ReadOptions(blank_rows=usual.blank_rows)
+    with suppress(InputError):
+        # A column's number fits any table, but a review sheet has its own layout.
+        if str(usual.text_field).isdigit() and REVIEWED in _fields(path, formats, defaults):
+            return defaults
     with suppress(InputError):
         fields = _fields(path, formats, ReadOptions(text_field=usual.text_field))
         if _PREFILLED.isdisjoint(fields) and (usual.text_field or named.intersection(fields)):
             return usual
-    return ReadOptions(blank_rows=usual.blank_rows)
+    return defaults
 
 
 def _fields(path: Path, formats: Mapping[str, Format], options: ReadOptions) -> Collection[str]:
@@ -104,14 +109,17 @@ def _read_review(
         return cell_text(row.extra.get(column))
 
     def holds_mentions(column: str) -> bool:
+        """Whether most of its cells do. Any other is then a typo, and is refused below."""
         filled = [row for row in rows if _is_reviewed(row) and cell(row, column).strip()]
-        try:
-            for row in filled:
+        others = []
+        for row in filled:
+            try:
                 spans_in_cells(row.text, {column: cell(row, column)})
-        except InputError:
-            source.note(f'"{column}" is no label of train, and was not read', row.line, warn=True)
-            return False
-        return True
+            except InputError:
+                others.append(row.line)
+        if is_remarks := bool(others) and 2 * len(others) >= len(filled):
+            source.note(f'"{column}" is no label of train, and was not read', others[0], warn=True)
+        return not is_remarks
 
     # A model may know a label that train lacks, and a reviewer may add one, or a column of remarks.
     read = [column for column in columns if column in labels or holds_mentions(column)]
@@ -240,27 +248,47 @@ def _join_train(train: list[Example], ids: set[str], example: Example, prefix: s
     train.append(replace(example, id=name, candidates=()))
 
 
+def _label_sample(sample: list[Example], records: Sequence[Example]) -> list[Example]:
+    """Give the sample its labels, and return the other records.
+
+    Rows that a model chose are not random, so they cannot stand for the sample.
+    """
+    places, others = {identity(e.text, ()): at for at, e in enumerate(sample)}, []
+    for new in records:
+        at = places.get(identity(new.text, ()))
+        if at is None or new.spans is None or _is_prefilled(new):
+            others.append(new)
+        else:
+            sample[at] = _corrected(sample[at], new, (), only_adds=False)
+    return others
+
+
 def correct(
     splits: dict[str, list[Example]],
     path: Path,
     formats: Mapping[str, Format],
     settings: DataSettings,
+    sample: list[Example] | None = None,
 ) -> None:
     """Replace the record that has each correction's text, or add it to train.
 
     Ids only break ties between equal texts, since files without ids all number from 0. A test
     split is corrected only if it was held out. A scored record whose new labels a model
-    suggested moves to train, since it would flatter that model.
+    suggested moves to train, since it would flatter that model. `sample` has the texts that were
+    held out for the user to check. Its labels have no effect on the splits.
     """
-    labelled = [*splits.get("train", ()), *splits.get("dev", ())]
+    labelled, sample = [*splits.get("train", ()), *splits.get("dev", ())], sample or []
     if not labelled and "unlabelled" not in splits:
         raise InputError(
             f"{path}: corrections change train and dev, and the data has neither. "
             "Give the file as data.train, or leave data.corrections out."
         )
-    unlabelled = (e for split in splits.values() for e in split if e.spans is None)
+    unlabelled = [e for split in splits.values() for e in split if e.spans is None]
+    unlabelled += (replace(example, spans=None) for example in sample)
     records = list(_read(path, formats, settings, [*labelled, *unlabelled]))
     records = _checked(path, records, splits.get("train", labelled)) if labelled else records
+    outcomes, others = Counter[str](), _label_sample(sample, records)
+    outcomes["labelled in test"], records = len(records) - len(others), others
     known, labels = set(labels_of(chain(*splits.values()))), set(labels_of(records))
     # A file that has only new labels says nothing of the old ones.
     only_adds = bool(labels and known) and labels.isdisjoint(known) and not has_classes(labelled)
@@ -270,13 +298,14 @@ def correct(
         # A text that has its one class has no other.
         for examples in () if is_single_label(labelled) else splits.values():
             examples[:] = [_with_unknown(example, added) for example in examples]
-    is_held_out = (settings.hold_out_test or settings.hold_out_texts) and not settings.test
+    is_held_out = settings.hold_out_test and not settings.test
     places: dict[str, list[tuple[str, int]]] = defaultdict(list)
     for split in ("train", "dev", "test") if is_held_out else ("train", "dev"):
         for at, example in enumerate(splits.get(split, ())):
             places[identity(example.text, ())].append((split, at))
     tested = {identity(e.text, ()) for e in splits.get("test", ()) if e.spans is not None}
-    ids, outcomes = {example.id for example in splits.get("train", ())}, Counter[str]()
+    tested |= {identity(example.text, ()) for example in sample}
+    ids = {example.id for example in splits.get("train", ())}
     leaving: set[tuple[str, int]] = set()
     for new in records:
         same_text = places[text := identity(new.text, ())]
@@ -293,9 +322,7 @@ def correct(
             before, after = (
                 {s.key for s in e.spans or () if s.label in known} for e in (old, mended)
             )
-            if old.spans is None:
-                outcomes[f"labelled in {split}"] += 1
-            elif split == "train" or before == after:
+            if split == "train" or before == after:
                 outcomes[f"replaced in {split}"] += 1
             elif _is_prefilled(new) and "train" in splits:
                 leaving.update(same_text)
@@ -320,6 +347,6 @@ def correct(
             for at in sorted(rows):
                 _join_train(splits["train"], ids, splits[split][at], split)
             splits[split][:] = [e for at, e in enumerate(splits[split]) if at not in rows]
-    for outcome, number in outcomes.items():
+    for outcome, number in (+outcomes).items():
         level = logging.WARNING if outcome.startswith(("left out", "changed")) else logging.INFO
         log.log(level, "%s: records %s: %s.", path, outcome, f"{number:,}")

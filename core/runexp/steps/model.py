@@ -182,9 +182,12 @@ class GivenModel(Step):
             f"{remedy}; the corpus has {', '.join(known)}."
         )
         uses = {use for s in manifest.steps.values() for name, use in s.uses if name == self.name}
-        # A teacher may know labels that the few labelled records lack.
-        may_teach = "unlabelled" in datasets.splits(self) and len(foreign) < len(
-            self.labels(datasets)
+        # A teacher may know labels that the few labelled records lack, but not in another case.
+        shares_labels = len(foreign) < len(self.labels(datasets))
+        may_teach = (
+            "unlabelled" in datasets.splits(self)
+            and (shares_labels or manifest.data_of(self).hold_out_texts)
+            and set(map(str.lower, foreign)).isdisjoint(map(str.lower, known))
         )
         if uses != {"encoder"} and not may_teach:
             raise InputError(message)
