@@ -69,25 +69,48 @@ def test_the_tutorial_goes_from_a_word_list_to_a_true_score(project, cli, launch
     assert cli(*train)[0] == 0 and sheet.read_bytes() == checked
 
 
-def test_a_language_model_is_asked_within_its_cap_and_is_no_part_of_best(project, auto):
+def test_a_language_model_is_asked_within_its_cap_and_is_no_part_of_best(project, auto, launches):
     server = runpy.run_path(str(ROOT / "benchmarks/simulated_llm.py"))
     teacher = server["Teacher"](read_native(tiny.write_lines(project.root / "gold.jsonl", RECORDS)))
-    with server["serving"](teacher) as url:
+    asked, is_mended = [], False
+
+    def respond(body, headers):
+        asked.append(text := body["messages"][-1]["content"])
+        return (413, {}, "no") if text == asked[0] and not is_mended else teacher(body, headers)
+
+    with server["serving"](respond) as url:
         models = {"llm": server["model_table"](url, teacher.labels, max_requests=50)}
+        auto(TEXTS, models=models)
+        # Asking again must not retrain the first student, whose new doubts would pass the cap.
+        is_mended, trained = True, launches.count("lstm")
         result = auto(TEXTS, models=models)
+    assert launches.count("lstm") == trained
     manifest = result.manifest.read_text()
     assert len(teacher.answered) == 50 and 'doubts = "lstm"' in manifest
     assert 'teachers = ["lstm", "llm"]' in manifest and result.headline.f1 is None
+    assert "llm" not in {*result.table.step}
     # The server has gone, and the student gives what it dropped or mislabelled.
     assert runexp.evaluate(result.model, RECORDS).f1 > 0.9
     assert runexp.run(result.manifest, results=project.results).equals(result.table)
 
 
+def test_an_interrupted_search_with_no_labels_leaves_its_latest_student(project, auto, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("runexp.automl.search._Search._refit", interrupt)
+    file = tiny.write_lines(project.root / "guesses.jsonl", RECORDS[:20])
+    with pytest.raises(KeyboardInterrupt):
+        auto(TEXTS[:20], models={"tool": {"predictions": {"unlabelled": str(file)}}})
+    assert 'extends = "lstm_self"' in (project.results / "auto/manifest.toml").read_text()
+
+
 def test_a_few_labelled_rows_choose_and_score(auto):
-    lexicon = pd.DataFrame({"label": ["PER", "LOC"], "name": ["bo", "oakby"]})
+    lexicon = pd.DataFrame({"label": ["per", "PER", "PER", "LOC"], "name": [*"xy", "bo", "oakby"]})
     result = auto([*RECORDS[:66], *TEXTS[66:]], lexicon=lexicon)
     table = result.table.set_index("step")
     assert {*table.index} == {"lexicon", "lstm", "lstm_tuned", "best"} and not result.sample
+    assert runexp.load(result.path.parent / "lexicon").labels == ("LOC", "PER")
     assert result.headline.f1 == table.test_f1["best"] > 0.8 > table.test_f1["lexicon"]
     texts, *scored = (
         {e.text for e in read_native(result.path / "predictions" / f"{split}.jsonl")}

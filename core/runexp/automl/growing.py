@@ -154,4 +154,7 @@ class GrowingManifest:
             return True
         dev, new = old.scores.get("dev"), self.results[self.state.members[0].name]
         is_comparable = old.run.splits.get("dev") == new.run.splits.get("dev")
-        return dev is not None and is_comparable and f1 >= (dev.clean or dev).f1
+        if dev is None:
+            # With nothing to choose on, a later student replaces an earlier one of this search.
+            return self._best is not None
+        return is_comparable and f1 >= (dev.clean or dev).f1

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import islice
 from math import ceil
 from pathlib import Path
@@ -24,7 +25,7 @@ from runexp.io.source import Source
 from runexp.labelling.tasks import write_tasks
 from runexp.logs import quiet
 from runexp.manifest.layers import Table
-from runexp.models.llm import Endpoint
+from runexp.models.llm import LanguageModel
 from runexp.records import Example, Span, Task, is_single_label, labels_of
 from runexp.steps.splits import Split
 from runexp.steps.teachers import TEXTS
@@ -110,7 +111,7 @@ class Round(NamedTuple):
         steps = min(ceil(self.epochs * self.windows / size), int((left - last.rest) / step))
         if self.suffix in last.name.split("_") or steps * size < SHORTEST_ROUND * self.windows:
             return None
-        table = {"extends": last.name, "init": last.name, "teachers": self.teachers}
+        table: Table = {"extends": last.name, "init": last.name, "teachers": self.teachers}
         table |= {"steps": steps, "batch_size": size}
         table |= {"stop_after": ""} if "stop_after" in last.table else {}
         entry = Entry.of("runs", name, f"{self.purpose}: {count(steps, 'step')}.", table)
@@ -142,25 +143,31 @@ class Teaching:
                 keys = {"loose": True} | keys
             if "llm" in keys:
                 keys = {"splits": [TEXTS]} | keys
-            if half := self._first_requests(given):
+            if half := self._halves.get(given.name):
                 first = keys | {"llm": keys["llm"] | {"max_requests": half}}
                 comment = f"Half of the requests of {given.name}, for varied texts."
                 entries.append(Entry.of("models", f"{given.name}_first", comment, first))
-                keys = keys | {"doubts": members[0].name} if members else {}
-            entries += [Entry.of("models", given.name, "A teacher.", keys)] if keys else []
+                if not members:
+                    continue
+                keys = keys | {"doubts": members[0].name}
+            entries.append(Entry.of("models", given.name, "A teacher.", keys))
         return entries
 
-    def _first_requests(self, given: Entry) -> int:
-        """Half of an LLM's cap, if that cap does not cover the texts."""
-        if "llm" not in given.table or "doubts" in given.table:
-            return 0
-        cap = Endpoint(**given.table["llm"]).max_requests
-        return cap // 2 if cap < len(self.corpus.splits[TEXTS]) else 0
+    @cached_property
+    def _halves(self) -> dict[str, int]:
+        """Half of the cap of each LLM whose cap does not cover the texts."""
+        halves = {}
+        for given in self.given:
+            if "llm" in given.table and "doubts" not in given.table:
+                model = LanguageModel(llm=given.table["llm"], labels=given.table["labels"])
+                if 1 < model.llm.max_requests < len(model.questions(self.corpus.splits[TEXTS])):
+                    halves[given.name] = model.llm.max_requests // 2
+        return halves
 
     def teachers(self, members: Sequence[Entry]) -> list[str]:
         """Those of the next student."""
-        halved = (bool(self._first_requests(given) and not members) for given in self.given)
-        return [given.name + "_first" * h for given, h in zip(self.given, halved, strict=True)]
+        waiting = () if members else self._halves
+        return [f"{e.name}_first" if e.name in waiting else e.name for e in self.given]
 
     @property
     def self_trains(self) -> bool:

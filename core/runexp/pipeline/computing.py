@@ -34,8 +34,7 @@ def complete(
         experiment.error_context(step),
         leader.computing(planned.fingerprint) if leader else nullcontext(),
     ):
-        # A step reports `retry` if its result is usable, but another attempt may be better.
-        if (stored := experiment.find(planned)) and not stored.record.get("retry"):
+        if (stored := experiment.find(planned)) and not experiment.why_retry(step, stored):
             how = experiment.how_reused(planned, stored)
             log.info("%s: reused%s", step.name, how and f", {how}")
             if libraries := other_libraries(stored):

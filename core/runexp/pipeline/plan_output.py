@@ -40,8 +40,8 @@ def _status(experiment: Experiment, step: Step) -> str:
     if planned is None:
         waiting = [name for name in step.needs if name not in experiment.stored]
         return f"would run, after {' and '.join(waiting)}."
-    if (stored := experiment.find(planned)) and stored.record.get("retry"):
-        return f"would run, because {stored.record['retry']}."
+    if (stored := experiment.find(planned)) and (why := experiment.why_retry(step, stored)):
+        return f"would run, because {why}."
     if stored:
         how = (
             experiment.how_reused(planned, stored)

@@ -113,6 +113,15 @@ class Experiment:
             self.stored[planned.step.name] = stored
         return stored
 
+    def why_retry(self, step: Step, stored: Stored) -> str | None:
+        """A step reports `retry` if its result is usable, but another attempt may be better.
+
+        It is kept if it led to the `doubts` of an LLM, which would then pay for other texts.
+        """
+        later = (other for other in self.manifest.dependents(step) if other is not step)
+        is_pinned = any(getattr(other.settings, "doubts", None) for other in later)
+        return None if is_pinned else stored.record.get("retry")
+
     def checkpoints(self, name: str) -> Workspace | None:
         """The workspace of that step, if it was interrupted and can resume."""
         planned = self.plan(self.manifest.steps[name])

@@ -46,7 +46,7 @@ def taught_train(
         )
     if unused := sorted({name for t in teachers for name in t.labels} - {*labels}):
         log.warning("no teacher found any span of %s in the %s texts", ", ".join(unused), TEXTS)
-    names = {label: entries for t in teachers for label, entries in t.names.items()}
+    names = {label: [n for t in teachers for n in t.names.get(label, ())] for label in labels}
     # Neither side was asked about a label that only the other has.
     human = labels_of(train)
     ours = _without(train, {*labels} - {*human})
@@ -69,6 +69,9 @@ def describe_teaching(step: Step, datasets: Datasets) -> str:
 
 def first_teachers(step: Step, datasets: Datasets) -> list[str]:
     """The teachers behind a step that were not themselves taught."""
+    # A student chooses the texts of an LLM with `doubts`, but teaches it nothing.
+    if getattr(step.settings, "doubts", None):
+        return []
     behind = {each.name: each for each in datasets.manifest.select(step.name)}
     named = (name for each in behind.values() for name in getattr(each.settings, "teachers", ()))
     return [name for name in dict.fromkeys(named) if not first_teachers(behind[name], datasets)]
