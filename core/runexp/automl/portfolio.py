@@ -11,7 +11,7 @@ from pydantic import Field, ValidationError, model_validator
 from runexp.api.components import validate
 from runexp.api.registry import installed
 from runexp.api.specs import Options
-from runexp.errors import InputError, suggest
+from runexp.errors import InputError, count, suggest
 from runexp.manifest.layers import Table, read_manifest
 from runexp.paths import Written, locate
 from runexp.records import LabelKind
@@ -39,11 +39,14 @@ class Candidate(Options):
     cost: float = Field(gt=0)
     """Say how long it takes to train, where one layer of BERT-base is 1."""
     languages: tuple[str, ...] = ()
+    other_than: tuple[str, ...] = ()
+    """Leave it out for these languages, which have better candidates of their own."""
     needs: tuple[Literal["gpu", "unlabelled"], ...] = ()
     megabytes: float = Field(0, ge=0)
     layers: tuple[int, ...] = ()
     least: Length = Length(epochs=1.5, steps=120)
     most: Length = Length(epochs=4, steps=300)
+    max_batch_size: int = Field(32, ge=1)
     folds: int | None = Field(None, ge=2)
     pretrain: dict[str, Any] | None = None
 
@@ -59,16 +62,27 @@ class Stage(Options):
 
     purpose: str
     share: float = Field(gt=0, le=1)
-    candidates: tuple[str, ...] = Field(min_length=1)
+    candidates: tuple[str, ...] = ()
     repeats: bool = False
+    stretch: float = Field(1, ge=1)
+    """Where time is plentiful, train for up to this many times a candidate's `most`."""
+    longer: bool = False
+    """In place of `candidates`: train the best model on dev again, for twice as long."""
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        if self.longer == bool(self.candidates):
+            raise ValueError("give either `candidates` or `longer = true`")
+        return self
 
 
 @dataclass(frozen=True)
 class Option:
-    """A candidate at one depth."""
+    """A candidate at one depth, in one stage."""
 
     family: str
     candidate: Candidate
+    stage: Stage
     layers: int | None = None
 
     @property
@@ -78,22 +92,40 @@ class Option:
 
     @property
     def encoder(self) -> Table:
-        return self.candidate.run["encoder"] | ({"layers": self.layers} if self.layers else {})
+        return change_lowest(
+            self.candidate.run["encoder"], {"layers": self.layers} if self.layers else {}
+        )
+
+    @property
+    def lowest(self) -> Table:
+        """The encoder that reads the text, below any others."""
+        encoder = self.encoder
+        while isinstance(below := encoder.get("below"), dict):
+            encoder = below
+        return encoder
 
     @property
     def download(self) -> str | None:
         """The name on the hub of the model that it starts from."""
-        encoder = self.encoder
-        while isinstance(below := encoder.get("below"), dict):
-            encoder = below
-        model = encoder.get("model")
+        model = self.lowest.get("model")
         return model if isinstance(model, str) and not Path(model).is_absolute() else None
+
+    def __str__(self) -> str:
+        return f"{self.family} ({count(self.layers, 'layer')})" if self.layers else self.family
+
+
+def change_lowest(encoder: Table, keys: Table) -> Table:
+    """`encoder`, with these keys in the lowest of its stack."""
+    below = encoder.get("below")
+    return encoder | ({"below": change_lowest(below, keys)} if isinstance(below, dict) else keys)
 
 
 class Portfolio(Options):
     """The stages, the heads for each kind of labels, and the candidates."""
 
     stages: tuple[Stage, ...] = Field(min_length=1)
+    run: dict[str, Any] = Field(default_factory=dict)
+    """Give keys for every run. Those of a head or a candidate override them."""
     heads: dict[LabelKind, tuple[dict[str, Any], ...]] = Field(default_factory=dict)
     candidates: dict[str, Candidate]
 
@@ -107,9 +139,10 @@ class Portfolio(Options):
 
     def options(self, stage: Stage) -> Iterator[Option]:
         """The stage's candidates at each of their depths, in order of preference."""
-        for name in stage.candidates:
+        for name in stage.candidates or self.candidates:
             candidate = self.candidates[name]
-            yield from (Option(name, candidate, layers) for layers in candidate.layers or [None])
+            for layers in candidate.layers or [None]:
+                yield Option(name, candidate, stage, layers)
 
     def head(self, labels: LabelKind, turn: int) -> Table:
         heads = self.heads.get(labels) or ({},)
