@@ -51,10 +51,11 @@ def read_model(
     for key, value in config.to_dict().items():
         if dropout is not None and "dropout" in key and type(value) in (int, float):
             setattr(config, key, dropout)
+    report: dict[str, list[str]] = {"missing_keys": []}
     common = {"config": config, "dtype": torch.float32, "trust_remote_code": False}
     try:
         if random:
-            model, report = kind.from_config(**common), {"missing_keys": []}
+            model = kind.from_config(**common)
         else:
             model, report = kind.from_pretrained(folder, output_loading_info=True, **common)
     except SafetensorError as error:
