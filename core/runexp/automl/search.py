@@ -40,8 +40,6 @@ if TYPE_CHECKING:
 # Shares of the budget. Timings drift, so the search is planned to end MARGIN early, and a member
 # is cut short if it would end more than GRACE late.
 MARGIN, GRACE = 0.02, 0.04
-# A candidate is timed if its guessed time is within this factor of the time that is left.
-GUESS_SLACK = 1.1
 TRIAL_SHARE = 0.015
 # The share of the time that a student gets, where it will go on with its own answers.
 FIRST_ROUND = 0.55
@@ -234,7 +232,7 @@ class _Search:
             self._runner.stop.check()
             seconds = planner.allowance(stage, members, self._time_for_stages(planner))
             guess, is_needed = estimator.guess(option), stage == 0 and not members
-            if not (is_needed or planner.steps(option, guess, members, GUESS_SLACK * seconds)):
+            if not (is_needed or planner.steps(option, guess, members, seconds)):
                 continue
             if not (estimate := self._trial(planner, option, guess)):
                 continue

@@ -79,7 +79,8 @@ def _metrics(experiment: Experiment, planned: PlannedStep, stored: Stored) -> di
     # It needs NumPy, which a run that reuses everything should not wait for.
     from runexp.evaluation.significance import f1_interval, record_counts
 
-    step, task, metrics = planned.step, planned.dataset.corpus.task, {}
+    step, task = planned.step, planned.dataset.corpus.task
+    metrics: dict[str, Any] = {}
     for split, gold in planned.dataset.scored.items():
         predicted = stored.predicted(split)
         metrics[split] = score(gold, predicted, task).to_json()

@@ -18,9 +18,9 @@ def describe_score(score: Score) -> str:
     if score.accuracy is not None:
         lines += ["", f"Accuracy {100 * score.accuracy:.2f}, macro F1 {100 * score.macro_f1:.2f}."]
     if links := score.links:
-        counts = f"{links.correct:,} right of {links.gold:,} linked spans"
+        right = f"{links.correct:,} right of {links.gold:,} linked spans"
         given = f"with {links.predicted:,} links given"
-        lines += ["", f"Link accuracy {100 * links.accuracy:.2f}: {counts}, {given}."]
+        lines += ["", f"Link accuracy {100 * links.accuracy:.2f}: {right}, {given}."]
     if score.estimated:
         lines += ["", "The gold is partial, so precision and F1 are estimates."]
     if score.f1_interval:
