@@ -19,13 +19,13 @@ from random import Random
 
 import runexp
 from runexp import Example, Span
+from runexp.api import rewrite
 from runexp.api.formats import is_unspaced
 from runexp.api.registry import installed
 from runexp.automl.profile import locate_data
 from runexp.data.corpus import load_corpus
 from runexp.data.settings import DataSettings
 from runexp.evaluation.scoring import score
-from runexp_plugins.strategies.retyping import rewrite
 
 # Lines are wrapped at this width, or at half of a shorter text's length.
 WIDTH = 40

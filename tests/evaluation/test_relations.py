@@ -4,11 +4,11 @@ from dataclasses import replace
 
 from project import vote
 from runexp import Example, Span
+from runexp.api import replace_mentions
 from runexp.data.relabelling import relabel
 from runexp.ensemble.members import Member
 from runexp.evaluation.scoring import score
 from runexp.records import is_nested
-from runexp_plugins.strategies.entity_replacement import _swap
 
 TEXT = "Ada, Bo left Elm"
 ADA, BO, ELM = Span(0, 3, "PER"), Span(5, 7, "PER"), Span(13, 16, "LOC")
@@ -54,7 +54,9 @@ def test_trimming_renaming_dropping_and_replacing_move_the_subject_too():
     assert renamed.spans[2].subject == renamed.spans[0] == Span(0, 3, "who")
     assert relabel({"train": [example]}, {}, ["PER"])["train"][0].spans == (ELM,)
     longer = Span(0, 5, "PER")
-    assert _swap(example, ADA, "Cyrus").spans[2] == Span(15, 18, "origin", subject=longer)
+    assert replace_mentions(example, {ADA: "Cyrus"}).spans[2] == Span(
+        15, 18, "origin", subject=longer
+    )
 
 
 def test_a_relation_conflicts_only_with_those_of_its_own_subject():

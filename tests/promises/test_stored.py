@@ -119,4 +119,6 @@ def test_a_stored_checkpoint_resumes_where_it_lies(old, launches, cli, caplog):
     plan = cli("plan", old / "old.toml", "--results", old / "results")[1]
     assert "tags (run): would resume" in plan
     assert rerun(old, only="tags").dev_f1["tags"] == expected > 0.9
+    # Its vocabulary was built from unfolded text.
+    assert not json.loads((old / "results/old/tags/model/runexp.json").read_bytes())["fold_unicode"]
     assert "resuming after step 45" in caplog.text and not list(old.rglob("*.work"))

@@ -27,6 +27,7 @@ from runexp.errors import InputError, RunError
 from runexp.hub import checkpoint
 from runexp.records import Example, Span, Unknown, has_classes
 from runexp.text.decoders import ClassDecoder, Decoder, PromptDecoder
+from runexp.text.editing import replace_mentions, rewrite
 from runexp.text.merging import NEAR_MISS, Guess, near_miss_floor
 from runexp.text.schemas import Schema
 from runexp.text.windows import Pieces, Query, Target, Tokenizer, Window
@@ -73,4 +74,6 @@ __all__ = [
     "has_classes",
     "hookimpl",
     "near_miss_floor",
+    "replace_mentions",
+    "rewrite",
 ]

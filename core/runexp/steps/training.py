@@ -108,14 +108,19 @@ def train(worker: Worker, kind: type[TrainingSettings]) -> Report:
 
     world, workspace, registry = worker.world, worker.workspace, worker.registry
     settings = validate(kind, worker.job.settings, registry)
-    task, strategies = assemble(settings, worker.splits, worker.models, registry, world.device)
     checkpoints = Checkpoints(workspace.checkpoints)
+    if saved := checkpoints.load():
+        # The vocabulary is built again, so the text must be read as it was for these weights.
+        settings = settings.model_copy(update={"fold_unicode": saved.get("fold_unicode", False)})
+    task, strategies = assemble(settings, worker.splits, worker.models, registry, world.device)
     loop = Loop(task, strategies, settings, world, worker.meter, checkpoints)
     hardware = world.describe() | {"precision": str(loop.gradient.dtype).removeprefix("torch.")}
     log.info("on %(device)s in %(precision)s; processes: %(processes)d", hardware)
     if world.device.type == "cpu" and (trouble := unusable_gpu()):
         log.warning("%s", trouble)
-    loop.resume()
+    if saved:
+        loop.resume(saved)
+        saved.clear()
     with tracking(worker, loop.state.step) as track:
         try:
             loop.run(worker.job.train_until, track)

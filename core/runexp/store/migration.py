@@ -31,10 +31,11 @@ ADDED_KEYS: dict[str, dict[str, Any]] = {
         "refit": None,
         "teachers": [],
         "fold_case": False,
+        "fold_unicode": True,
     },
     "ensemble": {"calibrate": True},
     "model": {"llm": None, "labels": {}, "doubts": None, "loose": False, "splits": None},
-    "pretrain": {"stop_after": None, "evaluate_every": None},
+    "pretrain": {"stop_after": None, "evaluate_every": None, "fold_unicode": True},
     "transformer": {
         "freeze_words": False,
         "own_pieces": False,

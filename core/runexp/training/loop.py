@@ -86,14 +86,12 @@ class Loop:
                 "optimiser": self.optimiser.state_dict(),
                 "scaler": self.gradient.scaler.state_dict(),
                 "strategies": [strategy.state_dict() for strategy in self.strategies],
+                "fold_unicode": self._settings.fold_unicode,
                 "seconds": self.earlier_seconds + self._saved_at - self._began,
             }
             self._checkpoints.save(self.state.step, state)
 
-    def resume(self) -> None:
-        saved = self._checkpoints and self._checkpoints.load()
-        if not saved:
-            return
+    def resume(self, saved: Mapping[str, Any]) -> None:
         self.state, self.earlier_seconds = State(**saved["loop"]), saved["seconds"]
         self._task.model.load_state_dict(saved["model"])
         self.optimiser.load_state_dict(saved["optimiser"])

@@ -71,6 +71,8 @@ class TrainingSettings(Options):
     """The unit that the model labels: "words" or "characters". By default, automatic."""
     normalise: tuple[Normalisation, ...] = ()
     """Mask "digits" or "letters" in the text. By default, as in the step's data."""
+    fold_unicode: StrictBool = True
+    """Read composed and decomposed accents, and full-width and ASCII forms, alike."""
     max_length: Annotated[StrictInt, Field(ge=4)] | None = None
     """The maximum tokens per window. A run's default is a little over its longest text."""
     micro_batch_size: Count | None = None

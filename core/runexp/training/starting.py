@@ -29,10 +29,11 @@ def describe(
 ) -> SingleModel:
     """The description of a model without a head."""
     source = read_description(init, registry) if init else None
+    # A vocabulary that was built from unfolded text may lack the folded forms.
+    can_fold = not isinstance(source, SingleModel) or source.published or source.fold_unicode
     return SingleModel(
         documents=are_documents(examples),
-        # A vocabulary that was built from unfolded text may lack the folded forms.
-        fold_unicode=not isinstance(source, SingleModel) or source.published or source.fold_unicode,
+        fold_unicode=settings.fold_unicode and can_fold,
         encoder=settings.encoder,
         positions=settings.positions or rule_of_script(example.text for example in examples),
         normalise=settings.normalise,

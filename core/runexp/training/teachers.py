@@ -41,7 +41,8 @@ class Teachers:
     def scorer(self, step: str, examples: Sequence[Example]) -> Callable[[Batch], Scores] | None:
         description = read_description(self.folder(step), self.registry)
         if not isinstance(description, SingleModel) or description.runtime != "torch":
-            kind = {"vote": "an ensemble", "onnx": "an export"}.get(description.runtime, "no network")
+            kinds = {"vote": "an ensemble", "onnx": "an export", "llm": "a language model"}
+            kind = kinds.get(description.runtime, "rules")
             log.info("%s gives spans and no scores, because it is %s", step, kind)
             return None
         teacher = Network.load(description, self.folder(step))

@@ -5,9 +5,8 @@ import logging
 import random
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 
-from runexp.api import Example, Span, has_classes
+from runexp.api import Example, Span, has_classes, replace_mentions
 from runexp.api.nn import Strategy
 
 log = logging.getLogger("runexp")
@@ -22,28 +21,6 @@ def _replaceable(example: Example) -> list[Span]:
         if span.subject is None
         and all(o.start <= span.start and span.end <= o.end for o in spans if o.overlaps(span))
     ]
-
-
-def _swap(example: Example, old: Span, mention: str) -> Example:
-    growth = len(mention) - (old.end - old.start)
-
-    def move(offset: int) -> int:
-        return offset + growth if offset >= old.end else offset
-
-    def moved(span: Span) -> Span:
-        return replace(span, start=move(span.start), end=move(span.end))
-
-    spans = tuple(span.with_subjects(moved) for span in example.spans or ())
-    text = example.text[: old.start] + mention + example.text[old.end :]
-    # An edge inside the old mention moves to the edge of the new one.
-    unknown = tuple(
-        u._replace(
-            start=old.start if old.start < u.start < old.end else move(u.start),
-            end=move(old.end if old.start < u.end < old.end else u.end),
-        )
-        for u in example.unknown
-    )
-    return replace(example, text=text, spans=spans, candidates=(), tokens=None, unknown=unknown)
 
 
 class EntityReplacement(Strategy):
@@ -63,5 +40,6 @@ class EntityReplacement(Strategy):
         for index, spans in enumerate(candidates):
             if spans and rng.random() < self.options.rate:
                 span = rng.choice(spans)
-                changed[index] = _swap(examples[index], span, rng.choice(mentions[span.label]))
+                mention = rng.choice(mentions[span.label])
+                changed[index] = replace_mentions(examples[index], {span: mention})
         return changed

@@ -6,10 +6,9 @@ For letter case, see Mayhew, Tsygankova and Roth, "ner and pos when nothing is c
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from itertools import accumulate
 from random import Random
 
-from runexp.api import Example, Span, has_classes
+from runexp.api import Example, has_classes, rewrite
 from runexp.api.nn import Strategy
 
 # Lower case is the commonest, and is also how `fold_case` reads the other two.
@@ -21,28 +20,6 @@ _MARKS = re.compile(f" ?(?:{_PUNCTUATION})")
 _ATTACHED = re.compile(f"\\S(?={_PUNCTUATION})")
 _DETACHED = re.compile(r" (?=[.,;:!?)\]%])|(?<=[(\[]) ")
 _FINAL = re.compile(" ?[.?!\u3002\uff01\uff1f]{1,3}\\Z")
-
-
-def rewrite(example: Example, changes: Iterable[tuple[int, str]]) -> Example:
-    """Replace the character at each given offset by a string, and move the labels with the text.
-
-    Changes that would leave a span blank are not made.
-    """
-    parts = list(example.text)
-    for at, part in changes:
-        parts[at] = part
-    text, moved = "".join(parts), [0, *accumulate(map(len, parts))]
-    if not all(text[moved[s.start] : moved[s.end]].strip() for s in example.spans or ()):
-        return example
-
-    def move(span: Span) -> Span:
-        mention = text[moved[span.start] : moved[span.end]]
-        start = moved[span.end] - len(mention.lstrip())
-        return replace(span, start=start, end=start + len(mention.strip()))
-
-    spans = example.spans and tuple(span.with_subjects(move) for span in example.spans)
-    unknown = tuple(u._replace(start=moved[u.start], end=moved[u.end]) for u in example.unknown)
-    return replace(example, text=text, spans=spans, candidates=(), tokens=None, unknown=unknown)
 
 
 def _outside_spans(example: Example, offsets: Iterable[int]) -> list[int]:
