@@ -56,7 +56,7 @@ def write_table(table: Table, columns: Columns, path: Path, suffix: str) -> None
         if original is None or original.has_header:
             names = table.names if original else map(escape, table.names)
             out.writerow([*names, *map(escape, columns.types)])
-        else:
+        elif columns.types:
             log.info("The table has no header. The new columns are: %s.", ", ".join(columns.types))
         for old, new in columns.beside(table):
             kept = old if original else map(escape, old)
