@@ -31,6 +31,10 @@ def redacted(example, threshold=0.05, numbered=False):
         ("No: 28-20943/7, 1,250.", "20943", "No: [X], 1,250."),
         ("Mrs Lee-Parker left", "Lee-Par", "Mrs [X] left"),
         ("张伟说张伟在家", "张伟", "[X]说[X]在家"),
+        ("Ada Quill, Qu\xadill, QU-\nILL", "Ada Quill", "[X], [X], [X]"),
+        ("Y\u0131lmaz Bjørn, Bjorn or YILMAZ", "Y\u0131lmaz Bjørn", "[X], [X] or [X]"),
+        ("ada de lee met lee de facto", "ada de lee", "[X] met [X] de facto"),
+        ("すずきはずっと", "すずき", "[X]はずっと"),
         ("Sex: H. Vitamin H", "H", "Sex: [X]. Vitamin H"),
     ],
 )
@@ -46,6 +50,11 @@ def test_near_misses_are_joined_to_the_spans_that_they_overlap():
     assert redacted(example, 0.5) == "see [PER] luz and bo now"
 
 
+def test_a_relation_loses_its_subject_too():
+    example = Example("1", "Ada met Bo", (Span(8, 10, "met", subject=Span(0, 3, "PER")),))
+    assert redacted(example) == "[PER] met [met]"
+
+
 def test_what_the_model_did_not_answer_for_is_removed():
     example = Example("1", "Fine. Bo left.", (), unknown=(Unknown(6, 14),))
     assert redacted(example, numbered=True) == "Fine. [unread]"
@@ -56,6 +65,12 @@ def test_a_mention_keeps_its_number_and_a_bridge_keeps_both():
     spans = span(text, "Ada"), span(text, "Bob")
     example = Example("1", text, spans, (span(text, "Ada and Bob", 0.1),))
     assert redacted(example, numbered=True) == "[X 1] [X 2], then [X 1]"
+
+
+def test_dates_with_the_same_digits_have_their_own_numbers():
+    text = "1/12/2020, 11/2/2020, 1-12-2020"
+    example = Example("1", text, (span(text, "1/12/2020"), span(text, "11/2/2020")))
+    assert redacted(example, numbered=True) == "[X 1], [X 2], [X 1]"
 
 
 def test_the_threshold_is_the_lowest_that_removes_little_else():

@@ -54,14 +54,60 @@ def test_a_folder_gives_text_files_with_the_same_stems(rules, cli, tmp_path):
     for _ in range(2):
         status, _, message = cli("redact", rules, folder.parent, "-o", tmp_path / "out")
         assert status == 1 and "scan.pdf" in message and "oakby.ann" in message
-    assert "Rename the copies of oakby.TXT." in message
+    assert "oakby.TXT is written as [city].txt" in message
     assert contents(tmp_path / "out") == {
-        "oakby.txt": "[city]",
+        "[city].txt": "[city]",
         "sub/a.docx.txt": "In [city]",
         "sub/a.pdf.txt": "Room [code]",
     }
-    (tmp_path / "out" / "oakby.txt").write_text("my corrections")
+    (tmp_path / "out" / "[city].txt").write_text("my corrections")
     assert cli("redact", rules, folder.parent, "-o", tmp_path / "out")[0] == 2
+
+
+def test_a_name_that_is_wrapped_over_two_lines_is_found(model, tmp_path):
+    (file := tmp_path / "in.txt").write_text("To Port\nElm today")
+    runexp.redact(model, file, out := tmp_path / "out.txt")
+    assert out.read_text() == "To [city]\n[city] today"
+
+
+def test_the_names_of_files_and_folders_lose_what_was_removed(model, tmp_path):
+    texts = {"Oakby/a": "In Oakby", "Oakby/b": "None", "Port Elm/a": "To Port Elm"}
+    texts |= {"elm": "Port Elm", "oakby bills": "Paid", "room 101": "Empty"}
+    for name, text in texts.items():
+        (file := tmp_path / "in" / f"{name}.txt").parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(text)
+    runexp.redact(model, tmp_path / "in", tmp_path / "out")
+    assert contents(tmp_path / "out") == {
+        "[city]/a.txt": "In [city]",
+        "[city]/b.txt": "None",
+        "[city] (2)/a.txt": "To [city]",
+        "[city] (3).txt": "[city]",
+        "[city] bills.txt": "Paid",
+        "room 101.txt": "Empty",
+    }
+
+
+def test_an_older_copy_is_not_left_beside_the_new_one(model, tmp_path):
+    (folder := tmp_path / "in").mkdir()
+    (file := folder / "Oakby.txt").write_text("Draft")
+    runexp.redact(model, folder, out := tmp_path / "out")
+    file.write_text("In Oakby")
+    with pytest.raises(runexp.InputError, match=r"also holds Oakby\.txt"):
+        runexp.redact(model, folder, out)
+    assert contents(out) == {"Oakby.txt": "Draft"}
+    runexp.redact(model, folder, out, overwrite=True)
+    assert contents(out) == {"Oakby.txt": "Draft", "[city].txt": "In [city]"}
+
+
+def test_headers_lose_whole_mentions_and_document_zero_is_one(model, tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["Document", "text", "Oakby sales", "Port"])
+    book.active.append([0, "Oakby, Port Elm", 1, "Port"])
+    book.active.append([0, "Elm again", 3, 4])
+    book.save(file := tmp_path / "in.xlsx")
+    runexp.redact(model, file, out := tmp_path / "out.jsonl")
+    second = {"Document": 0, "text": "[city] again", "[city] sales": 3, "Port": 4}
+    assert tiny.read_lines(out)[1] == second
 
 
 def test_a_workbook_is_written_anew_and_holds_nothing_removed(model, tmp_path, caplog):

@@ -4,7 +4,7 @@ import json
 import pickle
 import re
 import shutil
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
@@ -28,11 +28,13 @@ from runexp.prediction.inputs import STDIO, find_documents, progress, read_table
 from runexp.prediction.model import Model
 from runexp.records import Example
 from runexp.redaction.exposure import Exposure
-from runexp.redaction.masks import UNREAD
+from runexp.redaction.masks import UNREAD, Mask
+from runexp.redaction.names import Headers, path_parts, redact_paths
 from runexp.redaction.redactor import Redactor
 from runexp.redaction.sheets import Sheet
 
 _JSON = (".jsonl", ".ndjson", ".json")
+_LINE = re.compile(r"[^\r\n]+")
 
 
 @dataclass
@@ -92,7 +94,7 @@ def _redact_texts(redactor: Redactor, texts: Any) -> list[str]:
     if not (isinstance(texts, list | tuple) and all(isinstance(text, str) for text in texts)):
         raise InputError("with no output, redact takes a list of texts. For a file, name one.")
     found = redactor.find((text, [Example(str(at), text)]) for at, text in enumerate(texts))
-    return [redactor.stand_ins.replace(text, removed) for text, [removed] in found]
+    return [redactor.replace(text, masks) for text, [masks] in found]
 
 
 @dataclass
@@ -129,51 +131,82 @@ class _Job:
                     self._write_folder(documents, output, inputs)
                 elif documents:
                     by_lines &= documents.files[0].format == PLAIN and not self.options.format
-                    write_text(target, self._texts(documents, by_lines))
+                    [document] = documents
+                    write_text(target, [self._text(document, by_lines)])
                 else:
                     self._write_table(Source(paths[0], self.options), target, columns, is_table)
         return documents
 
-    def _texts(self, documents: Documents, by_lines: bool = False) -> Iterator[Any]:
-        """Each document's redacted text, or None if it could not be read."""
-
-        def parts(document: Example) -> tuple[tuple[Example, list[str]], list[Example]]:
-            # A model of single lines reads a text file as `predict` gives it one.
-            pieces = re.split(r"([\r\n]+)", document.text) if by_lines else [document.text]
-            texts = [Example(document.id, text, None if text.strip() else ()) for text in pieces]
-            name = Example(document.id, document.id.rpartition(".")[0], ())
-            return (document, pieces), [name, *texts]
-
-        telling = []
-        with progress(self.redactor.find(map(parts, documents)), len(documents.files)) as bar:
-            for (document, pieces), (in_name, *removed) in bar:
-                text = "".join(map(self.redactor.stand_ins.replace, pieces, removed))
-                telling += [document.id] * bool(in_name)
-                yield None if is_unread(document) else text
-        if telling and not documents.is_single:
-            note = "the names of %s hold text that was removed from them. Rename the copies of %s."
-            log.warning(note, count(len(telling), "file"), some(telling))
+    def _text(self, document: Example, by_lines: bool) -> str:
+        """With `by_lines`, the model reads each line too, and the copy has the same lines."""
+        text = document.text
+        lines = list(_LINE.finditer(text)) if by_lines else []
+        # The whole text is read in any case, as a name may be wrapped over two lines.
+        pieces = [text, *(line[0] for line in lines if len(lines) > 1)]
+        [(_, [masks, *by_line])] = self.redactor.find([(None, [Example("", p) for p in pieces])])
+        for line, found in zip(lines, by_line, strict=False):
+            at = line.start()
+            masks += [mask._replace(start=at + mask.start, end=at + mask.end) for mask in found]
+        if by_lines:
+            cut = ((mask, part) for mask in masks for part in _LINE.finditer(text, *mask[:2]))
+            masks = [mask._replace(start=part.start(), end=part.end()) for mask, part in cut]
+        return self.redactor.replace(text, masks)
 
     def _write_folder(self, documents: Documents, output: Path, inputs: Sequence[Path]) -> None:
-        names = _text_names([file.name for file in documents.files])
-        if output.exists():
-            # A link may lead from the output to a document, or from a document into the output.
-            read = {str(path.resolve()) for path in documents.paths()}
-            folders = [path for path in inputs if path.is_dir() or str(path.resolve()) not in read]
-            for target in map(output.joinpath, names):
-                refuse_inputs(target, [target] if str(target.resolve()) in read else folders)
         (draft := sibling(output.resolve())).mkdir(parents=True)
         try:
-            for name, text in zip(names, self._texts(documents), strict=True):
-                if text is not None:
-                    (draft / name).parent.mkdir(parents=True, exist_ok=True)
-                    (draft / name).write_text(text, "utf-8", newline="")
+            copies = self._write_drafts(documents, draft)
+            if output.exists():
+                self._check_folder(output, set(copies.values()), documents, inputs)
             output.mkdir(exist_ok=True)
-            for name in (name for name in names if (draft / name).exists()):
+            for number, name in copies.items():
                 (output / name).parent.mkdir(parents=True, exist_ok=True)
-                (draft / name).replace(output / name)
+                (draft / str(number)).replace(output / name)
         finally:
             shutil.rmtree(draft)
+
+    def _write_drafts(self, documents: Documents, draft: Path) -> dict[int, str]:
+        """Write each readable document under its number, and return the name for each number."""
+
+        def with_name(document: Example) -> tuple[Example, list[Example]]:
+            parts = (Example(document.id, part, ()) for part in path_parts(document.id))
+            return document, [Example(document.id, document.text), *parts]
+
+        written, in_names = [], defaultdict[str, list[Mask]](list)
+        with progress(self.redactor.find(map(with_name, documents)), len(documents.files)) as bar:
+            for number, (document, [masks, *in_parts]) in enumerate(bar):
+                if not is_unread(document):
+                    text = self.redactor.replace(document.text, masks)
+                    (draft / str(number)).write_text(text, "utf-8", newline="")
+                    written.append(number)
+                for part, found in zip(path_parts(document.id), in_parts, strict=True):
+                    if found:
+                        in_names[part] = list(dict.fromkeys([*in_names[part], *found]))
+        old = [file.name for file in documents.files]
+        new = redact_paths(self.redactor, old, in_names)
+        names = _text_names(new)
+        for at in (at for at in written if new[at] != old[at]):
+            log.info("%s is written as %s, as its name holds removed text.", old[at], names[at])
+        return {number: names[number] for number in written}
+
+    def _check_folder(
+        self, output: Path, names: set[str], documents: Documents, inputs: Sequence[Path]
+    ) -> None:
+        """Refuse to write over an input, or beside older copies."""
+        # A link may lead from the output to a document, or from a document into the output.
+        read = {str(path.resolve()) for path in documents.paths()}
+        folders = [path for path in inputs if path.is_dir() or str(path.resolve()) not in read]
+        for target in map(output.joinpath, names):
+            refuse_inputs(target, [target] if str(target.resolve()) in read else folders)
+        files = (path for path in output.rglob("[!.]*") if path.is_file())
+        if others := sorted({path.relative_to(output).as_posix() for path in files} - names):
+            note = f"{output} also holds {some(others)}, which may show what this run removes."
+            if not self.overwrite:
+                raise InputError(
+                    f"{note} Name a new folder, or to write beside them, give --overwrite "
+                    "(overwrite=True in Python)."
+                )
+            log.warning("%s", note)
 
     def _write_table(
         self, source: Source, target: Path, searched: Sequence[str], is_table: bool
@@ -181,13 +214,15 @@ class _Job:
         table = read_table(source, self.formats)
         labels = (*self.options.mention_fields, *self.redactor.model.labels)
         sheet = Sheet(table, {label.lower(): label for label in labels}, searched)
-        names = [table.names[at] for at in sheet.written]
+        headers = Headers([table.names[at] for at in sheet.written])
         is_plain = target.suffix.lower() == ".txt"
-        with TemporaryDirectory() as folder, progress(self._rows(sheet), sheet.rows) as rows:
+        with TemporaryDirectory() as folder:
+            # The headers are known only after the last row, and a writer may read the rows twice.
+            saved = Path(folder, "rows")
+            with saved.open("wb") as file, progress(self._rows(sheet, headers), sheet.rows) as bar:
+                file.writelines(map(pickle.dumps, bar))
+            names, rows = headers.redacted(self.redactor), _unpickled(saved)
             if is_table:
-                # A table's writer goes over the rows several times.
-                with (saved := Path(folder, "rows")).open("wb") as file:
-                    file.writelines(map(pickle.dumps, rows))
                 redacted = table.with_rows(names, lambda: _unpickled(saved))
                 writer = self.formats[output_format(target, self.formats, None)]
                 write_table(
@@ -205,17 +240,18 @@ class _Job:
         if not is_plain:
             sheet.log_columns()
 
-    def _rows(self, sheet: Sheet) -> Iterator[Row]:
+    def _rows(self, sheet: Sheet, headers: Headers) -> Iterator[Row]:
         """The redacted rows. A cell that loses nothing keeps its value and its type."""
         groups = (list(rows) for _, rows in groupby(sheet.read(), lambda row: row.document))
         documents = ((rows, [cell for row in rows for cell in row.cells]) for rows in groups)
         for rows, found in self.redactor.find(documents):
-            removed = iter(found)
+            masks = iter(found)
             for row in rows:
-                yield [
-                    self.redactor.stand_ins.replace(cell.text, lost) if lost else value
-                    for value, cell, lost in zip(row.values, row.cells, removed, strict=False)
-                ]
+                values = []
+                for value, cell, lost in zip(row.values, row.cells, masks, strict=False):
+                    headers.note(cell.text, lost)
+                    values.append(self.redactor.replace(cell.text, lost) if lost else value)
+                yield values
 
 
 def _text_names(names: Sequence[str]) -> list[str]:

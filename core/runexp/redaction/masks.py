@@ -24,16 +24,19 @@ RARE_WORD = 5
 # A mention is looked for with other spacing only from this length: "600 123 456" for "600123456".
 RARE_MENTION = 6
 
-_LETTER = rf"[[\p{{L}}\p{{M}}]--[{UNSPACED_SCRIPTS}]]"
+# Invisible characters, such as a soft hyphen, do not end a word.
+_LETTER = rf"[[\p{{L}}\p{{M}}\p{{Cf}}]--[{UNSPACED_SCRIPTS}]]"
 _ALPHANUMERIC = rf"[{_LETTER}\p{{N}}]"
 # A number, a run of letters that ends where camel case does, or a letter of an unspaced script.
 _TOKEN = regex.compile(
     rf"(?V1)\p{{N}}+|{_LETTER}+?(?:(?<=\p{{Ll}})(?=\p{{Lu}})|(?!{_LETTER}))|[\p{{L}}\p{{M}}]"
 )
 # A word or a number with its inner punctuation, such as an email address or a date.
-_WORD = regex.compile(
-    rf"(?V1){_ALPHANUMERIC}+(?:(?:[-./@_\p{{Cf}}]|(?<=\d)[,:](?=\d)){_ALPHANUMERIC}+)*"
-)
+_WORD = regex.compile(rf"(?V1){_ALPHANUMERIC}+(?:(?:[-./@_]|(?<=\d)[,:](?=\d)){_ALPHANUMERIC}+)*")
+# Accents, the optional vowels of Hebrew and Arabic, and invisible characters.
+_IGNORED = regex.compile(r"[\u0300-\u036f\u0591-\u05c7\u0640\u064b-\u065f\p{Cf}]")
+# Unicode does not decompose these. Turkish has "I" as the capital of the first.
+_BASE_LETTERS = str.maketrans("\u0131łøđ", "ilod")
 
 
 class Mask(NamedTuple):
@@ -45,6 +48,8 @@ class Mask(NamedTuple):
     score: float
     # The mention, folded so that it is the same however it is typed.
     key: str
+    # Whether it repeats only one word of a mention.
+    is_part: bool = False
 
 
 class Removal(NamedTuple):
@@ -67,8 +72,13 @@ class _Name(NamedTuple):
 @lru_cache(20_000)
 def _fold(token: str) -> str:
     """Without case, accents or full-width forms."""
-    letters = unicodedata.normalize("NFKD", token.casefold())
-    return "".join(letter for letter in letters if not "\u0300" <= letter <= "\u036f").casefold()
+    letters = unicodedata.normalize("NFKD", token.casefold()).casefold()
+    return _IGNORED.sub("", letters).translate(_BASE_LETTERS)
+
+
+def mention_key(text: str) -> str:
+    """The text as `Mask.key` has it."""
+    return "".join(_Tokens(text).folded)
 
 
 class _Tokens:
@@ -76,7 +86,7 @@ class _Tokens:
 
     def __init__(self, text: str) -> None:
         found = [match for match in _TOKEN.finditer(text) if _fold(match[0])]
-        self.text = text
+        self.text, self._has_capitals = text, not text.islower()
         self.starts, self.ends = [m.start() for m in found], [m.end() for m in found]
         self.folded = [_fold(match[0]) for match in found]
 
@@ -87,8 +97,12 @@ class _Tokens:
     def key(self, tokens: range) -> str:
         return "".join(self.folded[tokens.start : tokens.stop])
 
+    def typed(self, tokens: range) -> str:
+        return self.text[self.starts[tokens[0]] : self.ends[tokens[-1]]]
+
     def is_lower(self, tokens: range) -> bool:
-        return self.text[self.starts[tokens[0]] : self.ends[tokens[-1]]].islower()
+        """Whether it looks like a common word. Without capitals, only one such as "of" does."""
+        return (typed := self.typed(tokens)).islower() and (self._has_capitals or len(typed) < 3)
 
 
 def find_masks(document: Sequence[Example]) -> list[list[Mask]]:
@@ -98,15 +112,17 @@ def find_masks(document: Sequence[Example]) -> list[list[Mask]]:
     names: dict[str, dict[_Name, float]] = defaultdict(dict)
     for example, tokens, found in zip(document, texts, masks, strict=True):
         chosen = [(span, max(span.score or 0, CHOSEN)) for span in example.spans or ()]
-        has_capitals = not example.text.islower()
-        for span, score in [*chosen, *((span, span.score or 0) for span in example.candidates)]:
+        scored = [*chosen, *((span, span.score or 0) for span in example.candidates)]
+        for span, score in scored:
+            if span.subject:
+                # The loop comes to it later, and so to its own subject too.
+                scored.append((span.subject, score))
             inside = tokens.within(span.start, span.end)
             key = tokens.key(inside) or example.text[span.start : span.end]
             found.append(Mask(span.start, span.end, span.label, score, key))
             parts = [range(at, at + 1) for at in inside] if len(inside) > 1 else []
-            for piece in filter(None, [inside, *parts]):
-                is_lower = has_capitals and tokens.is_lower(piece)
-                name = _Name(len(piece), piece is not inside, is_lower, span.label)
+            for piece in filter(None, [inside, *(p for p in parts if len(tokens.typed(p)) > 1)]):
+                name = _Name(len(piece), piece is not inside, tokens.is_lower(piece), span.label)
                 scores = names[tokens.key(piece)]
                 scores[name] = max(scores.get(name, 0), score)
         found += [Mask(start, end, UNREAD, 1.0, "") for start, end, _ in example.unknown]
@@ -133,16 +149,19 @@ def _repeats(
                 found = range(index[last + 1 - len(key)], index[last + 1])
                 start, end = tokens.starts[found[0]], tokens.ends[found[-1]]
                 masks += [
-                    Mask(start, end, name.label, score, key)
+                    Mask(start, end, name.label, score, key, name.is_part)
                     for name, score in names[key].items()
-                    if _is_repeat(key, name, len(found), tokens.is_lower(found))
+                    if _is_repeat(key, name, tokens, found)
                 ]
         yield masks
 
 
-def _is_repeat(key: str, name: _Name, tokens: int, is_lower: bool) -> bool:
+def _is_repeat(key: str, name: _Name, tokens: _Tokens, found: range) -> bool:
     """Whether the same letters and digits are that name again, and not a common word or number."""
-    if len(key) < 2 or (tokens != name.tokens and len(key) < RARE_MENTION):
+    is_lower = tokens.is_lower(found)
+    is_hyphenated = not key.isdecimal() and "-" in tokens.typed(found)
+    is_respaced = len(found) != name.tokens and not is_hyphenated
+    if len(key) < 2 or (is_respaced and len(key) < RARE_MENTION):
         return False
     if key.isdecimal():
         return len(key) > (3 if name.is_part else 2)
@@ -199,15 +218,18 @@ class StandIns:
     def replace(self, text: str, removed: Iterable[Removal]) -> str:
         pieces, at = [], 0
         for start, end, masks in removed:
-            pieces += [text[at:start], " ".join(map(self._stand_in, masks))]
+            pieces += [text[at:start], " ".join(self._stand_in(text, mask) for mask in masks)]
             at = end
         return "".join([*pieces, text[at:]])
 
-    def _stand_in(self, mask: Mask) -> str:
+    def _stand_in(self, text: str, mask: Mask) -> str:
         self.written[mask.label] += 1
         if not (self._numbered and mask.key):
             return f"[{mask.label}]"
-        if mask.key not in self._given:
+        # 1/12/2020 and 11/2/2020 have the same digits.
+        groups = regex.findall(r"\d+", text[mask.start : mask.end])
+        key = " ".join(groups) if mask.key.isdecimal() and 1 in map(len, groups) else mask.key
+        if key not in self._given:
             self._distinct[mask.label] += 1
-            self._given[mask.key] = f"[{mask.label} {self._distinct[mask.label]}]"
-        return self._given[mask.key]
+            self._given[key] = f"[{mask.label} {self._distinct[mask.label]}]"
+        return self._given[key]

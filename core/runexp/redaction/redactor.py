@@ -9,7 +9,7 @@ from runexp.models.calibration import check_score
 from runexp.prediction.model import Model
 from runexp.records import Example
 from runexp.redaction.fitting import find_fit, predict_widely
-from runexp.redaction.masks import LOWEST, Removal, StandIns, find_masks, removals
+from runexp.redaction.masks import LOWEST, Mask, StandIns, find_masks, removals
 
 STYLES = ("label", "number")
 
@@ -34,8 +34,8 @@ class Redactor:
 
     def find(
         self, documents: Iterable[tuple[_T, list[Example]]]
-    ) -> Iterator[tuple[_T, list[list[Removal]]]]:
-        """For each (item, texts of one document), yield the item and what each text loses.
+    ) -> Iterator[tuple[_T, list[list[Mask]]]]:
+        """For each (item, texts of one document), yield the item and each text's masks.
 
         The model reads the texts that have no `spans`. The others lose those spans, and repeats.
         """
@@ -44,7 +44,10 @@ class Redactor:
         predicted = predict_widely(self.model.predictor, unread)
         for item, texts in behind:
             texts = [next(predicted) if example.spans is None else example for example in texts]
-            pairs = zip(texts, find_masks(texts), strict=True)
-            yield item, [removals(e.text, masks, self.fit.threshold) for e, masks in pairs]
+            least = self.fit.threshold
+            yield item, [[m for m in masks if m.score >= least] for masks in find_masks(texts)]
         # A model may log a summary when its stream ends.
         next(predicted, None)
+
+    def replace(self, text: str, masks: Iterable[Mask]) -> str:
+        return self.stand_ins.replace(text, removals(text, masks, self.fit.threshold))

@@ -34,7 +34,8 @@ class Sheet:
         # The model reads these.
         self.searched = sorted({table.text, *(at for at, n in enumerate(names) if n in searched)})
         others = [at for at in range(len(names)) if at not in self.searched]
-        plain = (name.strip().lower().removesuffix("_predicted") for name in names)
+        plain = [name.strip().lower().removesuffix("_predicted") for name in names]
+        self._document = plain.index("document") if "document" in plain else None
         # All that these hold is removed.
         self.mentions = {
             at: labels[n] for at, n in enumerate(plain) if n in labels and at in others
@@ -50,13 +51,12 @@ class Sheet:
         self.kept = [at for at in others if at in self.written and at not in self.mentions]
 
     def read(self) -> Iterator[SheetRow]:
-        table = self._table
-        shared = table.names.index("document") if "document" in table.names else None
+        table, shared = self._table, self._document
         for number, (row, text) in enumerate(zip(table.values(), table.texts(), strict=True)):
             columns = self.written if row else []
             texts = [text if at == table.text else cell_text(row[at]) for at in columns]
             cells = [self._cell(str(number), *cell) for cell in zip(columns, texts, strict=True)]
-            document = row[shared] if row and shared is not None else None
+            document = cell_text(row[shared]) if row and shared is not None else ""
             yield SheetRow(document or object(), [row[at] for at in columns], cells)
 
     def log_columns(self) -> None:
