@@ -65,13 +65,14 @@ def concepts(folder: Path, table: Path, split: str, seeds: int) -> None:
         kept = set(random.Random(seed).sample(ids, len(ids) * 4 // 5))
         smaller = [row for row in rows if row["id"] in kept]
         listed = [replace(e, spans=tuple(s for s in e.spans if s.link in kept)) for e in examples]
-        for name, given in (("all", examples), ("the remaining ids'", listed), ("no", ())):
-            report(
-                f"A fifth removed (seed {seed}), {name} examples",
-                Linker(smaller, given),
-                gold,
-                kept,
-            )
+        for name, given, options in (
+            ("all examples", examples, {}),
+            ("the remaining ids' examples", listed, {}),
+            ("those, and a least score of 0.8", listed, {"min_score": 0.8}),
+            ("no examples", (), {}),
+        ):
+            linker = Linker(smaller, given, **options)
+            report(f"A fifth removed (seed {seed}), {name}", linker, gold, kept)
 
 
 def addresses(file: Path, table: Path) -> None:

@@ -60,6 +60,14 @@ def links(linker, *examples):
         "Hodgkin's lymphomas": "hl",
         "杭州": "hz",
         "杭 州 市": "hz",
+        "The Acme Corporation": "007",
+        "IBM Corp": "ibm",
+        "IBM Co., Ltd.": "ibm",
+        "Northern Steel": "ns",
+        "Northern": None,
+        "Industrial Tools": None,
+        "IBM Credit": None,
+        "Acme Energy Corporation": None,
         "Southern Steel Works Ltd": None,
         "Orion Pharma": None,
         "Orion": None,
@@ -80,6 +88,11 @@ def links(linker, *examples):
 )
 def test_a_mention_gets_its_row_or_none(linker, record, mention, link):
     assert links(linker, record((mention, "any"))) == [link]
+
+
+def test_a_longer_name_does_not_take_the_link_of_its_neighbour(linker, record):
+    both = record(("Orion Foods", "o"), " sold ", ("Orion Frozen Foods", "o"))
+    assert links(linker, both) == ["of", None]
 
 
 def test_a_link_has_the_first_name_and_a_tie_has_candidates(linker, record):
@@ -118,7 +131,7 @@ def test_examples_add_names_settle_ties_and_teach_what_has_no_link(linker, recor
 
 def test_scores_are_calibrated_on_the_examples(record):
     """Adding a word keeps the row in three examples of four, or in one of four."""
-    names = [f"{a}{b}{c}ton" for a in "bdfgk" for b in "aeiou" for c in "lmnr"]
+    names = [f"{a}{b}{c}" * 3 for a in "bdfgk" for b in "aeiou" for c in "lmnr"]
     rows, query = [{"id": n, "name": n} for n in names], record((f"greater {names[0]}", "x"))
     for share in (0.75, 0.25):
         examples = [

@@ -48,6 +48,15 @@ def test_contradictions_are_flagged_and_not_corrected(
     assert resolved(places, record, address) == (links, inferred, review)
 
 
+def test_an_unlisted_place_is_not_read_as_the_place_in_its_name(record):
+    rows = [("VA", "Virginia", "prov", ""), ("1", "Richmond", "city", "VA")]
+    columns = "id", "name", "label", "parent"
+    linker = runexp.Linker([dict(zip(columns, row, strict=True)) for row in rows])
+    review = "Richmond is in Virginia, not in West-Virginia"
+    assert resolved(linker, record, "cRichmond pWest-Virginia") == ("1 -", "", review)
+    assert resolved(linker, record, "cNorth-Richmond pVirginia") == ("- VA", "", None)
+
+
 def test_parents_work_without_labels(places_file, record):
     linker = runexp.Linker(places_file, label_column="none")
     assert resolved(linker, record, "c长春 d朝阳区 r北京路") == ("2201 220104 -", "22", None)

@@ -7,7 +7,6 @@ from collections.abc import Iterator, Mapping
 from runexp.records import Example
 
 _BRACKETED = re.compile(r"\s*[(（]\s*([^\s()（）,;]{2,10})\s*[)）,;]")
-_WORD = re.compile(r"\S+")
 # Only this much of the text before a bracket is searched for the long form.
 LOOK_BACK = 200
 
@@ -32,16 +31,9 @@ def definitions(example: Example) -> Iterator[tuple[str, str]]:
 
 
 def expand(mention: str, defined: Mapping[str, str]) -> str:
-    """The mention with its abbreviations written out, unless it is their definition."""
-
-    def long_form(word: re.Match[str]) -> str:
-        long = defined.get(word[0]) or defined.get(word[0].removesuffix("s"))
-        return long if long and long not in mention else word[0]
-
-    if mention in defined:
-        return defined[mention]
-    bare = _BRACKETED.sub(lambda m: "" if m[1] in defined else m[0], mention)
-    return re.sub(r"\w+", long_form, _WORD.sub(long_form, bare)) or mention
+    """An abbreviation's long form. Any other mention only loses the abbreviations it defines."""
+    long = defined.get(mention) or defined.get(mention.removesuffix("s"))
+    return long or _BRACKETED.sub(lambda m: "" if m[1] in defined else m[0], mention) or mention
 
 
 def _letters(text: str) -> list[str]:

@@ -25,7 +25,7 @@ from runexp.logs import log
 from runexp.paths import cache_folder
 
 # Raise this when the same table would be indexed differently.
-VERSION = 1
+VERSION = 2
 KEPT_INDEXES = 10
 
 _cached_words = lru_cache(1 << 16)(split_words)

@@ -7,11 +7,10 @@ from typing import NamedTuple
 
 from runexp.linking.ranking import Features, logit, probabilities
 from runexp.linking.table import LinkTable
-from runexp.records import LinkDetails
 
 # How many times likelier an entry becomes if another part of its address is its relative.
 PART_ODDS = 300
-# Other parts cannot support an entry that lacks more of the mention than this.
+# Other parts cannot support an entry that lacks a word of the mention, or more than this share.
 MAX_SUPPORTED_MISSING = 0.3
 
 
@@ -30,7 +29,9 @@ class Ranking:
         self.logits = {entry: logit(values, weights) for entry, values in features.items()}
         self.own = probabilities(self.logits)
         self.ancestors = {e: tuple(table.ancestors(e)) if e >= 0 else () for e in features}
-        self.supportable = [e for e, f in features.items() if f.missing <= MAX_SUPPORTED_MISSING]
+        self.supportable = [
+            e for e, f in features.items() if f.missing <= MAX_SUPPORTED_MISSING and not f.added
+        ]
         # For each ancestor of a candidate, the probability that the mention lies under it.
         self.above: dict[int, float] = {}
         for entry, probability in self.own.items():
@@ -45,7 +46,6 @@ class Part(NamedTuple):
     ranking: Ranking
     scores: Mapping[int, float]
     link: int | None
-    details: LinkDetails | None
     # Its link or, if it has none, the entries that it may well mean.
     entries: Sequence[int]
     # The levels of those entries or, if there are none, its own label.

@@ -36,24 +36,20 @@ class Features(NamedTuple):
     # Those of `Difference`, for the entry's closest name.
     missing: float = 0.0
     extra: float = 0.0
-    missing_marker: float = 0.0
-    extra_marker: float = 0.0
-    replaced: float = 0.0
+    added: float = 0.0
+    dropped: float = 0.0
     prefix: float = 0.0
     inexact: float = 0.0
     # The share of characters by which that name differs.
     distance: float = 0.0
     # Whether the mention is the entry's first name, and not only an alias.
     title: float = 0.0
-    # For an inexact match, the log of the entry's number of names: it probably has more.
+    # If the mention adds a word, the log of the entry's number of names: it probably has more.
     aliases: float = 0.0
     # Whether the entry also has the mention's abbreviation as a name.
     short: float = 0.0
-    # Log counts of the examples that link this mention to this entry, this mention to other
-    # entries, and any mention to this entry.
+    # The log of the number of examples that link this mention to this entry.
     votes: float = 0.0
-    votes_against: float = 0.0
-    prior: float = 0.0
     # Whether any example links to the entry.
     seen: float = 0.0
     # Set by `context`: support from the rest of the text, and from the other parts of its address.
@@ -66,21 +62,18 @@ _NAME_FEATURES = Features._fields.index("title")
 # The weights when there are no examples. Calibration starts from them.
 WEIGHTS = Features(
     bias=3.5,
-    missing=-5.0,
-    extra=-6.0,
-    missing_marker=-1.0,
-    extra_marker=-1.4,
-    replaced=-1.2,
+    missing=-4.0,
+    extra=-5.0,
+    added=-4.5,
+    dropped=-2.5,
     prefix=-1.0,
     inexact=-0.5,
     distance=-1.5,
     title=1.0,
-    aliases=0.25,
+    aliases=0.75,
     short=0.3,
     votes=1.5,
-    votes_against=-1.5,
     seen=0.3,
-    prior=0.1,
     context=2.5,
     parts=1.0,
 )
@@ -92,9 +85,6 @@ def logit(features: Features, weights: Features) -> float:
 
 def probabilities(logits: Mapping[int, float]) -> dict[int, float]:
     """The softmax over the entries and "no link", whose logit is 0."""
-    if len(logits) == 1:
-        [(entry, value)] = logits.items()
-        return {entry: (1 + math.tanh(value / 2)) / 2}
     top = max([0.0, *logits.values()])
     odds = {entry: math.exp(value - top) for entry, value in logits.items()}
     total = math.exp(-top) + sum(odds.values())
@@ -110,11 +100,11 @@ class Ranker:
         """An example is a lookup and its entry. Ids that the table lacks are negative entries."""
         self._table, self._names, self._numbers = table, names, label_numbers(table)
         self._votes: dict[tuple[int, str], Counter[int]] = defaultdict(Counter)
-        self._prior: Counter[int] = Counter()
+        self._seen: set[int] = set()
         known: dict[tuple[Query, int], str] = {}
         for lookup, entry in examples:
             mention = self.mention(lookup)
-            self._prior[entry] += 1
+            self._seen.add(entry)
             for text in filter(None, (mention.text, mention.short)):
                 if words := split_words(text):
                     self._votes[mention.label, join_words(words)][entry] += 1
@@ -156,13 +146,12 @@ class Ranker:
                 closest[entry] = 0.0, Features(inexact=True)
         exact = {name for name, match in compared.items() if match and not match[1].inexact}
         votes: Mapping[int, int] = self._votes.get((query.label, join_words(query.words)), {})
-        total, candidates = sum(votes.values()), {}
+        candidates = {}
         for entry, (_, features) in closest.items():
             is_title = entry >= 0 and titles[entry] in exact
-            aliases = features.inexact and math.log(self._names.counts.get(entry, 1))
-            own, prior = votes.get(entry, 0), self._prior.get(entry, 0)
-            counts = map(math.log1p, (own, total - own, prior))
-            evidence = is_title, aliases, entry in abbreviated, *counts, prior > 0
+            aliases = features.added and math.log(self._names.counts.get(entry, 1))
+            own = math.log1p(votes.get(entry, 0))
+            evidence = is_title, aliases, entry in abbreviated, own, entry in self._seen
             candidates[entry] = Features(*features[:_NAME_FEATURES], *evidence)
         return candidates
 

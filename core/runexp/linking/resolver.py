@@ -1,6 +1,6 @@
 """From the mentions of one text to their links."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from runexp.linking import context
@@ -10,7 +10,7 @@ from runexp.linking.table import LinkTable
 from runexp.records import Inferred, LinkCandidate, LinkDetails
 
 # A link must be this many times likelier than the next entry.
-MARGIN = 1.5
+MARGIN = 1.35
 SHOWN_CANDIDATES, MIN_CANDIDATE_SCORE = 5, 0.01
 MAX_CACHED = 50_000
 
@@ -35,8 +35,6 @@ class Resolver:
         samples = dict(zip(table.labels, range(len(table.ids)), strict=True))
         self._depths = {n.lower(): len(list(table.ancestors(e))) for n, e in samples.items()}
         self._cache: dict[Lookup, Ranking] = {}
-        # A province has the same support in most of its addresses.
-        self._parts: dict[Hashable, Part] = {}
 
     def rank(self, lookups: Iterable[Lookup]) -> dict[Lookup, Ranking]:
         """Search at once for the distinct lookups that are not in the cache."""
@@ -109,12 +107,8 @@ class Resolver:
         return probabilities(logits)
 
     def _choose(self, scores: Mapping[int, float]) -> int | None:
-        best, first, second = -1, 0.0, 0.0
-        for entry, score in scores.items():
-            if score > second:
-                best, first, second = (
-                    (entry, score, first) if score > first else (best, first, score)
-                )
+        best = max(scores, key=scores.__getitem__, default=-1)
+        *_, second, first = 0.0, 0.0, *sorted(scores.values())
         return best if best >= 0 and first >= self._min_score and first > MARGIN * second else None
 
     def _part(
@@ -124,11 +118,6 @@ class Resolver:
         from_text: Mapping[int, float],
         from_parts: Mapping[int, float],
     ) -> Part:
-        key = ranking, *from_text.values(), None, *from_parts.items()
-        if part := self._parts.get(key):
-            return part
-        if len(self._parts) > MAX_CACHED:
-            self._parts = {}
         label, text, _ = lookup
         scores = self._scores(ranking, from_text, from_parts)
         link = None if ranking.is_mislabelled else self._choose(scores)
@@ -139,22 +128,14 @@ class Resolver:
             least = max(scores.values()) / 10
             entries = [e for e, score in scores.items() if e >= 0 and score > least]
         levels = set(map(self._table.level, entries)) or {label.lower()}
-        details = self._details(link, scores)
-        part = self._parts[key] = Part(text, ranking, scores, link, details, entries, levels)
-        return part
+        return Part(text, ranking, scores, link, entries, levels)
 
     def _link(self, part: Part) -> tuple[str | None, LinkDetails | None]:
+        ids, titles, scores = self._table.ids, self._table.titles, part.scores
         if part.link is not None:
-            return self._table.ids[part.link], part.details
-        # A contradiction may have taken its link away.
-        return None, self._details(None, part.scores) if part.is_doubtful else part.details
-
-    def _details(self, entry: int | None, scores: Mapping[int, float]) -> LinkDetails | None:
-        ids, titles = self._table.ids, self._table.titles
-        if entry is not None:
-            return LinkDetails(titles[entry], round(scores[entry], 4))
+            return ids[part.link], LinkDetails(titles[part.link], round(scores[part.link], 4))
         ranked = sorted((e for e in scores if e >= 0), key=lambda e: (-scores[e], e))
         least = min(MIN_CANDIDATE_SCORE, max(scores.values(), default=0.0))
         shown = [e for e in ranked[:SHOWN_CANDIDATES] if scores[e] >= least]
         candidates = tuple(LinkCandidate(ids[e], titles[e], round(scores[e], 4)) for e in shown)
-        return LinkDetails(candidates=candidates) if candidates else None
+        return None, LinkDetails(candidates=candidates) if candidates else None

@@ -10,9 +10,7 @@ from typing import NamedTuple, Self
 
 from runexp.linking.words import (
     NEGATIONS,
-    SAME_ROOT,
     SHORT_FORM,
-    TYPO,
     Words,
     abbreviates,
     is_marker,
@@ -24,6 +22,8 @@ from runexp.linking.words import (
 
 # An ending is a suffix, such as 市 or Ltd, if this share of a label's names have it.
 SUFFIX_SHARE = 0.05
+# These are suffixes in any table, as its names may well be listed without them.
+LEGAL_FORMS = "ag co company corp corporation gmbh inc limited llc ltd plc sa"
 # Synonyms are not learnt from a position that more words than this can fill.
 MAX_ALTERNATIVES = 8
 # Pairs of words that were seen only once are forgotten beyond this number, to bound memory.
@@ -32,8 +32,6 @@ MAX_SINGLE_PAIRS = 500_000
 SUFFIX_WEIGHT = 0.08
 # The most that a name loses by going on after the mention. All long names then fit it equally.
 PREFIX_EXTRA = 0.25
-# A word is rare if at most this many entries have it.
-MAX_RARE_COUNT = 5
 
 
 class Difference(NamedTuple):
@@ -42,17 +40,16 @@ class Difference(NamedTuple):
     # The share of the mention that the name lacks, and of the name that the mention lacks.
     missing: float
     extra: float
-    # Whether the mention has a number or a letter that the name lacks, and the reverse.
-    missing_marker: bool
-    extra_marker: bool
-    # Whether each has a word that is like none of the other's, as in North Elm and South Elm.
-    replaced: bool
+    # Whether the mention has a word like none of the name's, as West Virginia has for Virginia,
+    # and the reverse. Suffixes, and words that the table's aliases leave out, do not count.
+    added: bool
+    dropped: bool
     # Whether the mention is the start of a much longer name.
     prefix: bool
     inexact: bool = True
 
 
-SAME = Difference(0.0, 0.0, False, False, False, False, False)
+SAME = Difference(0.0, 0.0, False, False, False, False)
 
 
 @dataclass
@@ -73,6 +70,7 @@ class Vocabulary:
         for words, entry in zip(names, entries, strict=True):
             endings[labels[entry]].append(words[-1] if words[1:] or is_unspaced(words[0]) else "")
         suffixes = {singular(s) for words in endings.values() for s in _frequent_endings(words)}
+        suffixes.update(LEGAL_FORMS.split())
         vocabulary = cls(sorted(suffixes, key=lambda s: (-len(s), s)), len(labels), {}, {})
         counts: Counter[str] = Counter()
         pairs: Counter[tuple[str, str]] = Counter()
@@ -130,31 +128,27 @@ class Vocabulary:
                 matched[other] = max(matched[other], similarity)
         # Acme Ltd is not Acme GmbH, but unspaced suffixes such as 县 and 区 are often mixed up.
         suffixes = [words[-1] for words in (written, listed) if words[-1] in self.suffixes]
-        light = suffixes if len(suffixes) == 1 or all(map(is_unspaced, suffixes)) else ()
+        light = set(suffixes if len(suffixes) == 1 or all(map(is_unspaced, suffixes)) else ())
         missing, extra = (self._unmatched(words, matched, light) for words in (written, listed))
-        if extra > PREFIX_EXTRA and not markers[1] and self._is_prefix(written, listed):
-            return Difference(0.0, PREFIX_EXTRA, False, False, False, True)
-        is_replaced = all(
-            any(not matched[word] and word not in light for word in side)
-            for side in (only_written, only_listed)
-        )
-        return Difference(missing, extra, *markers, is_replaced, False)
+        is_prefix = not markers[1] and self._is_prefix(written, listed)
+        if is_prefix and extra > PREFIX_EXTRA:
+            return Difference(0.0, PREFIX_EXTRA, False, False, True)
+        lost = {w for w in matched if not (matched[w] or "" in self.synonyms.get(w, ()))}
+        added, dropped = (bool(lost.intersection(side) - light) for side in (written, listed))
+        return Difference(missing, extra, added, dropped and not is_prefix, False)
 
     def _similarity(self, written: str, listed: str, may_abbreviate: bool) -> float:
         spelling = spelling_similarity(written, listed)
-        # A word that the table uses is probably no slip for another, unless that is far commoner.
-        if spelling == TYPO and 10 * self.counts.get(written, 0) > self.counts.get(listed, 0):
-            spelling = SAME_ROOT
         if may_abbreviate and not spelling and abbreviates(written, listed):
             spelling = SHORT_FORM
         return 1 - (1 - spelling) * (1 - self.synonyms.get(written, {}).get(listed, 0.0))
 
     def _is_prefix(self, written: Words, listed: Words) -> bool:
-        """Whether the mention starts the name, and is not made of common words."""
+        """Whether the mention starts the name. With spaces, it must be unique and lack one word."""
         if not written[1:] and is_unspaced(written[0]):
             return len(written[0]) > 1 and listed[0].startswith(written[0])
-        is_rare = min(self.counts.get(word, 0) for word in written) <= MAX_RARE_COUNT
-        return is_rare and listed[: len(written)] == written != listed
+        is_unique = any(self.counts.get(word) == 1 for word in written)
+        return is_unique and written in (listed[:-1], self.stem(listed)[:-1])
 
     def _unmatched(self, words: Words, matched: dict[str, float], light: Iterable[str]) -> float:
         weights = [math.log(1 + self.size / self.counts.get(word, 1)) for word in words]

@@ -15,9 +15,10 @@ _UNSPACED_RUN = regex.compile(f"[{_UNSPACED}]")
 _WORD = regex.compile(
     rf"(?V1)\d+(?:[.,]\d+)*|[{_UNSPACED}]+|non(?=\pL{{4}})|[[\pL\pM]--[{_UNSPACED}]]+|(?<=[\pL+])[+#]"
 )
-# Accents, apostrophes, the dots of initials, and anything between the characters of unspaced text.
+# Accents, apostrophes, a first "the", Co before Ltd, dots of initials, and gaps in unspaced text.
 _IGNORED = regex.compile(
-    rf"[\u0300-\u036f'’\p{{Cf}}]|(?<=\b\pL)\.(?=\pL\b)|(?<=[{_UNSPACED}])\W+(?=[{_UNSPACED}])"
+    rf"[\u0300-\u036f'’\p{{Cf}}]|^the\s|\bco\W+(?=ltd\b)|(?<=\b\pL)\.(?=\pL\b)"
+    rf"|(?<=[{_UNSPACED}])\W+(?=[{_UNSPACED}])"
 )
 _SPELLINGS = str.maketrans({"ł": "l", "ø": "o", "đ": "d", "ı": "i", "æ": "ae", "&": " and "})
 _ROMAN = ("i", "ii", "iii", "iv", "v", "vi", "vii", "viii", "ix")
