@@ -57,8 +57,6 @@ class Features(NamedTuple):
     parts: float = 0.0
 
 
-_NAME_FEATURES = Features._fields.index("title")
-
 # The weights when there are no examples. Calibration starts from them.
 WEIGHTS = Features(
     bias=3.5,
@@ -146,14 +144,16 @@ class Ranker:
                 closest[entry] = 0.0, Features(inexact=True)
         exact = {name for name, match in compared.items() if match and not match[1].inexact}
         votes: Mapping[int, int] = self._votes.get((query.label, join_words(query.words)), {})
-        candidates = {}
-        for entry, (_, features) in closest.items():
-            is_title = entry >= 0 and titles[entry] in exact
-            aliases = features.added and math.log(self._names.counts.get(entry, 1))
-            own = math.log1p(votes.get(entry, 0))
-            evidence = is_title, aliases, entry in abbreviated, own, entry in self._seen
-            candidates[entry] = Features(*features[:_NAME_FEATURES], *evidence)
-        return candidates
+        return {
+            entry: features._replace(
+                title=entry >= 0 and titles[entry] in exact,
+                aliases=features.added and math.log(self._names.counts.get(entry, 1)),
+                short=entry in abbreviated,
+                votes=math.log1p(votes.get(entry, 0)),
+                seen=entry in self._seen,
+            )
+            for entry, (_, features) in closest.items()
+        }
 
     def _compare(self, mention: Words, name: Words) -> tuple[float, Features] | None:
         difference = self._names.vocabulary.compare(mention, name)
