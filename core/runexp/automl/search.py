@@ -41,8 +41,6 @@ if TYPE_CHECKING:
 # is cut short if it would end more than GRACE late.
 MARGIN, GRACE = 0.02, 0.04
 TRIAL_SHARE = 0.015
-# The share of the time that a student gets, where it will go on with its own answers.
-FIRST_ROUND = 0.55
 
 
 @dataclass(frozen=True)
@@ -198,7 +196,7 @@ class _Search:
         state, teaching = self._manifest.state, self._manifest.teaching
         if state.pending:
             self._train(state.pending, planner)
-        if outline := planner.outline(state.members, self._time_for_stages(planner)):
+        if outline := planner.outline(state.members, self._left(planner)):
             log.info("It expects to train: %s.", ", ".join(map(str, outline)))
         self._announce(outline)
         for stage in list(planner.stages(state.members)):
@@ -218,9 +216,11 @@ class _Search:
         voting = planner.estimator.overhead(size) * bool(self._members)
         return (1 - MARGIN) * planner.budget - self._clock.spent - voting
 
-    def _time_for_stages(self, planner: Planner) -> float:
-        teaching = self._manifest.teaching
-        return self._left(planner) * (FIRST_ROUND if teaching and teaching.self_trains else 1)
+    def _allowance(self, planner: Planner, stage: int) -> float:
+        """The first student leaves time for a second, which gets the rest of an LLM's answers."""
+        left, teaching = self._left(planner), self._manifest.teaching
+        is_first = teaching and teaching.self_trains and not self._members
+        return min(planner.allowance(stage, self._members, left), left / 2 if is_first else left)
 
     def _training_limit(self, planner: Planner, entry: Entry) -> float:
         """The seconds that a run may train before it would make the search too late."""
@@ -230,13 +230,13 @@ class _Search:
         members, estimator = self._members, planner.estimator
         for option in planner.options(stage):
             self._runner.stop.check()
-            seconds = planner.allowance(stage, members, self._time_for_stages(planner))
+            seconds = self._allowance(planner, stage)
             guess, is_needed = estimator.guess(option), stage == 0 and not members
             if not (is_needed or planner.steps(option, guess, members, seconds)):
                 continue
             if not (estimate := self._trial(planner, option, guess)):
                 continue
-            seconds = planner.allowance(stage, members, self._time_for_stages(planner))
+            seconds = self._allowance(planner, stage)
             steps = planner.steps(option, estimate, members, seconds)
             if is_needed and not steps:
                 steps = option.candidate.least.in_steps(estimate.steps_in_epoch)

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 from zlib import crc32
 
 import regex
@@ -105,7 +105,8 @@ class TextStatistics:
         import numpy as np
 
         counts = np.array(sorted(self.counts.items()), dtype=np.uint32).reshape(-1, 2).T.copy()
-        np.savez_compressed(folder / FILE, **vars(self) | {"counts": counts})
+        arrays: dict[str, Any] = vars(self) | {"counts": counts}
+        np.savez_compressed(folder / FILE, **arrays)
 
     @classmethod
     def load(cls, folder: Path) -> Self | None:
