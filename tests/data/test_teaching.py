@@ -70,6 +70,13 @@ def test_a_name_that_is_an_ordinary_word_needs_a_capital(tmp_path):
     assert [[name for name, _ in row] for row in found] == [["Oakby"], ["Elmford"], [], ["Reading"]]
 
 
+def test_an_entry_that_is_only_the_usual_ending_of_the_others_is_no_name(tmp_path):
+    found = matches(
+        tmp_path, {"town": ["青川镇", "白河镇", "松林镇", "镇"]}, ["白河镇北", "石门镇"]
+    )
+    assert found == [[("白河镇", "town")], []]
+
+
 def test_a_table_gives_each_label_its_own_rows(tmp_path):
     (table := tmp_path / "names.csv").write_text("id,Label,name\n1,PER,Ada\n2,LOC,Port Elm\n")
     found = matches(tmp_path, {"LOC": str(table), "PER": str(table)}, [TEXT])

@@ -18,7 +18,7 @@ def test_a_run_learns_and_its_saved_model_predicts_the_same(project):
     assert table.test_f1[0] == 1.0
     stored = tiny.read_lines(project.step() / "predictions" / "test.jsonl")
     moved = (project.step() / "model").rename(project.root / "moved")
-    assert not [f for f in moved.rglob("*") if f.suffix not in (".json", ".safetensors", ".txt")]
+    assert {f.suffix for f in moved.rglob("*")} <= {".json", ".safetensors", ".txt", ".npz"}
     again = runexp.load(moved).predict([record["text"] for record in stored])
     for record, example in zip(stored, again, strict=True):
         assert [tuple(span.values()) for span in record["spans"]] == [

@@ -37,7 +37,8 @@ ENOUGH_LABELLED = 1000
 # that may overrule the default choice of `best`.
 FEWEST_TO_SPLIT, HELD_OUT, FEWEST_TO_CHOOSE = 15, 100, 20
 # With longer training, a student of rules learns by heart which names they lack.
-LIST_EPOCHS, LIST_STEPS = 2, 60
+# It gets so many epochs or windows, whichever is less, and on few texts up to so many steps.
+LIST_EPOCHS, LIST_WINDOWS, LIST_STEPS = 2, 7000, 60
 # A further round of training is worth it from this many epochs.
 SHORTEST_ROUND = 0.5
 # The unlabelled text that is learnt from, and the sample that the user is asked to check.
@@ -177,8 +178,10 @@ class Teaching:
     def portfolio(self, usual: Portfolio) -> Portfolio:
         """No further members, which few labels could not choose among, and no long training."""
         stages = [s.model_copy(update={"stretch": 1}) for s in usual.stages if not s.repeats]
+        windows = count_windows(self.corpus, Split(self.corpus.splits[TEXTS]).size)
+        epochs = min(LIST_EPOCHS, LIST_WINDOWS / windows)
         candidates = {
-            name: candidate if self.self_trains else _shortened(candidate)
+            name: candidate if self.self_trains else _shortened(candidate, epochs)
             for name, candidate in usual.candidates.items()
         }
         return usual.model_copy(update={"stages": stages or usual.stages, "candidates": candidates})
@@ -210,10 +213,10 @@ class Teaching:
         return Choice(Entry.of("ensembles", BEST, comment, table | {"calibrate": False}), 0, None)
 
 
-def _shortened(candidate: Candidate) -> Candidate:
+def _shortened(candidate: Candidate, epochs: float) -> Candidate:
     least = candidate.least
-    most = Length(epochs=LIST_EPOCHS, steps=min(least.steps, LIST_STEPS))
-    least = most.model_copy(update={"epochs": min(least.epochs, LIST_EPOCHS)})
+    most = Length(epochs=epochs, steps=min(least.steps, LIST_STEPS))
+    least = most.model_copy(update={"epochs": min(least.epochs, epochs)})
     return candidate.model_copy(update={"least": least, "most": most})
 
 

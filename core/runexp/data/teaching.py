@@ -82,7 +82,7 @@ def vary_names(
     A list always misses the same names, so a model could learn it by heart. With rare names and
     short forms in place of its matches, it learns what such a name looks like and where it stands.
     """
-    rng, endings = Random(seed), {label: _endings(entries) for label, entries in names.items()}
+    rng, endings = Random(seed), {label: usual_endings(entries) for label, entries in names.items()}
 
     def varied(mention: str, label: str) -> str:
         if rng.random() < SWAPPED:
@@ -104,7 +104,7 @@ def vary_names(
     return changed
 
 
-def _endings(names: Sequence[str]) -> list[str]:
+def usual_endings(names: Sequence[str]) -> list[str]:
     """From the longest. Each keeps the space before it, so that it matches only whole words."""
     counts = Counter(
         name[end:]

@@ -9,6 +9,7 @@ from typing import Literal
 import regex
 
 from runexp.atomic import write_text
+from runexp.data.teaching import usual_endings
 from runexp.errors import InputError
 from runexp.logs import log
 from runexp.models.base import Predictor
@@ -99,7 +100,8 @@ def ambiguous_entries(
 ) -> set[str]:
     """The entries that need a capital, since they are or may be ordinary words too.
 
-    Those are short abbreviations, and proper names that `matched` often has in lower case.
+    Those are short abbreviations, proper names that `matched` often has in lower case, and the
+    usual endings of other entries.
     """
     forms: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
     for text, span in ((e.text, span) for e in matched for span in e.spans or ()):
@@ -107,7 +109,9 @@ def ambiguous_entries(
         if mention.islower() or _shows_a_name(text, span.start, span.end):
             form = "lower" if mention.islower() else "title" if mention.istitle() else "other"
             forms[span.label, model.key(mention)][form] += 1
-    ambiguous = set()
+    endings = {ending for names in lexicon.values() for ending in usual_endings(names)}
+    keys = {model.key(name) for names in lexicon.values() for name in names} if endings else set()
+    ambiguous = keys.intersection(map(model.key, endings))
     for label, names in lexicon.items():
         seen = {key: counts for (owner, key), counts in forms.items() if owner == label}
         if sum(n["title"] > n["lower"] for n in seen.values()) >= PROPER_SHARE * len(seen):
