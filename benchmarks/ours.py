@@ -1,8 +1,5 @@
 """runexp's side: the real loop, and the arithmetic that it cannot avoid."""
 
-import subprocess
-import sys
-import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -21,11 +18,6 @@ from runexp.training.world import World
 
 LEARNING_RATE = 3e-4
 MATRIX, PRODUCTS = 2048, 12
-FIVE_RUNS = """
-data = { size = 32 }
-defaults = { encoder = "bilstm", head = "softmax", steps = 1, batch_size = 32 }
-runs = { a.seed = 1, b.seed = 2, c.seed = 3, d.seed = 4, e.seed = 5 }
-"""
 
 
 class Run:
@@ -79,10 +71,3 @@ def matrix_rate(device: torch.device) -> dict[str, tuple[float, Callable[[], Any
         return work
 
     return {name: (PRODUCTS * 2 * MATRIX**3 / 1e9, repeat(f)) for name, f in products.items()}
-
-
-def five_runs(command: Sequence[str] = (sys.executable, "-m", "runexp")) -> None:
-    """A manifest that is all fixed costs."""
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "five.toml").write_text(FIVE_RUNS)
-        subprocess.run([*command, "five.toml"], cwd=folder, check=True, capture_output=True)

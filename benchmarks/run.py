@@ -1,6 +1,7 @@
 """runexp's speed beside the transformers Trainer and pipeline. docs/performance.md has the method.
 
-python benchmarks/run.py --data DIR [--json] [--release1 COMMAND]
+python benchmarks/run.py --data DIR [--json]
+python benchmarks/run.py --data DIR --fast MODEL    that model beside CRFsuite, spaCy and usaddress
 
 On a GPU, all but the int8 sides run there, and it uses the first alone.
 """
@@ -8,7 +9,6 @@ On a GPU, all but the int8 sides run there, and it uses the first alone.
 import argparse
 import json
 import os
-import shlex
 import sys
 import tempfile
 from collections.abc import Callable
@@ -17,8 +17,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import fast
 import torch
-from ours import Run, encoder_flops, five_runs, matrix_rate
+from ours import Run, encoder_flops, matrix_rate
 from peers import Peer
 from timing import alternate
 
@@ -82,11 +83,6 @@ def measure(options: argparse.Namespace, world: World, scratch: Path) -> dict[st
             **matrix_rate(world.device),
         },
     )
-    commands = {"runexp": (1, five_runs), "release1": (1, partial(five_runs, options.release1))}
-    fixed = {
-        name: 1 / rate
-        for name, rate in alternate(rounds, commands if options.release1 else {}).items()
-    }
     half = {f"{n}_vs_pipeline": prediction[n] / prediction["pipeline"] for n in halves}
     machine = max(rate for name, rate in arithmetic.items() if name != "encoder")
     return {
@@ -98,23 +94,17 @@ def measure(options: argparse.Namespace, world: World, scratch: Path) -> dict[st
             "int8_vs_pipeline": prediction["int8"] / prediction["pipeline"],
             "int8_vs_quantised": prediction["int8"] / prediction["quantised"],
             **half,
-            **(
-                {"fixed_cost_vs_release1": fixed["runexp"] / fixed["release1"]}
-                if options.release1
-                else {}
-            ),
         },
         "training_examples_per_second": training,
         "prediction_texts_per_second": prediction,
         "gflops": arithmetic,
-        "seconds_for_five_runs": fixed,
         "setup": {**world.describe(), "batch_sizes": best, "torch": torch.__version__},
     }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", required=True, help="a corpus folder of Chinese addresses")
+    parser.add_argument("--data", required=True, help="a corpus folder")
     parser.add_argument("--json", action="store_true")
     parser.add_argument("--model", default="google-bert/bert-base-chinese")
     parser.add_argument("--layers", type=int, default=4)
@@ -122,9 +112,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--steps", type=int, default=18, help="optimiser steps in each round")
     parser.add_argument("--texts", type=int, default=1000, help="texts to predict in each round")
-    parser.add_argument(
-        "--release1", type=shlex.split, help="the runexp command of an installation of release 1"
-    )
+    parser.add_argument("--fast", type=Path, metavar="MODEL", help="as `auto --fast` leaves it")
     options = parser.parse_args()
     # The Trainer would spread over them all.
     os.environ["CUDA_VISIBLE_DEVICES"] = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
@@ -135,7 +123,11 @@ def main() -> None:
         redirect_stdout(sys.stderr),
     ):
         try:
-            report = measure(options, world, Path(scratch))
+            if options.fast:
+                sizes = options.texts, options.rounds
+                report = fast.measure(Path(options.data), options.fast, *sizes, Path(scratch))
+            else:
+                report = measure(options, world, Path(scratch))
         except runexp.InputError as error:
             parser.error(str(error))
     if options.json:

@@ -97,7 +97,8 @@ def test_it_leaves_the_best_model_and_a_manifest_that_reproduces_it(project, aut
     assert result.path == project.results / "auto" / "best"
     assert "# Second: 20 steps" in result.manifest.read_text()
 
-    assert runexp.run(result.manifest, results=project.results).equals(result.table)
+    scores = result.table.drop(columns=["texts_per_second", "megabytes"])
+    assert runexp.run(result.manifest, results=project.results).equals(scores)
     assert auto().table.equals(result.table) and launches == ["lstm", "bert"]
     runexp.run(result.manifest, results=project.root / "anew")
     anew, first = (

@@ -1,6 +1,6 @@
 import pytest
 
-from runexp.data.holdout import hold_out
+from runexp.data.holdout import hold_out, spare
 from runexp.errors import InputError
 from runexp.records import Example
 from runexp.text.normalising import normalise
@@ -30,3 +30,9 @@ def test_texts_that_the_model_cannot_tell_apart_are_not_parted():
 def test_normalising_keeps_the_length():
     assert normalise("Ｂ12栋ｘ９é", ["digits", "letters"]) == "A00栋A0é"
     assert normalise("B12", ["digits"]) == "B00"
+
+
+def test_dev_spares_no_record_that_is_related_to_one_that_it_keeps():
+    rows = [("a", "one"), ("b", "one"), ("a", None), ("c", "two"), ("d", None)]
+    dev = [Example(str(at), text, (), document=name) for at, (text, name) in enumerate(rows)]
+    assert [(e.id, e.text) for e in spare(dev, dev[:1])] == [("dev:3", "c"), ("dev:4", "d")]

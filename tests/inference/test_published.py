@@ -13,7 +13,7 @@ import tiny
 from runexp import InputError
 from runexp.io.tags import tags_to_spans
 from runexp_plugins.heads import SoftmaxOptions, bioes
-from runexp_plugins.heads.tag_decoding import SoftmaxDecoder
+from runexp_plugins.heads.lenient_decoding import SoftmaxDecoder
 
 TEXT = "Ada Quill wrote from Port Elm ."
 FOUND = [("Ada Quill", "PER"), ("Port Elm", "LOC")]

@@ -20,7 +20,7 @@ import tiny
 from project import wait_until
 from runexp.io.native import to_record
 from runexp.models.base import Predictor
-from runexp.models.neural import NeuralPredictor
+from runexp.models.neural_predictor import NeuralPredictor
 from runexp.serving import server as serving
 from runexp.serving.batching import BATCH_CHARACTERS, Batcher
 

@@ -11,7 +11,7 @@ import runexp
 import tiny
 from runexp import Example, Model, Span
 from runexp.api import Target
-from runexp.models.neural import NeuralPredictor
+from runexp.models.neural_predictor import NeuralPredictor
 from runexp.text import targets
 from runexp.text.edges import tidy_spans
 from runexp.text.positions import find_positions

@@ -6,6 +6,7 @@ import re
 
 import pytest
 import torch
+from seqeval.metrics.sequence_labeling import get_entities
 
 from runexp import Example, Span
 from runexp.api import Target, Unknown
@@ -28,7 +29,8 @@ PATHS = [
 
 def chance_of_gold(path, targets, gaps):
     """The probability that annotators who saw the spans of `path` would mark just `targets`."""
-    spans = bioes.to_spans(path)
+    found = get_entities([NAMES[tag] for tag in path])
+    spans = [Target(start, last + 1, "xy".index(label)) for label, start, last in found]
     if not set(targets) <= set(spans):
         return 0
     return math.prod(

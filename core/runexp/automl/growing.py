@@ -8,6 +8,7 @@ from runexp.automl.selection import Choice, choose_best, headline, refitted
 from runexp.automl.state import BEST, MANIFEST, SAMPLE, Entry, SearchState, as_manifest, as_toml
 from runexp.automl.teaching import Teaching, with_train, write_sample
 from runexp.digests import digest, digest_path
+from runexp.errors import RunError
 from runexp.evaluation.results import Damaged, Result, read_result
 from runexp.logs import log, quiet
 from runexp.manifest.layers import Table
@@ -27,11 +28,14 @@ class GrowingManifest:
     profile: DatasetProfile
     teaching: Teaching | None = None
 
-    def __init__(self, runner: Runner, name: str, given: list[Entry], clock: Clock) -> None:
+    def __init__(
+        self, runner: Runner, name: str, given: list[Entry], clock: Clock, fast: bool
+    ) -> None:
         self.runner, self.name, self.folder = runner, name, runner.store.root / name
-        self.given, self.clock = given, clock
+        self.given, self.clock, self.fast = given, clock, fast
         self.state = SearchState()
         self.results: dict[str, Result] = {}
+        self._student: Entry | None = None
         self._best: Entry | None = None
 
     @property
@@ -42,7 +46,7 @@ class GrowingManifest:
     def _entries(self, *more: Entry) -> list[Entry]:
         members = self.state.members
         given = self.teaching.entries(members) if self.teaching else self.given
-        return [*given, *members, *more, *filter(None, [self._best])]
+        return [*given, *members, *more, *filter(None, [self._student, self._best])]
 
     def resume(self) -> None:
         """Take up the saved search if the data is the same, and bring its members to a result."""
@@ -128,14 +132,29 @@ class GrowingManifest:
         best, f1, winner = choice or self.choose_best()
         if is_replaced := has_ended or self._matches_best(f1):
             steps = self.state.refitted.get(winner.name) if winner else None
-            self._best = refitted(winner, steps) if winner and steps else best
-            # This takes seconds, and an interrupted search must still leave a model.
-            self.run(experiment := self.experiment(BEST), interruptible=False)
-            mark_dropped(self.runner.store, experiment.manifest)
-            self.state.headline = headline(self.results[BEST], self.profile.table)
-            self._offer_sample()
+            self._publish(refitted(winner, steps) if winner and steps else best)
         self.save()
         return is_replaced
+
+    def keep_student(self, student: Entry) -> None:
+        """Train the student, and make its export `best`."""
+        self._student = student
+        self.run(self.experiment(student.name))
+        comment, table = "The student in ONNX, which needs no torch.", {"model": student.name}
+        try:
+            self._publish(Entry.of("exports", BEST, comment, table | {"int8": True}))
+        except RunError as error:
+            log.info("%s So it is exported without int8.", str(error).partition(". ")[0] + ".")
+            self._publish(Entry.of("exports", BEST, comment, table))
+        self.save()
+
+    def _publish(self, best: Entry) -> None:
+        self._best = best
+        # This takes seconds, and an interrupted search must still leave a model.
+        self.run(experiment := self.experiment(BEST), interruptible=False)
+        mark_dropped(self.runner.store, experiment.manifest)
+        self.state.headline = headline(self.results[BEST], self.profile.table)
+        self._offer_sample()
 
     def _offer_sample(self) -> None:
         """Write the held-out texts for the user to check, but never over their work."""
@@ -152,6 +171,8 @@ class GrowingManifest:
             old = read_result(self.folder / BEST)
         except Damaged:
             return True
+        if self.fast and old.run.export:
+            return False
         dev, new = old.scores.get("dev"), self.results[self.state.members[0].name]
         is_comparable = old.run.splits.get("dev") == new.run.splits.get("dev")
         if dev is None:

@@ -57,6 +57,19 @@ class Candidate(Options):
         return self
 
 
+class Student(Candidate):
+    """The small model that `--fast` teaches."""
+
+    share: float = Field(gt=0, lt=1)
+    """Its share of the budget. The search for its teacher gets the rest."""
+    labelling: float = Field(ge=0, lt=1)
+    """The share of its time in which the teacher may label texts."""
+    growth: float = Field(ge=0)
+    """The most synthetic texts for each record of train."""
+    heads: dict[LabelKind, dict[str, Any]] = Field(default_factory=dict)
+    """Keys for each kind of labels. For another kind, it takes the portfolio's first head."""
+
+
 class Stage(Options):
     """A share of the budget, and the candidates that may use it."""
 
@@ -128,6 +141,7 @@ class Portfolio(Options):
     """Give keys for every run. Those of a head or a candidate override them."""
     heads: dict[LabelKind, tuple[dict[str, Any], ...]] = Field(default_factory=dict)
     candidates: dict[str, Candidate]
+    student: Student
 
     @model_validator(mode="after")
     def _names_its_candidates(self) -> Self:
@@ -152,7 +166,8 @@ class Portfolio(Options):
 def load_portfolio(path: Path | None = None) -> Portfolio:
     file = path or BUILT_IN
     try:
-        return validate(Portfolio, _with_full_paths(read_manifest(file)), installed())
+        table = {"student": read_manifest(BUILT_IN)["student"]} | read_manifest(file)
+        return validate(Portfolio, _with_full_paths(table), installed())
     except ValidationError as invalid:
         causes = (f"{file}: {'.'.join(map(str, e['loc']))}: {e['msg']}" for e in invalid.errors())
         raise InputError("\n".join(causes)) from invalid

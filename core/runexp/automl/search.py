@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from math import ceil
 from pathlib import Path
 from time import monotonic, time
@@ -10,13 +10,23 @@ from typing import TYPE_CHECKING, Any
 
 from runexp import hub
 from runexp.automl.budget import Clock, parse_budget
+from runexp.automl.distilling import plan_student
 from runexp.automl.given import Given, given_models, lexicon_table, require_models
 from runexp.automl.growing import GrowingManifest
 from runexp.automl.planner import Planner
 from runexp.automl.portfolio import Option, Portfolio, load_portfolio
 from runexp.automl.profile import held_out_keys, locate_data, profile_dataset
 from runexp.automl.selection import Choice, refitted
-from runexp.automl.state import BEST, MANIFEST, SAMPLE, Entry, Headline, SearchState
+from runexp.automl.state import (
+    BEST,
+    MANIFEST,
+    SAMPLE,
+    STUDENT,
+    TEACHER,
+    Entry,
+    Headline,
+    SearchState,
+)
 from runexp.automl.teaching import Teaching, teaching_data, with_train
 from runexp.automl.timing import Estimate, Estimator, time_machine, time_run, trial_records
 from runexp.digests import digest
@@ -47,7 +57,7 @@ TRIAL_SHARE = 0.015
 class AutoResult:
     """What `runexp.auto` leaves."""
 
-    # As `runexp.run` gives it.
+    # As `runexp.run` gives it, with each model's `texts_per_second` and `megabytes`.
     table: "pd.DataFrame"
     # The folder of the step `best`, and the manifest that reproduces it.
     path: Path
@@ -76,6 +86,7 @@ def auto(
     lexicon: Any = (),
     corrections: Any = (),
     partial: bool = False,
+    fast: bool = False,
 ) -> AutoResult:
     """Train the best model that fits in `budget`: "90s", "10m", "1h30m" or a number of seconds.
 
@@ -86,6 +97,7 @@ def auto(
     Where most texts have no labels, these teach.
     `corrections` lists files or frames of labels to lay over the data, such as a reviewed sheet.
     `partial` says that the given spans are right, and that others may be missing.
+    With `fast`, the best model teaches a small one, and `best` is that student's export.
     """
     show_notes()
     clock, seconds = Clock(), parse_budget(budget)
@@ -97,13 +109,16 @@ def auto(
         Runner(results, Placement(nproc=1), warm=True) as runner,
         Arguments(Path(results)) as saved,
     ):
-        taken = {BEST, *candidates.candidates}
+        reserved = {BEST, TEACHER, STUDENT} if fast else {BEST}
+        for clash in reserved.intersection(candidates.candidates):
+            raise InputError(f'{portfolio}: `auto` needs the name "{clash}". Rename the candidate.')
+        taken = {*reserved, *candidates.candidates}
         given = given_models(models, lexicon_table(lexicon, saved), taken, folder)
         table, unlabelled = locate_data(saved.splits(data), options, needs_train=not given)
         if files := saved.files(corrections, "corrections"):
             table["corrections"] = [str(file.resolve()) for file in files]
         table |= {"partial": True} if partial else {}
-        manifest = GrowingManifest(runner, name, given, clock)
+        manifest = GrowingManifest(runner, name, given, clock, fast)
         search = _Search(manifest, candidates)
         search.read(table, unlabelled)
         runner.start()
@@ -111,11 +126,12 @@ def auto(
             runner.enter_context(runner.store.lock(digest(["auto", name]), name, runner.stop))
         search.spend(seconds)
         found, headline = manifest.final_results(), manifest.state.headline
-    from runexp.reporting.tables import tabulate
+    from runexp.reporting.tables import tabulate, with_costs
 
     assert headline is not None
     sample = folder / SAMPLE if headline.f1 is None and (folder / SAMPLE).exists() else None
-    return AutoResult(tabulate(found), folder / BEST, folder / MANIFEST, headline, sample)
+    rows = with_costs(tabulate(found), found)
+    return AutoResult(rows, folder / BEST, folder / MANIFEST, headline, sample)
 
 
 class _Search:
@@ -127,6 +143,8 @@ class _Search:
         # The cheapest run, with which the corpus is read and the machine is timed.
         self._first_run = {"encoder": next(portfolio.options(portfolio.stages[0])).encoder}
         self._announced: set[str] = set()
+        # The share of the budget that is kept for the student.
+        self._reserved = portfolio.student.share if manifest.fast else 0
 
     @property
     def _members(self) -> list[Entry]:
@@ -154,23 +172,43 @@ class _Search:
         manifest.resume()
         log.info("%s.", manifest.profile)
         state, best = manifest.state, manifest.folder / BEST
+        searching, is_shipped = (1 - self._reserved) * budget, False
         try:
-            if budget > state.finished:
+            if searching > state.finished:
                 self._explore(planner := self._planner(budget))
                 self._refit(planner, choice := manifest.choose_best())
-                state.finished = budget
-                if advice := planner.larger_budget(state.members, self._clock.spent):
+                state.finished = searching
+                spent = self._clock.spent
+                if not manifest.fast and (advice := planner.larger_budget(state.members, spent)):
                     log.info("%s", advice)
-            else:
+            elif not manifest.fast:
                 log.info(
                     "The search for this budget has ended, so nothing more is trained. To try "
                     "further models, give a larger --budget, or another --name to start again."
                 )
+            if manifest.fast:
+                self._distil(budget)
+                is_shipped = True
         finally:
-            if state.members and manifest.keep_best(state.finished >= budget, choice):
+            has_ended = state.finished >= budget and not manifest.fast
+            if is_shipped or (state.members and manifest.keep_best(has_ended, choice)):
                 log.info("The best model so far is %s.", best)
             elif state.members:
                 log.info("This search has not ended, so %s is still the last one's model.", best)
+
+    def _distil(self, budget: float) -> None:
+        """After a search without `fast`, the student still gets its share of the budget."""
+        manifest, state = self._manifest, self._manifest.state
+        if state.student is None or budget > state.student.budget:
+            estimator = self._planner(budget).estimator
+            seconds = max(budget - self._clock.spent, (self._reserved - GRACE) * budget)
+            timing = partial(self._time, time_run, until=time() + TRIAL_SHARE * budget)
+            state.student = entry = plan_student(
+                manifest, self._portfolio, estimator, timing, seconds
+            )
+            entry.budget = budget
+            log.info("[%s] %s. %s", self._clock.progress(budget), entry.name, entry.comment)
+        manifest.keep_student(state.student)
 
     def _time(self, function: JobFunction, run: Table, until: float | None = None) -> Report:
         profile = self._manifest.profile
@@ -214,7 +252,7 @@ class _Search:
         results = self._manifest.results.values()
         size = sum(file.stat().st_size for r in results for file in r.folder.glob("model/*"))
         voting = planner.estimator.overhead(size) * bool(self._members)
-        return (1 - MARGIN) * planner.budget - self._clock.spent - voting
+        return (1 - MARGIN - self._reserved) * planner.budget - self._clock.spent - voting
 
     def _allowance(self, planner: Planner, stage: int) -> float:
         """The first student leaves time for a second, which gets the rest of an LLM's answers."""
@@ -315,7 +353,7 @@ class _Search:
             state.pending = None
             self._give_up(planner, entry.family, error)
             return False
-        state.pending, state.members = None, [*state.members, entry]
+        state.pending, state.student, state.members = None, None, [*state.members, entry]
         self._note_scores(planner)
         if (f1 := planner.scores.get(entry.name)) is not None:
             progress = self._clock.progress(planner.budget)
@@ -340,7 +378,7 @@ class _Search:
     def _refit(self, planner: Planner, choice: Choice) -> None:
         """Train the winner again with dev, if it is a single run and there is time."""
         manifest, winner = self._manifest, choice.winner
-        if manifest.teaching or not winner or winner not in self._members:
+        if manifest.teaching or manifest.fast or not winner or winner not in self._members:
             return
         if winner.table.keys() & {"folds", "stop_after", "patience"}:
             return

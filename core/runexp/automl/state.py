@@ -16,6 +16,8 @@ from runexp.logs import log
 from runexp.manifest.layers import Table
 
 MANIFEST, STATE, BEST, SAMPLE = "manifest.toml", "auto.json", "best", "check.csv"
+# The steps that `--fast` adds.
+TEACHER, STUDENT = "teacher", "fast"
 
 
 class Entry(BaseModel):
@@ -84,6 +86,8 @@ class SearchState(BaseModel):
     pending: Entry | None = None
     # The member that was trained again with dev, and for how many steps.
     refitted: dict[str, int] = {}
+    # With `--fast`: the student of these members, finished or not.
+    student: Entry | None = None
     headline: Headline | None = None
 
     @classmethod

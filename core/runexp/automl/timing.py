@@ -12,7 +12,7 @@ from runexp.automl.portfolio import FIXED_COST, Option
 from runexp.automl.profile import DatasetProfile
 from runexp.data.holdout import sample
 from runexp.execution.job import Worker
-from runexp.models.neural import BATCH_POSITIONS
+from runexp.models.neural_predictor import BATCH_POSITIONS
 from runexp.records import Example
 from runexp.steps.run import RunSettings
 from runexp.text.alignment import answer_queries
@@ -170,7 +170,10 @@ def time_run(worker: Worker) -> dict[str, Any]:
     task, strategies = assemble(settings, worker.splits, {}, worker.registry, world.device)
     loading = perf_counter() - began
     loop = Loop(task, strategies, settings, world, Meter("", None))
+    began = perf_counter()
     batches, network = loop.batches(0), task.model
+    # Augmenting and cutting the texts in each epoch is a large part of a small model's time.
+    preparing = perf_counter() - began
     assert isinstance(network, Network)
     sizes = [sum(len(window.pieces) for window in batch) for batch in batches]
     rates: list[float] = []
@@ -205,7 +208,7 @@ def time_run(worker: Worker) -> dict[str, Any]:
     characters = sum(len(example.text) for example in train)
     return {
         "windows": sum(map(len, batches)) / characters,
-        "training": median(rates) * sum(sizes) / characters,
+        "training": (median(rates) * sum(sizes) + preparing) / characters,
         "predicting": predicting * asked / characters,
         "bytes": sum(p.numel() * p.element_size() for p in network.parameters()),
         "loading": loading,

@@ -62,6 +62,8 @@ class AutoFlags:
     """Labels to lay over the data. It may be repeated."""
     partial: Annotated[bool, typer.Option("--partial")] = False
     """The given spans are right, and others may be missing."""
+    fast: Annotated[bool, typer.Option("--fast")] = False
+    """Teach a small model that is many times faster, and export it."""
 
 
 def auto(
@@ -81,7 +83,7 @@ def auto(
         "To use it, to ship it, or to edit and run it again:\n",
         f'runexp predict {model} --text "..."',
         f"runexp predict {model} FILE -o predictions.jsonl",
-        f"runexp export {model} -o shipped",
+        f"runexp serve {model}" if flags.fast else f"runexp export {model} -o shipped",
         f"runexp {manifest} --results {folder}",
         sep="\n    ",
     )

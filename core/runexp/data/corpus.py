@@ -7,7 +7,7 @@ from pathlib import Path
 
 from runexp.data.completeness import estimate_partial, labelled_rows, mark_unasked_labels
 from runexp.data.corrections import correct
-from runexp.data.holdout import hold_out, hold_out_texts, related, sample
+from runexp.data.holdout import hold_out, hold_out_texts, related, sample, spare
 from runexp.data.relabelling import relabel
 from runexp.data.settings import CORPUS_NAMES, SAMPLE, SAMPLE_MESSAGES, DataSettings
 from runexp.datasets import addresses, messages
@@ -144,6 +144,8 @@ def load_corpus(
             splits[split], size = sample(whole, most, settings.hold_out_seed), len(whole)
             note = "%s: data.max_%s keeps %s of %s."
             log.info(note, split, split, f"{most:,}", count(size, "record"))
+            if split == "dev" and settings.spare_dev == "train":
+                splits["train"] = [*splits.get("train", ()), *spare(whole, splits[split])]
     kept = {split: _limited(splits[split], limit, task) for split in SPLITS if split in splits}
     return Corpus(name, synthetic, credit, kept, task)
 

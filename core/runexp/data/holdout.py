@@ -4,6 +4,7 @@ import hashlib
 import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
 from runexp.errors import InputError, count
 from runexp.logs import log
@@ -81,6 +82,13 @@ def sample(examples: Sequence[Example], size: int, seed: int) -> list[Example]:
     """A seeded sample of at most `size` examples, in the given order."""
     order = sorted(range(len(examples)), key=lambda index: _hash_key(examples[index].text, seed))
     return [examples[index] for index in sorted(order[:size])]
+
+
+def spare(dev: Sequence[Example], kept: Sequence[Example]) -> list[Example]:
+    """The records of dev that share no text or document with those that it keeps."""
+    ids = {example.id for example in kept}
+    groups = (group for group in related(dev) if ids.isdisjoint(dev[at].id for at in group))
+    return [replace(dev[at], id=f"dev:{dev[at].id}") for group in groups for at in group]
 
 
 def _hash_key(text: str, seed: int) -> bytes:

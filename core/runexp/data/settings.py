@@ -1,7 +1,7 @@
 """A manifest's [data] table."""
 
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
@@ -35,6 +35,8 @@ class DataSettings(ReadOptions):
     """The given spans are right, and others may be missing."""
     max_dev: int | None = Field(default=None, ge=1, strict=True)
     """Keep a random sample of this many records of the dev split."""
+    spare_dev: Literal["unused", "train"] = "unused"
+    """Where the records go that `max_dev` leaves out."""
     max_unlabelled: int | None = Field(default=None, ge=1, strict=True)
     """Keep a random sample of this many records of the unlabelled split."""
     size: int = Field(default=1000, ge=1, le=1_000_000, strict=True)

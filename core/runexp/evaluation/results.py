@@ -91,6 +91,7 @@ class Run(_Schema):
     fitted_on: tuple[str, ...] | None = None
     note: str = ""
     seconds: float | None = None
+    texts_per_second: float | None = None
     export: Export | None = None
     settings: dict[str, Any] = Field(default_factory=dict)
     data: dict[str, Any] = Field(default_factory=dict)

@@ -18,7 +18,8 @@ from runexp.errors import RunError, count
 from runexp.models.description import write_description
 from runexp.models.integrity import copy_files, saved_files
 from runexp.models.network import Network, read_network
-from runexp.models.neural import Scorer, SingleModel
+from runexp.models.neural import SingleModel
+from runexp.models.neural_predictor import Scorer
 from runexp.models.onnx_runtime import GRAPH, MASK, OUTPUTS, open_exported
 from runexp.records import Example
 from runexp.text.windows import Window

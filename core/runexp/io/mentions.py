@@ -24,7 +24,7 @@ _UNSPACED = "\u2e80"
 
 def join_cell(names: Sequence[str]) -> str:
     """Join mentions or classes with ` | `, or as a JSON list if one of them contains that."""
-    is_plain = not any(BETWEEN_MENTIONS in f" {name} " for name in names)
+    is_plain = BETWEEN_MENTIONS not in f" {'  '.join(names)} "
     return BETWEEN_MENTIONS.join(names) if is_plain else json.dumps(names, ensure_ascii=False)
 
 

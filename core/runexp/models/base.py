@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextvars import ContextVar
+from time import perf_counter
 from typing import Literal, TypeVar
 
 from runexp.errors import InputError
@@ -34,6 +35,10 @@ class Predictor(ABC):
     score_floor = NEAR_MISS
     # Whether it asks a server, so that each text costs a request and may come back `unknown`.
     is_remote = False
+    # Whether it needs only a CPU and no torch, so that copies of it can run side by side.
+    is_light = False
+    # Its speed on the last chunk of a `stream`.
+    texts_per_second: float | None = None
 
     @abstractmethod
     def predict_batch(self, examples: Sequence[Example]) -> Sequence[Example]:
@@ -43,17 +48,20 @@ class Predictor(ABC):
         """A predictor that looks for the schema's labels and relations instead."""
         raise InputError("a schema needs a model that reads prompts. Leave the schema out.")
 
-    def cap_unfamiliar(self, example: Example) -> Example:
-        """Limit a final prediction's scores where its text is unlike the training text.
+    def cap_unfamiliar(self, examples: Sequence[Example]) -> Sequence[Example]:
+        """Limit final predictions' scores where their text is unlike the training text.
 
         It is no part of `predict_batch`, since a vote would then drop its members' capped spans.
         """
-        return example
+        return examples
 
     def stream(self, examples: Iterable[Example]) -> Iterator[Example]:
         """Predict any number of examples in bounded memory, and fill in each span's `text`."""
         for chunk in chunks(examples, lambda example: len(example.text)):
-            yield from map(name_mentions, self.predict_batch(chunk))
+            began = perf_counter()
+            predicted = list(map(name_mentions, self.predict_batch(chunk)))
+            self.texts_per_second = round(len(chunk) / (perf_counter() - began), 1)
+            yield from predicted
 
 
 def chunks(items: Iterable[_T], characters: Callable[[_T], int]) -> Iterator[list[_T]]:

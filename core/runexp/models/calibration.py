@@ -6,7 +6,8 @@ The method is beta calibration: Kull, Silva Filho and Flach, AISTATS 2017.
 import math
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 from runexp.api.specs import Options
 from runexp.errors import InputError
@@ -14,6 +15,9 @@ from runexp.evaluation.scoring import judged, score
 from runexp.logs import log
 from runexp.records import Example, Span, SpanKey
 from runexp.text.merging import NEAR_MISS, in_reading_order, near_miss_floor, resolve_conflicts
+
+if TYPE_CHECKING:
+    from runexp.text.span_table import SpanTable
 
 # (a, b, c): a score p becomes the sigmoid of a ln p - b ln(1 - p) + c.
 Curve = tuple[float, float, float]
@@ -46,16 +50,35 @@ class Calibration(Options):
         near = [span for span in near if (span.score or 0) >= near_miss_floor.get()]
         return replace(example, spans=in_reading_order(spans), candidates=in_reading_order(near))
 
+    def apply_to_table(
+        self, table: "SpanTable", examples: Sequence[Example], nested: bool
+    ) -> "SpanTable":
+        """`apply`, for the spans of a whole batch."""
+        import numpy as np
+
+        p = table.score.clip(_EDGE, 1 - _EDGE)
+        mapped = (_map(curve, p, np) for curve in (self.relations, self.spans))
+        table = replace(table, score=np.where(table.is_relation, *mapped).round(DIGITS))
+        if self.threshold is not None:
+            table = replace(table, chosen=table.score >= self.threshold)
+            choose = partial(at_threshold, threshold=self.threshold, nested=nested)
+            table = table.revise(examples, table.conflicting_texts(), choose)
+        return table[table.chosen | (table.score >= near_miss_floor.get())]
+
     def _rescored(self, span: Span) -> Span:
-        (a, b, c), (up, down) = self.relations if span.subject else self.spans, _features(span)
-        mapped = (1 + math.tanh((a * up + b * down + c) / 2)) / 2
+        mapped = _map(self.relations if span.subject else self.spans, _clipped(span))
         score, link, details = round(mapped, DIGITS), span.link, span.link_details
         return Span(span.start, span.end, span.label, score, span.subject, link, details)
 
 
-def _features(span: Span) -> tuple[float, float]:
-    p = min(max(span.score or 0, _EDGE), 1 - _EDGE)
-    return math.log(p), -math.log1p(-p)
+def _clipped(span: Span) -> float:
+    return min(max(span.score or 0, _EDGE), 1 - _EDGE)
+
+
+def _map(curve: Curve, p: Any, maths: Any = math) -> Any:
+    """With NumPy as `maths`, `p` may be an array."""
+    a, b, c = curve
+    return (1 + maths.tanh((a * maths.log(p) - b * maths.log1p(-p) + c) / 2)) / 2
 
 
 def check_score(name: str, value: Any) -> None:
@@ -136,8 +159,8 @@ def _fit(outcomes: Iterable[tuple[Span, bool]]) -> Curve:
     import numpy as np
     from scipy.optimize import minimize
 
-    rows = np.array([(*_features(span), 1, right) for span, right in outcomes]).reshape(-1, 4)
-    features, right = rows[:, :3], rows[:, 3]
+    p, right = np.array([(_clipped(span), right) for span, right in outcomes]).reshape(-1, 2).T
+    features = np.stack([np.log(p), -np.log1p(-p), np.ones_like(p)], 1)
 
     def loss(curve: np.ndarray) -> tuple[float, np.ndarray]:
         logits, offset = features @ curve, curve - IDENTITY

@@ -55,12 +55,13 @@ class _Relabelled(Predictor):
         self.labels = relabelling.labels(model.labels)
         self.output_kind, self.nested = model.output_kind, model.nested
         self.score_floor, self.is_remote = model.score_floor, model.is_remote
+        self.is_light = model.is_light
 
     def predict_batch(self, examples: Sequence[Example]) -> list[Example]:
         return list(map(self._relabelling.apply, self._model.predict_batch(examples)))
 
-    def cap_unfamiliar(self, example: Example) -> Example:
-        return self._model.cap_unfamiliar(example)
+    def cap_unfamiliar(self, examples: Sequence[Example]) -> Sequence[Example]:
+        return self._model.cap_unfamiliar(examples)
 
     def with_schema(self, schema: Schema) -> Predictor:
         # The user chose the schema's labels, so they are not renamed.

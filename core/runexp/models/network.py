@@ -18,7 +18,8 @@ from runexp.atomic import apply_umask
 from runexp.errors import InputError
 from runexp.models.description import write_description
 from runexp.models.integrity import damaged
-from runexp.models.neural import BATCH_POSITIONS, NeuralPredictor, SingleModel
+from runexp.models.neural import SingleModel
+from runexp.models.neural_predictor import BATCH_POSITIONS, NeuralPredictor
 from runexp.text.statistics import TextStatistics
 from runexp.text.windows import PROMPT, Window, Windower
 
@@ -83,7 +84,8 @@ class Network(nn.Module):
     def predictor(self) -> NeuralPredictor:
         model = self.description
         windower = Windower(model.rule, self.encoder.tokenizer, model.max_length, self.statistics)
-        size = BATCH_POSITIONS if self.device.type == "cpu" else GPU_BATCH_POSITIONS
+        on_cpu = getattr(self.encoder.tokenizer, "batch_positions", BATCH_POSITIONS)
+        size = on_cpu if self.device.type == "cpu" else GPU_BATCH_POSITIONS
         return NeuralPredictor(windower, model.decoder(), self._score, size, model.calibration)
 
     def _score(self, windows: Sequence[Window]) -> tuple[NDArray[Any], NDArray[Any] | None]:

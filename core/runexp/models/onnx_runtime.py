@@ -13,7 +13,8 @@ import onnxruntime
 from numpy.typing import NDArray
 
 from runexp.errors import InputError, RunError
-from runexp.models.neural import NeuralPredictor, SingleModel
+from runexp.models.neural import SingleModel
+from runexp.models.neural_predictor import NeuralPredictor
 from runexp.text.statistics import TextStatistics
 from runexp.text.windows import Tokenizer, Window, Windower, encode
 from runexp.threads import count_threads
@@ -23,8 +24,8 @@ MASK = "position_mask"
 OUTPUTS = ("logits", "transitions")
 # Smaller than for torch: the graph computes on padding too, and small batches fit the CPU's cache.
 BATCH_POSITIONS = 512
-# On a CPU, one more call of the graph costs about as much as this many positions.
-CALL_POSITIONS = 16
+# On a CPU, one more call of the graph costs about as much as this share of a full batch.
+CALL_SHARE = 1 / 32
 
 
 class Session:
@@ -94,9 +95,11 @@ def open_exported(description: SingleModel, folder: Path, device: str | None) ->
         statistics = TextStatistics.load(folder)
     windower = Windower(description.rule, tokenizer, description.max_length, statistics)
     session = Session(folder, tokenizer, device)
+    size, on_cpu = getattr(tokenizer, "batch_positions", BATCH_POSITIONS), device in (None, "cpu")
     return NeuralPredictor(
-        *(windower, description.decoder(), session, BATCH_POSITIONS, description.calibration),
-        most_padding=CALL_POSITIONS if device in (None, "cpu") else BATCH_POSITIONS,
+        *(windower, description.decoder(), session, size, description.calibration),
+        most_padding=int(CALL_SHARE * size) if on_cpu else size,
+        is_light=on_cpu,
     )
 
 

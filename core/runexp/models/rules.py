@@ -132,6 +132,8 @@ def _shows_a_name(text: str, start: int, end: int) -> bool:
 class RulePredictor(Predictor):
     """Where matches overlap, prefer the longest, then the earliest, then the lexicon's."""
 
+    is_light = True
+
     def __init__(self, description: RuleModel, folder: Path) -> None:
         import ahocorasick
 

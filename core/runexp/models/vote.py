@@ -69,6 +69,7 @@ class VotePredictor(Predictor):
         self._vote, self._members, self.nested = vote, members, vote.nested
         self.labels = sorted({label for member in members for label in member.labels})
         self.is_remote = any(member.is_remote for member in members)
+        self.is_light = all(member.is_light for member in members)
         if vote.calibration:
             self.score_floor = vote.calibration.floor
         kinds = {member.output_kind for member in members}
@@ -82,10 +83,10 @@ class VotePredictor(Predictor):
         ]
         return self._vote.combine(members)
 
-    def cap_unfamiliar(self, example: Example) -> Example:
+    def cap_unfamiliar(self, examples: Sequence[Example]) -> Sequence[Example]:
         for member in self._members:
-            example = member.cap_unfamiliar(example)
-        return example
+            examples = member.cap_unfamiliar(examples)
+        return examples
 
     def with_schema(self, schema: Schema) -> Predictor:
         members = []

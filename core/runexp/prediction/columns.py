@@ -43,7 +43,7 @@ def context(text: str, span: Span) -> str:
 
 @dataclass(frozen=True)
 class OutputColumns:
-    """The columns that hold a model's predictions. `_headers` names them, `_cells` fills them."""
+    """The columns that hold a model's predictions. `_headers` names them, `rows` fills them."""
 
     labels: Sequence[str]
     kind: OutputKind
@@ -68,11 +68,15 @@ class OutputColumns:
 
     def fill(self, taken: Iterable[str], predicted: Iterable[Example]) -> Columns:
         """The new columns, renamed to avoid the names in `taken`. The cells are made lazily."""
+        return self.holding(taken, map(self.rows, predicted))
+
+    def holding(self, taken: Iterable[str], rows: Iterable[list[Row]]) -> Columns:
+        """`fill`, from the `rows` of each example."""
         wanted, kinds = zip(*self._headers(), strict=True)
         names = unused_names(wanted, taken, "_predicted")
         if renamed := [new for old, new in zip(wanted, names, strict=True) if old != new]:
             log.info("As the plain names are taken, predictions are in: %s.", ", ".join(renamed))
-        return Columns(dict(zip(names, kinds, strict=True)), self._cells(predicted), self.long)
+        return Columns(dict(zip(names, kinds, strict=True)), _noting_empty(rows), self.long)
 
     @cached_property
     def _groups(self) -> Sequence[tuple[str, bool, bool]]:
@@ -104,31 +108,27 @@ class OutputColumns:
         yield from [("problem", str)] * self.documents
         yield from [("unknown", str)] * self.unknown
 
-    def _cells(self, predicted: Iterable[Example]) -> Iterator[list[Row]]:
-        empty, width = 0, len(list(self._headers()))
-        for example in predicted:
-            spans = example.spans or ()
-            problem = example.extra.get("problem") if self.documents else None
-            first, last = [example.text] * self.text, [problem] * self.documents
-            if self.unknown:
-                last.append(cell_text(to_record(example).get("unknown")) or None)
-            if self.review is not None:
-                is_doubtful = confidence(example) < self.review or not spans or example.unknown
-                if self.linker and links.needs_review(example, self.linker, self.review):
-                    is_doubtful = True
-                last.insert(0, bool(problem or (is_doubtful and example.text.strip())))
-            if self.linker:
-                last = [*links.record_cells(example, self.linker), *last]
-            if not self.long:
-                rows = [self._wide_row(example)]
-            elif (problem or example.unknown) and not spans:
-                rows = [[None] * (width - len(first) - len(last))]
-            else:
-                rows = [self._long_row(example, span) for span in spans]
-            yield [[*first, *row, *last] for row in rows]
-            empty += not rows
-        if self.long and empty:
-            log.info("Left out, for having no span: %s.", count(empty, "row"))
+    def rows(self, example: Example) -> list[Row]:
+        """The new cells of each row that the example becomes."""
+        spans = example.spans or ()
+        problem = example.extra.get("problem") if self.documents else None
+        first, last = [example.text] * self.text, [problem] * self.documents
+        if self.unknown:
+            last.append(cell_text(to_record(example).get("unknown")) or None)
+        if self.review is not None:
+            is_doubtful = confidence(example) < self.review or not spans or example.unknown
+            if self.linker and links.needs_review(example, self.linker, self.review):
+                is_doubtful = True
+            last.insert(0, bool(problem or (is_doubtful and example.text.strip())))
+        if self.linker:
+            last = [*links.record_cells(example, self.linker), *last]
+        if not self.long:
+            rows = [self._wide_row(example)]
+        elif (problem or example.unknown) and not spans:
+            rows = [[None] * (len([*self._headers()]) - len(first) - len(last))]
+        else:
+            rows = [self._long_row(example, span) for span in spans]
+        return [[*first, *row, *last] for row in rows]
 
     def _long_row(self, example: Example, span: Span) -> Row:
         cells: list[Any] = [page_of(example, span.start)] if self.documents else []
@@ -158,3 +158,12 @@ class OutputColumns:
         if self.kind == "classes":
             return span.label
         return f"{span.subject.text} → {span.text}" if span.subject else str(span.text)
+
+
+def _noting_empty(rows: Iterable[list[Row]]) -> Iterator[list[Row]]:
+    empty = 0
+    for each in rows:
+        empty += not each
+        yield each
+    if empty:
+        log.info("Left out, for having no span: %s.", count(empty, "row"))

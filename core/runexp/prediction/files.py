@@ -1,7 +1,9 @@
 """`runexp predict`: from a file of texts, or from documents, to a file of predictions."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from itertools import chain, filterfalse
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,6 +22,7 @@ from runexp.prediction.arguments import as_model, reads_documents, training_file
 from runexp.prediction.columns import OutputColumns
 from runexp.prediction.inputs import STDIO, find_documents, progress, read_table, real_files
 from runexp.prediction.model import Model
+from runexp.prediction.parallel import count_processes, fill_in_processes
 from runexp.records import Example, Span
 
 # With a row for each span, texts are repeated in those rows only if none is longer than this.
@@ -94,17 +97,28 @@ def predict(
                 with progress(stream(records), len(documents.files) if documents else None) as bar:
                     total = write_examples(bar, target, formats, name, scheme, samples)
             else:
-                table, columns, records, total = (
+                table, columns, records, total, characters = (
                     _document_rows(documents, columns, keep_text)
                     if documents
                     else _table_rows(read_table(source, formats), columns, keep_text)
                 )
-                with progress(stream(records), total) as bar:
-                    write_table(table, columns.fill(table.names, bar), target, formats[name])
+                if (processes := count_processes(loaded, characters)) > 1:
+                    fill = partial(_cells, loaded, columns, threshold)
+                    rows = fill_in_processes(fill, (record.text for record in records), processes)
+                else:
+                    rows = (columns.rows(example) for example in stream(records))
+                with closing(rows), progress(rows, total) as cells:
+                    write_table(table, columns.holding(table.names, cells), target, formats[name])
             source.log_notes()
     if documents:
         documents.require_complete(output)
     return total
+
+
+def _cells(
+    model: Model, columns: OutputColumns, threshold: float | None, texts: Sequence[str]
+) -> list[list[Row]]:
+    return list(map(columns.rows, model.predict(texts, threshold=threshold)))
 
 
 def label_samples(model: Model) -> list[Example]:
@@ -123,6 +137,8 @@ class _Rows(NamedTuple):
     columns: OutputColumns
     examples: Iterable[Example]
     total: int
+    # Of a table's texts. Documents are not read ahead, so theirs are not known.
+    characters: int = 0
 
 
 def _document_rows(documents: Documents, columns: OutputColumns, keep_text: bool) -> _Rows:
@@ -133,12 +149,13 @@ def _document_rows(documents: Documents, columns: OutputColumns, keep_text: bool
 
 def _table_rows(table: Table, columns: OutputColumns, keep_text: bool) -> _Rows:
     # Read every row first, so that bad input fails before any time goes on predicting.
-    total = longest = 0
+    total = longest = characters = 0
     for text in table.texts():
         total, longest = total + 1, max(longest, len(text))
+        characters += len(text)
     examples = (Example(str(at), text) for at, text in enumerate(table.texts()))
     if not columns.long or keep_text or longest <= LONGEST_REPEATED:
-        return _Rows(table, columns, examples, total)
+        return _Rows(table, columns, examples, total, characters)
     log.info("The long texts are left out, and `row` numbers them. --keep-text repeats them.")
 
     def with_cell(row: Row, cell: Any) -> list[Any]:
@@ -148,4 +165,4 @@ def _table_rows(table: Table, columns: OutputColumns, keep_text: bool) -> _Rows:
         with_cell(table.names, *unused_names(["row"], table.names)),
         lambda: (with_cell(row, number) for number, row in enumerate(table.rows(), 1)),
     )
-    return _Rows(numbered, replace(columns, context=True), examples, total)
+    return _Rows(numbered, replace(columns, context=True), examples, total, characters)

@@ -1,12 +1,13 @@
 """`runexp.load` and `runexp.Model`: the user's view of a `Predictor`."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from runexp.api.registry import PluginFile, Registry
 from runexp.errors import InputError, explain_missing_dependency, suggest
-from runexp.models.base import Predictor
+from runexp.models.base import Predictor, chunks
 from runexp.models.calibration import at_threshold, check_threshold
 from runexp.models.finding import find_model
 from runexp.models.loading import open_model
@@ -102,7 +103,8 @@ class Model:
     ) -> Iterator[Example]:
         check_threshold(threshold, self.predictor.score_floor)
         threshold = self.overrides.get("threshold") if threshold is None else threshold
-        predicted: Iterator[Example] = map(predictor.cap_unfamiliar, predictor.stream(examples))
+        parts = chunks(predictor.stream(examples), lambda example: len(example.text))
+        predicted: Iterator[Example] = chain.from_iterable(map(predictor.cap_unfamiliar, parts))
         if threshold is not None:
             predicted = (at_threshold(e, threshold, predictor.nested) for e in predicted)
         return self.linker.stream(predicted) if self.linker else predicted

@@ -39,7 +39,11 @@ EXPORT_COLUMNS = {
     "onnx_texts_per_second": "ONNX texts/s",
 }
 
-_HEADINGS = EXPORT_COLUMNS | {"agreement": "agreement with the teacher"}
+_HEADINGS = EXPORT_COLUMNS | {
+    "agreement": "agreement with the teacher",
+    "texts_per_second": "texts/s",
+    "megabytes": "MB",
+}
 
 _LATEX = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}
@@ -153,7 +157,7 @@ def _cell(value: Any, metric: str) -> str:
         return value
     if metric in (*RATIOS, "f1_sd", "accuracy", "gain", "agreement") or metric.endswith("_f1"):
         return format(100 * value, "+.2f" if metric == "gain" else ".2f")
-    return format(value, {"p": ".4f", "seen": ".0f"}.get(metric, ".1f"))
+    return format(value, {"p": ".4f", "seen": ".0f", "per_second": ".0f"}.get(metric, ".1f"))
 
 
 def credit_lines(frame: pd.DataFrame) -> list[str]:

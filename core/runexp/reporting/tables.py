@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path, PurePath
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from runexp.data import settings as data_settings
@@ -69,6 +70,19 @@ def tabulate(
     frame = frame.fillna({"label": "(all)", "note": "", "settings": ""})
     credits = (step.run.corpus.credit for step in steps if step.run.corpus.credit)
     frame.attrs["credits"] = list(dict.fromkeys(credits))
+    return frame
+
+
+def with_costs(frame: pd.DataFrame, found: Sequence[Result]) -> pd.DataFrame:
+    """One experiment's table, with each model's `texts_per_second` and `megabytes`."""
+    costs = {}
+    for step in found:
+        run, files = step.run, filter(Path.is_file, step.folder.glob("model/**/*"))
+        speed = run.export.onnx.texts_per_second if run.export else run.texts_per_second
+        costs[run.step] = speed, sum(file.stat().st_size for file in files) / 1e6 or None
+    frame, at = frame.copy(), list(frame.columns).index("seconds")
+    for index, name in enumerate(["texts_per_second", "megabytes"]):
+        frame.insert(at + index, name, np.array([costs[s][index] for s in frame["step"]], float))
     return frame
 
 

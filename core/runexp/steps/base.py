@@ -125,4 +125,4 @@ def predict_splits(worker: Worker, folder: Path | None = None) -> Report:
         if len(predicted) < len(split):
             raise Stopped
         worker.workspace.write_predictions({name: predicted})
-    return {}
+    return {"texts_per_second": model.texts_per_second}

@@ -82,11 +82,15 @@ class RulesStep(GivenModel):
             if words:
                 note = "%s: these entries may be ordinary words too, so they need a capital: %s"
                 log.info(note, self.name, some(words, 8))
-        self.predict(context, model, datasets.of(self).splits)
-        return metadata(model, registry)
+        speed = self._predict(context, model, datasets.of(self).splits)
+        return metadata(model, registry) | {"texts_per_second": speed}
 
     def predict(self, context: StepContext, model: Path, splits: Splits) -> None:
+        self._predict(context, model, splits)
+
+    def _predict(self, context: StepContext, model: Path, splits: Splits) -> float | None:
         from runexp.models.loading import open_model
 
         rules = open_model(model, context.datasets.manifest.registry, None)
         context.workspace.write_predictions({n: list(rules.stream(s)) for n, s in splits.items()})
+        return rules.texts_per_second

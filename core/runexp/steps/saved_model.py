@@ -84,8 +84,8 @@ class SavedModel(GivenModel):
 
     def compute(self, context: StepContext) -> Report:
         registry, splits = context.datasets.manifest.registry, context.datasets.of(self).splits
-        context.launch(copy_and_predict, splits, {"from": self._folder(registry)})
-        return metadata(context.workspace.output / "model", registry)
+        report = context.launch(copy_and_predict, splits, {"from": self._folder(registry)})
+        return report | metadata(context.workspace.output / "model", registry)
 
 
 def copy_and_predict(worker: Worker) -> Report:

@@ -142,6 +142,7 @@ def train(worker: Worker, kind: type[TrainingSettings]) -> Report:
         "history": loop.state.history,
         "best_epoch": loop.state.best_epoch or None,
         "seconds_before_resuming": round(loop.earlier_seconds, 1),
+        "texts_per_second": task.texts_per_second,
         "metrics": metrics,
         **({"fitted_on": ["dev"]} if task.description.calibration else {}),
     }

@@ -18,7 +18,7 @@ from runexp.text.alignment import (
     place_classes,
     place_spans,
 )
-from runexp.text.merging import Guess, merge_guesses
+from runexp.text.merging import Guess
 from runexp.text.schemas import Schema, labels_in
 from runexp.text.windows import Query, Target, Window
 
@@ -89,11 +89,30 @@ class Decoder(ABC):
         """Reduce one window's scores to the input of `merge_windows`."""
         return self.decode(logits, transitions)
 
+    def read_batch(
+        self, windows: Sequence[Window], logits: NDArray[Any], transitions: NDArray[Any] | None
+    ) -> Sequence[Any]:
+        """`read_window` for each row of a padded batch. Override it to decode them all at once.
+
+        In place of a list of `Guess`, a reading may be an array with a row for each.
+        """
+        rows = zip(windows, logits, strict=True)
+        return [self.read_window(row[w.prompt : len(w.pieces)], transitions) for w, row in rows]
+
+    @property
+    def merges_by_itself(self) -> bool:
+        """Whether it overrides a method below. If not, a whole batch is merged at once."""
+        kind = type(self)
+        return (kind.merge_windows, kind.find_spans) != (Decoder.merge_windows, Decoder.find_spans)
+
     def merge_windows(
         self, text: str, windows: Sequence[Window], readings: Sequence[Any]
     ) -> Iterable[Guess]:
         """Combine the results of `read_window` into spans with character offsets."""
-        return merge_guesses(windows, readings)
+        # Imported here, so that listing plugins does not wait for NumPy.
+        from runexp.text.span_table import merge_guesses
+
+        return map(Guess, *(column.tolist() for column in merge_guesses([windows], readings)[1:]))
 
     def find_spans(
         self, text: str, query: Query, windows: Sequence[Window], readings: Sequence[Any]

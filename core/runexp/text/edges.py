@@ -1,12 +1,16 @@
 """Tidying the edges of predicted spans: whitespace, stray punctuation and split emoji."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import regex
 
 from runexp.records import Example, Span, SpanKey
 from runexp.text.merging import in_reading_order
+
+if TYPE_CHECKING:
+    from runexp.text.span_table import Array, SpanTable
 
 # What continues the character before it: accents, variation selectors, keycaps, skin tones, the
 # tags of regional flags, and a joiner with the next emoji.
@@ -49,6 +53,18 @@ def tidy_spans(example: Example, stray: str = "") -> Example:
     chosen, near = _likeliest(map(tidied, spans)), _likeliest(map(tidied, example.candidates))
     candidates = in_reading_order(span for key, span in near.items() if key not in chosen)
     return replace(example, spans=in_reading_order(chosen.values()), candidates=candidates)
+
+
+def find_untidy(texts: Sequence[str], table: "SpanTable", stray: str) -> "Array":
+    """The indices of the texts that `tidy_spans` might change."""
+    import numpy as np
+
+    joined, origins = "".join(texts), np.cumsum([0, *map(len, texts)])
+    characters = np.frombuffer(joined.encode("utf-32-le", "surrogatepass"), "<U1")
+    first, last = (characters[origins[table.text] + at] for at in (table.start, table.end - 1))
+    is_untidy = np.strings.isspace(first) | np.strings.isspace(last) | np.isin(last, list(stray))
+    parts = [] if joined.isascii() else [m.start() for m in _SEQUENCE_PART.finditer(joined)]
+    return np.union1d(table.text[is_untidy], origins.searchsorted(parts, "right") - 1)
 
 
 def _likeliest(spans: Iterable[Span | None]) -> dict[SpanKey, Span]:

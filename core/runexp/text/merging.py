@@ -1,12 +1,11 @@
-"""Merging the spans of overlapping windows, and resolving conflicts between spans."""
+"""Decoded spans, and resolving conflicts between spans."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextvars import ContextVar
 from typing import NamedTuple
 
 from runexp.records import Span, SpanKey
-from runexp.text.windows import Window
 
 # A span that was not chosen is kept for voting if its probability is at least this.
 NEAR_MISS = 0.05
@@ -22,29 +21,6 @@ class Guess(NamedTuple):
     label: int
     score: float
     chosen: bool = True
-
-
-def merge_guesses(windows: Sequence[Window], guesses: Sequence[Sequence[Guess]]) -> Iterator[Guess]:
-    """Convert spans to character offsets, taking each from the window with most context for it."""
-    for index, window in enumerate(windows):
-        for guess in guesses[index]:
-            start, end = window.offsets[guess.start][0], window.offsets[guess.end - 1][1]
-            if len(windows) == 1 or _best_window(windows, index, start, end) == index:
-                yield Guess(start, end, *guess[2:])
-
-
-def _best_window(windows: Sequence[Window], index: int, start: int, end: int) -> int:
-    def margin(other: int) -> float:
-        offsets = windows[other].offsets
-        before, after = start - offsets[0][0], offsets[-1][1] - end
-        # No context is lost at the start or end of the text, so that side does not count.
-        if other == 0 and before >= 0:
-            before = after
-        elif other == len(windows) - 1 and after >= 0:
-            after = before
-        return min(before, after)
-
-    return max(range(max(0, index - 1), min(len(windows), index + 2)), key=margin)
 
 
 def in_reading_order(spans: Iterable[Span]) -> tuple[Span, ...]:

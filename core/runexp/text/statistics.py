@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Any, Self
 from zlib import crc32
@@ -96,10 +97,16 @@ class TextStatistics:
         """How often a word, a pair of words, or a word in a role occurred."""
         return self.counts.get(crc32(b"".join(key)), 0)
 
-    def is_familiar(self, text: str) -> bool:
-        """Whether about as much of the text is known as of an unusual training text."""
-        features = _features(words_of(text[:JUDGED_CHARACTERS]))
-        return _known_share([self.counts.get(key, 0) for key in features]) >= self.familiar_share
+    def are_familiar(self, texts: Sequence[str]) -> Any:
+        """For each text, whether about as much of it is known as of an unusual training text."""
+        import numpy as np
+
+        features = [_features(words_of(text[:JUDGED_CHARACTERS])) for text in texts]
+        counts = np.fromiter(map(self.counts.get, chain.from_iterable(features), repeat(0)), float)
+        sizes = np.fromiter(map(len, features), int)
+        rows = np.repeat(np.arange(len(texts)), sizes)
+        known = np.bincount(rows, counts / (counts + HALF_KNOWN), len(texts))
+        return known / sizes.clip(1) >= self.familiar_share
 
     def save(self, folder: Path) -> None:
         import numpy as np

@@ -27,6 +27,9 @@ if TYPE_CHECKING:
 OVERLAP = 0.25
 # For a model that has no `max_length`. Attention's memory grows with the square of this.
 DEFAULT_WINDOW = 512
+# Memory use depends on tokens, and one position, such as a URL, can have 100. So this many tokens
+# count for a position.
+TOKENS_IN_POSITION = 4
 # The largest share of a window that a prompt may take.
 PROMPT_SHARE = 0.75
 # Separates a prompt from the text. It is ordinary punctuation, so it suits any tokenizer.
@@ -71,6 +74,10 @@ class Window:
     # The (start, end) of each token of the whole record, if its file gave tokens.
     tokens: Sequence[tuple[int, int]] | None = None
     gaps: Sequence[Gap] = ()
+    # The record's whole text.
+    text: str = ""
+    # How many positions it counts for in a batch.
+    size: int = 0
 
 
 class Tokenizer(Protocol):
@@ -164,10 +171,11 @@ class Windower:
             return []
         windows = []
         for pieces, offsets in self._split(example.text):
-            for start, end in self._bounds(pieces, limit - prompt_cost):
+            for start, end, cost in self._bounds(pieces, limit - prompt_cost):
                 part = [*prompt, *pieces[start:end]] if prompt else pieces[start:end]
-                places = offsets[start:end]
-                windows.append(Window(example.id, part, places, None, len(prompt), example.tokens))
+                size = max(len(part), (prompt_cost + cost) // TOKENS_IN_POSITION)
+                rest = len(prompt), example.tokens, (), example.text, size
+                windows.append(Window(example.id, part, offsets[start:end], None, *rest))
         return windows
 
     def _split(self, text: str) -> Iterator[tuple[Pieces, list[tuple[int, int]]]]:
@@ -179,13 +187,13 @@ class Windower:
                 pieces, offsets = unwrap(text[start:end], pieces, offsets)
             yield pieces, [(a + start, b + start) for a, b in offsets] if start else offsets
 
-    def _bounds(self, pieces: Pieces, limit: int) -> Iterator[tuple[int, int]]:
-        """The (start, end) of overlapping slices of the pieces, of at most `limit` tokens each."""
+    def _bounds(self, pieces: Pieces, limit: int) -> Iterator[tuple[int, int, int]]:
+        """The (start, end, cost) of overlapping slices, of at most `limit` tokens each."""
         cumulative = [0, *accumulate(map(self.tokenizer.cost, pieces))]
         start = end = 0
         while end < len(pieces):
             end = max(start + 1, bisect_right(cumulative, cumulative[start] + limit) - 1)
-            yield start, end
+            yield start, end, cumulative[end] - cumulative[start]
             start = max(start + 1, bisect_left(cumulative, cumulative[end] - limit * OVERLAP))
 
     def check_prompts(self, prompts: Iterable[str]) -> list[str]:

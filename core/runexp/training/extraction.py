@@ -156,9 +156,11 @@ class Extraction(Task):
         return [*self.model.head.parameters(), *self.encoder.new_parameters()]
 
     def _predict(self, split: str, world: World) -> list[Example]:
-        stream = self.model.predictor().stream(world.share(self._splits[split]))
+        predictor = self.model.predictor()
+        stream = predictor.stream(world.share(self._splits[split]))
         predicted = list(takewhile(lambda _: not world.asked_to_stop(), stream))
         world.stop_if_asked()
+        self.texts_per_second = predictor.texts_per_second
         return world.collect(predicted)
 
     def evaluate(self, world: World) -> Evaluation:

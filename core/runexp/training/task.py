@@ -41,6 +41,8 @@ class Task(ABC):
     encoder: Encoder
     description: SingleModel
     examples: Sequence[Example]
+    # How fast the model last predicted.
+    texts_per_second: float | None = None
 
     @abstractmethod
     def windows(self, example: Example, epoch: int = 0) -> Sequence[Window]: ...

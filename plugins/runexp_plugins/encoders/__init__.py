@@ -79,6 +79,19 @@ class BilstmOptions(Options):
         return self
 
 
+class HashedOptions(Options):
+    size: int = Field(64, ge=1)
+    """The size of the embeddings."""
+    features: int = Field(15, ge=1)
+    """The most features of one position: its word, its shape, its affixes and its 4-grams."""
+    rows: int = Field(100_000, ge=1)
+    """Keep at most this many features, the commonest of the training text."""
+    min_count: int = Field(2, ge=1)
+    """Rarer features are left out."""
+    dropout: float = Field(0.2, ge=0, lt=1)
+    """The share of the features that is left out in training."""
+
+
 class FusedOptions(Options):
     encoders: tuple[EncoderChoice, ...] = Field(min_length=2)
     """Two or more encoders. Their tokenizers may differ."""
@@ -109,6 +122,15 @@ def runexp_plugins() -> list[Spec]:
             tokenizer=f"{__name__}.words:load_words",
             prepare=f"{__name__}.vectors:check_vectors",
             continued=f"{__name__}.hints:continue_bilstm",
+        ),
+        EncoderSpec(
+            name="hashed",
+            version=1,
+            summary="Embeddings of hashed words and n-grams, to put below a BiLSTM",
+            options=HashedOptions,
+            hints=f"{__name__}.hints:for_hashed",
+            factory=f"{__name__}.hashed:Hashed",
+            tokenizer=f"{__name__}.ngrams:load_ngrams",
         ),
         EncoderSpec(
             name="fused",

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from runexp.api import Component, Hints, InputError, RunError, checkpoint
-from runexp_plugins.encoders import BilstmOptions, FusedOptions, TransformerOptions
+from runexp_plugins.encoders import BilstmOptions, FusedOptions, HashedOptions, TransformerOptions
 from runexp_plugins.encoders.configs import ENCODER_HALVES, depth_of, read_config
 from runexp_plugins.encoders.fused_tokenizer import part_name
 from runexp_plugins.encoders.words import BELOW
@@ -53,6 +53,10 @@ def for_bilstm(options: BilstmOptions) -> Hints:
     return Hints(
         encoder="a BiLSTM", learning_rate=rate, head_learning_rate=rate, epochs=5, steps=600
     )
+
+
+def for_hashed(options: HashedOptions) -> Hints:
+    return replace(for_bilstm(BilstmOptions()), encoder="a new table of embeddings")
 
 
 def for_fused(options: FusedOptions) -> Hints:

@@ -27,15 +27,19 @@ def spelling(piece: str, lowercase: bool) -> str:
     return word.lower() if lowercase else word
 
 
-@lru_cache(2**17)
-def feature_rows(piece: str) -> tuple[int, ...]:
+def shape_of(piece: str) -> str:
     word = piece.strip()
     shape = "".join(
         "0" if c.isdigit() else "A" if c.isupper() else "a" if c.isalpha() else c for c in word
     )
     # The leading space distinguishes separate words from the parts of "IL-2".
-    shape = " " * piece.startswith(" ") + re.sub(r"(.)\1{4,}", r"\1" * 4, shape)
-    values = (shape, word[:3].lower(), word[-3:].lower(), word[-2:].lower())
+    return " " * piece.startswith(" ") + re.sub(r"(.)\1{4,}", r"\1" * 4, shape)
+
+
+@lru_cache(2**17)
+def feature_rows(piece: str) -> tuple[int, ...]:
+    word = piece.strip()
+    values = (shape_of(piece), word[:3].lower(), word[-3:].lower(), word[-2:].lower())
     keys = (f"{name} {value}" for name, value in zip(FEATURES, values, strict=True))
     return tuple(crc32(key.encode(errors="replace")) % FEATURE_ROWS for key in keys)
 
@@ -44,6 +48,7 @@ class Words:
     """The tokenizer of a BiLSTM: a table from words to ids."""
 
     limit = 512
+    batch_positions = 2048
     # Descriptions of the inputs, for the model card.
     meanings: ClassVar = {
         "words": f"{PADDING} is padding, {UNKNOWN} unknown, and the rest follow `{WORDS_FILE}`",

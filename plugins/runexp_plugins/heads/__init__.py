@@ -110,7 +110,7 @@ def runexp_plugins() -> list[Spec]:
             summary="A BIOES tag for each position, decoded to the best legal sequence",
             options=SoftmaxOptions,
             factory=f"{__name__}.tagging:Softmax",
-            decoder=f"{__name__}.tag_decoding:SoftmaxDecoder",
+            decoder=f"{__name__}.lenient_decoding:SoftmaxDecoder",
             published=f"{__name__}.published:describe",
             continued=f"{__name__}.published:continued",
             scores="tags",

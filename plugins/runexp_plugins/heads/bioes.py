@@ -1,6 +1,7 @@
 """BIOES tag ids: 0 is O, and each label has four consecutive ids."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +13,8 @@ BEGIN, INSIDE, END, SINGLE = range(4)
 ILLEGAL = -1e4
 
 
-def tag(label: int, part: int) -> int:
+def tag(label: Any, part: int) -> Any:
+    """`label` is an index, or an array of them."""
     return 1 + 4 * label + part
 
 
@@ -34,18 +36,6 @@ def to_tags(spans: Sequence[Target], length: int) -> list[int]:
         if end - start == 1:
             tags[start] = tag(label, SINGLE)
     return tags
-
-
-def to_spans(tags: Sequence[int]) -> list[Target]:
-    """The spans of a legal sequence."""
-    spans, start = [], 0
-    for position, number in enumerate(tags):
-        label, part = divmod(number - 1, 4)
-        if part in (BEGIN, SINGLE):
-            start = position
-        if number and part in (END, SINGLE):
-            spans.append(Target(start, position + 1, label))
-    return spans
 
 
 def legal(labels: int) -> NDArray[np.bool_]:

@@ -1,65 +1,81 @@
-"""From tag scores to spans: Viterbi over legal sequences, and each span's probability."""
+"""From tag scores to spans: Viterbi over legal sequences, and each span's probability.
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+Each function takes a whole padded batch: `logits` is (window, position, tag).
+"""
+
+from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from runexp.api import Decoder, Guess, Target, Window, near_miss_floor
-from runexp.api.formats import tags_to_spans
 from runexp_plugins.heads import bioes
 from runexp_plugins.heads.bioes import BEGIN, END, INSIDE, SINGLE
-from runexp_plugins.heads.compounds import inside_tokens, later_parts
 from runexp_plugins.heads.selection import largest_compatible
 
 Array = NDArray[Any]
-# (position, the tag before it, its tag) -> the probability of that tag, given the one before.
-Step = Callable[[int, int, int], float]
-# Positions whose logits differ by less than this were computed from the same token.
-SAME_SCORES = 1e-5
+# (window, position, the tag before it, its tag) -> that tag's probability, given the one before.
+Step = Callable[[Array, Array, Array, Array], Array]
 
 
-def viterbi(logits: Array, transitions: Array) -> list[int]:
-    into = np.ascontiguousarray(transitions[:-1, :-1].T)
-    best = [transitions[-1, :-1] + logits[0]]
-    for row in logits[1:]:
-        best.append((into + best[-1]).max(1) + row)
-    tags = [int((best.pop() + transitions[:-1, -1]).argmax())]
-    for scores in reversed(best):
-        tags.append(int((into[tags[-1]] + scores).argmax()))
-    return tags[::-1]
+def viterbi(logits: Array, lengths: Array, into: Array, column: Array, edges: Array) -> Array:
+    """(window, position): the best tags. Those of the padding mean nothing.
+
+    The scores of moving to a tag are `into[column[tag]]`. `edges` has those of starting and ending.
+    """
+    best = [logits[:, 0] + edges[0]]
+    for at in range(1, logits.shape[1]):
+        best.append((into + best[-1][:, None]).max(2)[:, column] + logits[:, at])
+    tags = np.zeros((len(best) + 1, len(logits)), int)
+    for at in reversed(range(len(best))):
+        onward = np.where((at >= lengths - 1)[:, None], edges[1], into[column[tags[at + 1]]])
+        tags[at] = (best[at] + onward).argmax(1)
+    return tags[:-1].T
 
 
-def _softmax(logits: Array) -> Array:
-    weights = np.exp(logits - logits.max(-1, keepdims=True), dtype=np.float64)
-    return weights / weights.sum(-1, keepdims=True)
+def _moves(transitions: Array) -> tuple[Array, Array, Array]:
+    """The last arguments of `viterbi`. Tags that follow the same tags alike share their work."""
+    into, column = np.unique(transitions[:-1, :-1].T, axis=0, return_inverse=True)
+    return into, column.ravel(), np.stack([transitions[-1, :-1], transitions[:-1, -1]])
 
 
-def _guesses(tags: Sequence[int], marginals: Array, step: Step) -> list[Guess]:
-    """The spans of `tags`, plus the near-misses: others whose probability reaches the floor."""
-    chosen = {(span.start, span.label): span.end for span in bioes.to_spans(tags)}
-    opening = marginals[:, 1 + BEGIN :: 4] + marginals[:, 1 + SINGLE :: 4]
-    floor = near_miss_floor.get()
-    likely = map(tuple, np.argwhere(opening >= floor).tolist())
-    guesses = []
-    for start, label in sorted({*chosen, *likely}):
-        chosen_end = chosen.get((start, label), 0)
-        previous, inside, last = (bioes.tag(label, part) for part in (BEGIN, INSIDE, END))
-        found = [(start + 1, float(marginals[start, bioes.tag(label, SINGLE)]))]
-        still_open = float(marginals[start, previous])
-        for position in range(start + 1, len(tags)):
-            if still_open < floor and position >= chosen_end:
-                break
-            found.append((position + 1, still_open * step(position, previous, last)))
-            still_open *= step(position, previous, inside)
-            previous = inside
-        guesses += [
-            Guess(start, end, label, min(1.0, probability), end == chosen_end)
-            for end, probability in found
-            if end == chosen_end or probability >= floor
-        ]
-    return guesses
+def softmax(logits: Array, dtype: type = np.float64) -> Array:
+    weights = np.exp(logits - logits.max(-1, keepdims=True), dtype=dtype)
+    weights /= weights.sum(-1, keepdims=True)
+    return weights
+
+
+def _guesses(tags: Array, lengths: Array, marginals: Array, step: Step) -> list[Array]:
+    """For each window, rows like `Guess`: the spans of `tags`, and others that reach the floor."""
+    floor, real = near_miss_floor.get(), np.arange(tags.shape[1]) < lengths[:, None]
+    part = np.where(real & (tags > 0), (tags - 1) % 4, -1)
+    opens, closes = (part == BEGIN) | (part == SINGLE), (part == END) | (part == SINGLE)
+    # For each position, the label and the end of the chosen span that starts there.
+    chosen_label, chosen_end = np.where(opens, (tags - 1) // 4, -1), np.zeros_like(tags)
+    chosen_end[opens] = closes.nonzero()[1] + 1
+    likely = marginals[..., 1 + BEGIN :: 4] + marginals[..., 1 + SINGLE :: 4] >= floor
+    likely[~real], likely[opens, chosen_label[opens]] = False, True
+    window, start, label = np.unravel_index(np.flatnonzero(likely), likely.shape)
+    goal = np.where(chosen_label[window, start] == label, chosen_end[window, start], 0)
+    # Each span grows from its start while it is likely, or is to become the chosen one.
+    previous, inside, last, single = (bioes.tag(label, p) for p in (BEGIN, INSIDE, END, SINGLE))
+    growing, end = np.arange(len(window)), start + 1
+    found = [(growing, end, marginals[window, start, single].astype(float))]
+    still_open, limit = marginals[window, start, previous].astype(float), lengths[window]
+    while (go := (end < limit[growing]) & ((still_open >= floor) | (end < goal[growing]))).any():
+        growing, end, still_open, previous = growing[go], end[go], still_open[go], previous[go]
+        here = window[growing], end, previous
+        found.append((growing, end + 1, still_open * step(*here, last[growing])))
+        previous = inside[growing]
+        still_open, end = still_open * step(*here, previous), end + 1
+    span, end, score = map(np.concatenate, zip(*found, strict=True))
+    rows = np.stack([start[span], end, label[span], score.clip(max=1), end == goal[span]], 1)
+    kept = np.flatnonzero((end == goal[span]) | (score >= floor))
+    kept = kept[span[kept].argsort(kind="stable")]
+    rows, bounds = rows[kept], window[span[kept]].searchsorted(np.arange(len(tags) + 1))
+    return [rows[first:after] for first, after in pairwise(bounds.tolist())]
 
 
 class TagDecoder(Decoder):
@@ -70,6 +86,7 @@ class TagDecoder(Decoder):
         super().__init__(options, labels, nested=False)
         self._legal = bioes.legal(len(labels))
         self._constraints = np.where(self._legal, 0, -np.inf).astype(np.float32)
+        self._moves = _moves(self._constraints)
 
     def explain_scores(self) -> str:
         return (
@@ -81,83 +98,24 @@ class TagDecoder(Decoder):
         return largest_compatible(targets, nested=False)
 
     def decode(self, logits: Array, transitions: Array | None) -> list[Guess]:
-        tags = logits.argmax(-1).tolist()
-        if not self._legal[[-1, *tags], [*tags, -1]].all():
-            tags = viterbi(logits, self._constraints)
-        marginals = _softmax(logits)
-        return _guesses(tags, marginals, lambda position, _, tag: marginals.item(position, tag))
+        rows = self._decode(logits[None], np.array([len(logits)]), transitions)[0].tolist()
+        return [Guess(int(a), int(b), int(label), p, bool(kept)) for a, b, label, p, kept in rows]
 
+    def read_batch(
+        self, windows: Sequence[Window], logits: Array, transitions: Array | None
+    ) -> Sequence[Any]:
+        return self._decode(logits, np.array([len(w.pieces) for w in windows]), transitions)
 
-class SoftmaxDecoder(TagDecoder):
-    """A published model is decoded leniently: an I or E tag that continues no span starts one."""
-
-    def __init__(self, options: Any, labels: Sequence[str], nested: bool) -> None:
-        super().__init__(options, labels, nested)
-        self._names = bioes.names(labels)
-        self._tag_mask = np.array([0 if name in options.tags else -np.inf for name in self._names])
-
-    def decode(self, logits: Array, transitions: Array | None) -> list[Guess]:
-        if not self.options.tags:
-            return super().decode(logits, transitions)
-        return self._decode_words(logits, set())
-
-    def read_window(self, logits: Array, transitions: Array | None) -> Any:
-        # A published model's words depend on the text, which only `merge_windows` is given.
-        return logits if self.options.tags else self.decode(logits, transitions)
-
-    def merge_windows(
-        self, text: str, windows: Sequence[Window], readings: Sequence[Any]
-    ) -> Iterable[Guess]:
-        if self.options.tags:
-            pairs = zip(windows, readings, strict=True)
-            readings = [self._decode_text(text, window, logits) for window, logits in pairs]
-        return super().merge_windows(text, windows, readings)
-
-    def _decode_text(self, text: str, window: Window, logits: Array) -> list[Guess]:
-        if window.tokens is not None:
-            return self._decode_words(logits, inside_tokens(window.offsets, window.tokens))
-        tags = [self._names[tag] for tag in (logits + self._tag_mask).argmax(1)]
-        later = later_parts(text, window.offsets, tags, is_conll="MISC" in self.labels)
-        return self._decode_words(logits, later)
-
-    def _decode_words(self, logits: Array, later: set[int]) -> list[Guess]:
-        """Give each word the tag of its first position. `later` holds the non-first positions."""
-        # Positions in the same subword token have the same scores, and count as one word.
-        is_new = np.abs(np.diff(logits, axis=0)).max(1) > SAME_SCORES
-        starts = {0, *(1 + np.flatnonzero(is_new)).tolist(), *(at + 1 for at in later)} - later
-        edges = sorted({*starts, len(logits)})
-        marginals = _softmax(logits[edges[:-1]] + self._tag_mask)
-        spans = tags_to_spans([self._names[tag] for tag in marginals.argmax(1)])
-        chosen = {(span.start, self.labels.index(span.label)): span.end for span in spans}
-        return [
-            guess._replace(start=edges[guess.start], end=edges[guess.end])
-            for guess in _lenient_guesses(chosen, marginals)
-        ]
-
-
-def _lenient_guesses(chosen: dict[tuple[int, int], int], marginals: Array) -> Iterator[Guess]:
-    """Score the spans and near-misses. `chosen` maps a decoded span's (start, label) to its end."""
-    # Each is (position, label), with a row of zeros for the edge of the text at both ends.
-    begin, inside, last, single = (
-        np.pad(marginals[:, 1 + part :: 4], ((1, 1), (0, 0)))
-        for part in (BEGIN, INSIDE, END, SINGLE)
-    )
-    not_open, not_continued = 1 - (begin + inside)[:-2], 1 - (inside + last)[2:]
-    begin, inside, last, single = (part[1:-1] for part in (begin, inside, last, single))
-    opening, alone = begin + inside * not_open, single + last * not_open
-    floor = near_miss_floor.get()
-    likely = map(tuple, np.argwhere(opening + alone >= floor).tolist())
-    for start, label in sorted({*chosen, *likely}):
-        chosen_end = chosen.get((start, label), 0)
-        closed, still_open = alone.item(start, label), opening.item(start, label)
-        for end in range(start + 1, len(marginals) + 1):
-            probability = closed + still_open * not_continued.item(end - 1, label)
-            if end == chosen_end or probability >= floor:
-                yield Guess(start, end, label, min(1.0, max(0.0, probability)), end == chosen_end)
-            if end == len(marginals) or (still_open < floor and end >= chosen_end):
-                break
-            closed = still_open * last.item(end, label)
-            still_open *= inside.item(end, label)
+    def _decode(self, logits: Array, lengths: Array, transitions: Array | None) -> list[Array]:
+        real = np.arange(logits.shape[1]) < lengths[:, None]
+        # The start and the end of a text allow the same neighbours as O does.
+        tags = np.zeros((len(logits), logits.shape[1] + 2), int)
+        tags[:, 1:-1] = logits.argmax(-1) * real
+        illegal, tags = ~self._legal[tags[:, :-1], tags[:, 1:]].all(1), tags[:, 1:-1]
+        if illegal.any():
+            tags[illegal] = viterbi(logits[illegal], lengths[illegal], *self._moves)
+        marginals = softmax(logits, logits.dtype.type)
+        return _guesses(tags, lengths, marginals, lambda row, at, _, tag: marginals[row, at, tag])
 
 
 class ChainDecoder(TagDecoder):
@@ -169,26 +127,29 @@ class ChainDecoder(TagDecoder):
             "the start of the window and a last column for its end."
         )
 
-    def decode(self, logits: Array, transitions: Array | None) -> list[Guess]:
+    def _decode(self, logits: Array, lengths: Array, transitions: Array | None) -> list[Array]:
         assert transitions is not None
         transitions = transitions + self._constraints
         moves = np.exp(transitions - transitions.max(), dtype=np.float64)
-        between = moves[:-1, :-1]
+        between, is_last = moves[:-1, :-1], np.arange(logits.shape[1]) >= lengths[:, None] - 1
         # The floor keeps some legal path alive when all the likely tags are illegal.
-        emit = np.maximum(_softmax(logits), 1e-100)
+        emit = np.maximum(softmax(logits), 1e-100)
         alpha, beta = np.empty_like(emit), np.empty_like(emit)
-        alpha[0], beta[-1] = moves[-1, :-1] * emit[0], moves[:-1, -1]
-        for position in range(1, len(emit)):
-            earlier = alpha[position - 1]
-            alpha[position] = earlier / earlier.sum() @ between * emit[position]
-            later = emit[-position] * beta[-position]
-            beta[-position - 1] = between @ (later / later.sum())
-        marginals, onward = alpha * beta, emit * beta
-        marginals /= marginals.sum(-1, keepdims=True)
-        onward /= onward.sum(-1, keepdims=True)
+        alpha[:, 0], beta[is_last] = moves[-1, :-1] * emit[:, 0], moves[:-1, -1]
+        for at in range(1, logits.shape[1]):
+            alpha[:, at] = _shares(alpha[:, at - 1]) @ between * emit[:, at]
+            earlier = _shares(emit[:, -at] * beta[:, -at]) @ between.T
+            np.copyto(beta[:, -at - 1], earlier, where=~is_last[:, -at - 1, None])
+        onward = _shares(emit * beta)
 
-        def step(position: int, previous: int, tag: int) -> float:
-            weight = between.item(previous, tag) * onward.item(position, tag)
-            return weight / beta.item(position - 1, previous) if weight else 0.0
+        def step(window: Array, at: Array, previous: Array, tag: Array) -> Array:
+            weight = between[previous, tag] * onward[window, at, tag]
+            return np.divide(weight, beta[window, at - 1, previous], weight, where=weight > 0)
 
-        return _guesses(viterbi(logits, transitions), marginals, step)
+        edges = np.stack([transitions[-1, :-1], transitions[:-1, -1]])
+        tags = viterbi(logits, lengths, transitions[:-1, :-1].T, np.arange(len(between)), edges)
+        return _guesses(tags, lengths, _shares(alpha * beta), step)
+
+
+def _shares(weights: Array) -> Array:
+    return weights / weights.sum(-1, keepdims=True)

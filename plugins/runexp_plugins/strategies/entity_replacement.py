@@ -4,7 +4,7 @@
 import logging
 import random
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from runexp.api import Example, Span, has_classes, replace_mentions
 from runexp.api.nn import Strategy
@@ -12,7 +12,7 @@ from runexp.api.nn import Strategy
 log = logging.getLogger("runexp")
 
 
-def _replaceable(example: Example) -> list[Span]:
+def replaceable(example: Example) -> list[Span]:
     """The spans that contain no other and cross none. Enclosing spans can simply be resized."""
     spans = example.spans or ()
     return [
@@ -23,6 +23,15 @@ def _replaceable(example: Example) -> list[Span]:
     ]
 
 
+def mentions_of(sources: Iterable[tuple[Example, Sequence[Span]]]) -> dict[str, list[str]]:
+    """The texts of these spans, by label."""
+    mentions = defaultdict(list)
+    for example, spans in sources:
+        for span in spans:
+            mentions[span.label].append(example.text[span.start : span.end])
+    return mentions
+
+
 class EntityReplacement(Strategy):
     """Augments texts by swapping an entity for another of its label."""
 
@@ -30,11 +39,8 @@ class EntityReplacement(Strategy):
         if has_classes(examples):
             log.warning("entity_replacement changes nothing: the texts have classes, not entities")
             return examples
-        candidates = list(map(_replaceable, examples))
-        mentions = defaultdict(list)
-        for example, spans in zip(examples, candidates, strict=True):
-            for span in spans:
-                mentions[span.label].append(example.text[span.start : span.end])
+        candidates = list(map(replaceable, examples))
+        mentions = mentions_of(zip(examples, candidates, strict=True))
         rng = random.Random(f"entities {self.training.seed} {epoch}")
         changed = list(examples)
         for index, spans in enumerate(candidates):

@@ -6,7 +6,7 @@ import pytest
 from runexp.io.tokens import default_tokens
 from runexp.text.windows import TextRule, Window
 from runexp_plugins.heads import SoftmaxOptions, bioes
-from runexp_plugins.heads.tag_decoding import SoftmaxDecoder
+from runexp_plugins.heads.lenient_decoding import SoftmaxDecoder
 
 CONLL = ("LOC", "MISC", "ORG", "PER")
 
@@ -20,9 +20,11 @@ def mentions(text, tags, labels=CONLL, tokens=None):
     options = SoftmaxOptions(tags=tuple(name for name in names if name[0] in "OBI"))
     decoder, window = (
         SoftmaxDecoder(options, labels, False),
-        Window("0", pieces, offsets, tokens=tokens),
+        Window("0", pieces, offsets, tokens=tokens, text=text),
     )
-    guesses = decoder.merge_windows(text, [window], [decoder.read_window(logits, None)])
+    guesses = decoder.merge_windows(
+        text, [window], decoder.read_batch([window], logits[None], None)
+    )
     return [text[guess.start : guess.end] for guess in guesses if guess.chosen]
 
 

@@ -7,7 +7,7 @@ import pytest
 import runexp
 import tiny
 from runexp import Example, Span
-from runexp.models.neural import NeuralPredictor
+from runexp.models.neural_predictor import NeuralPredictor
 from runexp.text.schemas import schema_of
 from runexp.text.targets import BEYOND_HEAD, TOO_LONG, label_windows
 from runexp.text.windows import TextRule, Windower

@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from seqeval.metrics.sequence_labeling import get_entities
 
+from runexp.api import Window
 from runexp.api.nn import Scores
 from runexp_plugins.heads import HeadOptions, bioes
 from runexp_plugins.heads.tag_decoding import ChainDecoder, TagDecoder
@@ -87,3 +88,17 @@ def test_softmax_decodes_to_the_best_legal_sequence(length, seed):
     own = torch.tensor(logits).softmax(1)[range(length), list(best)].numpy()
     assert [g.score for g in chosen] == pytest.approx([own[g.start : g.end].prod() for g in chosen])
     assert bioes.to_tags([guess[:3] for guess in chosen], length) == list(best)
+
+
+@pytest.mark.parametrize("kind", [TagDecoder, ChainDecoder])
+@given(st.lists(st.integers(1, 9), min_size=2, max_size=5), st.integers(0, 9999))
+def test_a_window_is_decoded_alike_alone_and_beside_any_padding(kind, lengths, seed):
+    rng, decoder = np.random.default_rng(seed), kind(None, "xy", False)
+    logits = rng.normal(0, 3, (len(lengths), max(lengths), len(NAMES)))
+    transitions = rng.normal(size=(len(NAMES) + 1,) * 2)
+    windows = [Window("0", "a" * length, ()) for length in lengths]
+    together = decoder.read_batch(windows, logits, transitions)
+    for row, length, found in zip(logits, lengths, together, strict=True):
+        assert found == pytest.approx(
+            np.reshape(decoder.decode(row[:length], transitions), (-1, 5))
+        )

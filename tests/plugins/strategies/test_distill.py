@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 import torch
 
@@ -60,3 +62,22 @@ def test_the_loss_mixes_gold_with_the_teachers_softened_scores():
     own, theirs = ((logits / 2).log_softmax(-1) for logits in (plain.scores.logits, taught))
     apart = torch.nn.functional.kl_div(own, theirs, reduction="sum", log_target=True)
     assert apart > 0.1 and torch.allclose(found, 0.75 * plain.losses + 0.25 * 4 * apart)
+
+
+def test_the_teacher_labels_synthetic_texts_and_partial_ones():
+    strategy = {"name": "distill", "teacher": "t", "weight": 0, "texts": 30}
+    teacher = Subject(head="crf", steps=60)
+    with Subject(head="softmax", strategy=strategy, upstream={"t": teacher}).trial() as trial:
+        [distill], predict = (
+            trial.loop.strategies,
+            trial.loop.strategies[0].training.upstream.predict,
+        )
+        epoch = distill.examples(trial.examples, 0)
+        synthetic = epoch[len(trial.examples) :]
+        assert epoch[: len(trial.examples)] == list(trial.examples)
+        assert len({e.text for e in synthetic} - {e.text for e in epoch[: -len(synthetic)]}) > 5
+        assert synthetic == predict("t", synthetic) and any(e.spans for e in synthetic)
+
+        unmarked = [replace(example, spans=(), partial=True) for example in trial.examples]
+        distill = type(distill)(distill.options, replace(distill.training, examples=unmarked))
+        assert distill.examples(unmarked, 0) == predict("t", unmarked)

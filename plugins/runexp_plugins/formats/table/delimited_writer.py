@@ -35,7 +35,11 @@ def write_table(table: Table, columns: Columns, path: Path, suffix: str) -> None
 
     def escape(value: Any) -> str:
         nonlocal escaped
-        if isinstance(value, str) and FORMULA.match(value):
+        if value is None:
+            return ""
+        if isinstance(value, str):
+            if not FORMULA.match(value):
+                return value
             escaped += 1
             return f"'{value}"
         if isinstance(value, datetime):

@@ -1,0 +1,52 @@
+"""The `hashed` encoder. Its n-grams are after Bojanowski and others, TACL 2017."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Self
+
+import torch
+from safetensors.torch import load_model, save_model
+from torch import Tensor, nn
+
+from runexp.api import Pieces
+from runexp.api.nn import NO_TAP, Encoder, Tap, derive
+from runexp_plugins.encoders import HashedOptions
+from runexp_plugins.encoders.ngrams import Ngrams, load_ngrams
+
+WEIGHTS = "hashed.safetensors"
+FIRST_DEVIATION = 0.05
+
+
+class Hashed(Encoder):
+    """The sum of the embeddings of a position's features. It sees no context."""
+
+    tokenizer: Ngrams
+    pretrained = False
+
+    def __init__(self, options: HashedOptions, tokenizer: Ngrams) -> None:
+        super().__init__()
+        self.tokenizer, self.size, self._dropout = tokenizer, options.size, options.dropout
+        self.table = nn.Embedding(len(tokenizer.rows) + 1, options.size, padding_idx=0)
+        self.table.weight.data *= FIRST_DEVIATION
+
+    @classmethod
+    def create(cls, options: HashedOptions, texts: Sequence[Pieces]) -> Self:
+        return cls(options, Ngrams.fit(options, texts))
+
+    @classmethod
+    def load(cls, options: HashedOptions, folder: Path) -> Self:
+        encoder = cls(options, load_ngrams(options, folder))
+        load_model(encoder, folder / WEIGHTS)
+        return encoder
+
+    def save(self, folder: Path) -> None:
+        self.tokenizer.save(folder)
+        save_model(self, str(folder / WEIGHTS))
+
+    def forward(self, inputs: Mapping[str, Tensor], mask: Tensor, tap: Tap = NO_TAP) -> Tensor:
+        features = inputs["features"]  # (batch, position, feature)
+        words = derive(lambda rows: rows[..., 0], features)
+        if self.training and self._dropout:
+            # A dropped feature looks like a new one, so the model learns to do without it.
+            features = features * (torch.rand_like(features, dtype=torch.float) >= self._dropout)
+        return tap(self.table(features).sum(2), words, mask)

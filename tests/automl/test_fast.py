@@ -1,0 +1,70 @@
+"""`runexp auto --fast`, with a tiny teacher and a tiny student."""
+
+import json
+
+import pytest
+
+import runexp
+import tiny
+from runexp.automl.portfolio import load_portfolio
+
+PORTFOLIO = """
+stages = [{ purpose = "First", share = 1.0, candidates = ["lstm"] }]
+[candidates.lstm]
+cost = 0.01
+least = { steps = 2 }
+most = { steps = 30 }
+run.encoder = { name = "bilstm", size = 16, embedding_size = 16 }
+run.learning_rate = 4e-2
+run.head_learning_rate = 4e-2
+"""
+
+
+@pytest.fixture
+def auto(project, monkeypatch):
+    """The student is the built-in one, with less training."""
+    (file := project.root / "portfolio.toml").write_text(PORTFOLIO)
+    portfolio = load_portfolio(file)
+    length = portfolio.student.least.model_copy(update={"epochs": 0, "steps": 60})
+    student = portfolio.student.model_copy(update={"least": length, "most": length, "growth": 2})
+    portfolio = portfolio.model_copy(update={"student": student})
+    monkeypatch.setattr("runexp.automl.search.load_portfolio", lambda _: portfolio)
+    monkeypatch.setattr("runexp.automl.search._Search._refit", lambda *_: None)
+    return lambda data, **keys: runexp.auto(data, results=project.results, **keys)
+
+
+def mentions(result, text):
+    return {(span.text, span.label) for span in result.model.predict([text])[0].spans}
+
+
+def test_best_is_the_export_of_a_student_and_the_table_shows_the_trade(project, auto, launches):
+    result = auto(project.corpus, fast=True)
+    table = result.table.set_index("step")
+    assert dict(table.kind) == {"lstm": "run", "fast": "run", "best": "export"}
+    assert mentions(result, "Bo left Oakby") == {("Bo", "PER"), ("Oakby", "LOC")}
+    assert result.headline.f1 == table.test_f1["best"] > 0.9
+    assert (table.texts_per_second > 0).all() and table.megabytes["best"] < 1
+    assert not list(result.path.rglob("*.safetensors"))
+    assert json.loads((result.path / "run.json").read_bytes())["export"]["int8"]
+
+    before = len(launches)
+    assert auto(project.corpus, fast=True).table.equals(result.table)
+    assert runexp.run(result.manifest, results=project.results).step.tolist() == [*table.index]
+    assert len(launches) == before
+    assert auto(project.corpus).table.set_index("step").kind["best"] == "run"
+
+
+def test_a_word_list_teaches_the_student_too(auto):
+    texts = [f"{record['text']} {at}" for at, record in enumerate(tiny.records(90))]
+    result = auto(texts, lexicon={"PER": tiny.PEOPLE, "LOC": tiny.PLACES}, fast=True)
+    assert mentions(result, "Dee saw Port Elm 7") == {("Dee", "PER"), ("Port Elm", "LOC")}
+    assert result.table.set_index("step").kind["best"] == "export"
+    assert result.headline.f1 is None and result.headline.agreement > 0.9 and result.sample
+
+
+def test_a_candidate_cannot_take_the_students_name(project):
+    (file := project.root / "portfolio.toml").write_text(
+        PORTFOLIO.replace("lstm]", "fast]").replace('["lstm"]', '["fast"]')
+    )
+    with pytest.raises(runexp.InputError, match='needs the name "fast"'):
+        runexp.auto(project.corpus, portfolio=file, results=project.results, fast=True)
