@@ -1,7 +1,9 @@
 """`Span` and `Example`: the representation of labelled text throughout runexp."""
 
+from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import repeat, zip_longest
 from typing import Any, Literal, NamedTuple
 
 from runexp.highlighting import highlighted
@@ -105,6 +107,14 @@ class Span:
         return self.start < other.end and other.start < self.end
 
 
+def make_spans(*columns: Sequence[Any]) -> list[Span]:
+    """`map(Span, *columns)` with no checks. Filling a field at a time is three times as fast."""
+    spans = list(map(object.__new__, repeat(Span, len(columns[0]))))
+    for name, values in zip_longest(Span.__slots__, columns, fillvalue=repeat(None)):
+        deque(map(getattr(Span, name).__set__, spans, values), maxlen=0)
+    return spans
+
+
 class Unknown(NamedTuple):
     """A stretch of text in which spans of `label`, or with None of any label, may be unmarked."""
 
@@ -194,10 +204,11 @@ class Examples(list[Example]):
 
 def name_mentions(example: Example) -> Example:
     """Set each span's `text` in place. The spans must not be shared with another example."""
+    text, name = example.text, vars(Span)["text"].__set__
     for span in (*(example.spans or ()), *example.candidates):
         part: Span | None = span
         while part:
-            object.__setattr__(part, "text", example.text[part.start : part.end])
+            name(part, text[part.start : part.end])
             part = part.subject
     return example
 

@@ -25,7 +25,7 @@ SUBJECTS = {
     "sampling": Subject(head="biaffine", loss={"name": "cross_entropy", "negative_rate": 0.5}),
     "transformer": Subject(encoder=NEW),
     "bilstm": Subject(encoder=LSTM | {"layers": 2}),
-    "hashed": Subject(encoder=LSTM | {"below": {"name": "hashed", "min_count": 1}}),
+    "hashed": Subject(encoder=LSTM | {"below": {"name": "hashed", "pairs": True}}),
     "stacked": Subject(encoder=LSTM | {"below": NEW}),
     "fused": Subject(encoder={"name": "fused", "encoders": [NEW, LSTM]}, strategy="fgm"),
 }

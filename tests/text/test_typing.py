@@ -1,6 +1,7 @@
 """The same text, typed another way, gives the same entities."""
 
 import json
+import re
 import runpy
 import shutil
 import unicodedata
@@ -17,6 +18,7 @@ from runexp import Example, Span
 from runexp.api import Unknown
 from runexp.api.nn import Training
 from runexp.execution.executor import use_executor
+from runexp.text import folding
 from runexp.text.edges import tidy_spans
 from runexp.text.folding import fold_case
 from runexp.text.lines import find_segments
@@ -242,3 +244,9 @@ def test_retyping_repeats_itself_if_asked_and_leaves_classes_alone():
     assert retyped(examples, 1, redraw=False) == retyped(examples, 2, redraw=False) != examples
     classes = [Example(e.id, e.text, (Span(0, len(e.text), "food"),)) for e in examples]
     assert retyped(classes, case=1, punctuation=1) == classes
+
+
+def test_the_characters_that_skip_folding_are_those_that_it_would_leave(monkeypatch):
+    plain = "".join(filter(folding._PLAIN.fullmatch, map(chr, range(0x10000))))
+    monkeypatch.setattr(folding, "_PLAIN", re.compile("(?!)"))
+    assert len(plain) > 20_000 and folding.fold(plain) == (plain, None)

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from runexp.automl.growing import GrowingManifest
-from runexp.automl.portfolio import Option, Portfolio
-from runexp.automl.profile import ENOUGH_HELD_OUT, profile_dataset
+from runexp.automl.portfolio import Option, Portfolio, change_lowest
+from runexp.automl.profile import ENOUGH_HELD_OUT, DatasetProfile, profile_dataset
 from runexp.automl.state import STUDENT, TEACHER, Entry
 from runexp.automl.timing import Estimator
 from runexp.errors import count
@@ -30,42 +30,45 @@ def plan_student(
 ) -> Entry:
     """The student's run, after the teacher's step if that is a vote."""
     student, profile, best = portfolio.student, manifest.profile, manifest.choose_best().entry
-    run = portfolio.run | student.run | student.heads.get(profile.corpus.label_kind, {})
-    if "head" not in run:
-        run |= portfolio.head(profile.corpus.label_kind, 0)
-    data = _student_data(manifest)
+    run, data = _student_run(portfolio, profile), _student_data(manifest)
     if not manifest.teaching:
         experiment, step = manifest.trial(profile.table | data, run)
         profile = profile_dataset(profile.table, [], experiment.datasets.corpus(step))
-    train, unlabelled = profile.corpus.splits["train"], len(profile.corpus.splits.get(TEXTS, ()))
-    option, estimator = (
-        Option(STUDENT, student, portfolio.stages[0]),
-        replace(estimator, profile=profile),
-    )
-    run["batch_size"] = estimator.guess(option).batch_size
-    estimate = estimator.estimate(option, run["batch_size"], time_run(run))
+    option = Option(STUDENT, student, portfolio.stages[0])
+    estimator = replace(estimator, profile=profile)
+    # A step of so small a model is mostly overhead, and synthetic texts add to its corpus.
+    size = min(2 * estimator.guess(option).batch_size, student.max_batch_size)
+    estimate = estimator.estimate(option, run.setdefault("batch_size", size), time_run(run))
     seconds = SAFETY * (seconds - estimate.rest - EXPORT_SECONDS)
 
+    train, unlabelled = profile.corpus.splits["train"], len(profile.corpus.splits.get(TEXTS, ()))
     members = best.table.get("members") or [best.table["extends"]]
     speeds = (manifest.results[name].run.texts_per_second or UNKNOWN_SPEED for name in members)
     per_text, partial = sum(1 / speed for speed in speeds), sum(bool(e.partial) for e in train)
     affordable = max(1, int(student.labelling * seconds / per_text) - partial)
     if manifest.teaching:
-        # Its texts are those of its teachers, so they cannot be fewer.
+        # It shares its unlabelled texts with its teachers, so they cannot be fewer.
         affordable = max(affordable, unlabelled)
     elif unlabelled > affordable:
         data["max_unlabelled"] = affordable
-    texts = min(affordable, max(unlabelled, int(student.growth * len(train))))
+    has_mentions = profile.corpus.task == "spans"
+    texts = min(affordable, max(unlabelled, int(student.growth * len(train) * has_mentions)))
     labelling = (partial + texts) * per_text
 
     in_epoch = estimate.steps_in_epoch * (1 + texts / len(train))
     least, most = (length.in_steps(in_epoch) for length in (student.least, student.most))
     steps = max(least, min(most, int((seconds - labelling) / estimate.step)))
     teacher = best.table.get("extends", TEACHER)
-    distill = {"name": "distill", "teacher": teacher, "weight": 0.0, "texts": texts}
+    distill = {
+        "name": "distill",
+        "teacher": teacher,
+        "scores": False,
+        "weight": 0.0,
+        "texts": texts,
+    }
     run |= {"strategies": [distill, *run.get("strategies", ())], "steps": steps}
     run |= {"evaluate_every": 2 * int(steps / in_epoch) + 2, **manifest.teachers}
-    tables = {f"ensembles.{TEACHER}": best.table} if teacher == TEACHER else {}
+    tables = {} if "extends" in best.table else {f"ensembles.{TEACHER}": best.table}
     tables[f"runs.{STUDENT}"] = run | ({"data": data} if data else {})
     comment = (
         f"A small student of {teacher}, which labels {count(partial + texts, 'text')} for it: "
@@ -74,11 +77,21 @@ def plan_student(
     return Entry(name=STUDENT, comment=comment, tables=tables)
 
 
+def _student_run(portfolio: Portfolio, profile: DatasetProfile) -> Table:
+    student, corpus = portfolio.student, profile.corpus
+    head = student.heads.get(corpus.label_kind) or portfolio.head(corpus.label_kind, 0)
+    run = portfolio.run | head | student.run
+    inside = sum(s.end - s.start for e in corpus.splits["train"] for s in e.spans or ())
+    is_prose = corpus.task == "classes" or 2 * inside < profile.train.characters
+    keys = student.unspaced_prose if corpus.has_character_positions and is_prose else {}
+    return run | {"encoder": change_lowest(run["encoder"], keys)}
+
+
 def _student_data(manifest: GrowingManifest) -> Table:
     """It also learns from the unlabelled text, and from the part of dev that can be spared."""
     profile = manifest.profile
     data: Table = {TEXTS: profile.unlabelled} if profile.unlabelled else {}
-    is_large = len(profile.corpus.splits.get("dev", ())) > ENOUGH_HELD_OUT
+    is_large = len(profile.corpus.splits.get("dev", ())) > 1.2 * ENOUGH_HELD_OUT
     if not manifest.teaching and (is_large or "max_dev" in profile.table):
         data |= {"max_dev": ENOUGH_HELD_OUT, "spare_dev": "train"}
     return data

@@ -1,7 +1,9 @@
 """`Predictor`: the interface that every kind of model implements."""
 
+import gc
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from time import perf_counter
 from typing import Literal, TypeVar
@@ -59,9 +61,22 @@ class Predictor(ABC):
         """Predict any number of examples in bounded memory, and fill in each span's `text`."""
         for chunk in chunks(examples, lambda example: len(example.text)):
             began = perf_counter()
-            predicted = list(map(name_mentions, self.predict_batch(chunk)))
+            with _pausing_collector() if self.is_light else nullcontext():
+                predicted = list(map(name_mentions, self.predict_batch(chunk)))
             self.texts_per_second = round(len(chunk) / (perf_counter() - began), 1)
             yield from predicted
+
+
+@contextmanager
+def _pausing_collector() -> Iterator[None]:
+    """A chunk's many small objects hold no cycles, but would set off scans of the whole heap."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def chunks(items: Iterable[_T], characters: Callable[[_T], int]) -> Iterator[list[_T]]:

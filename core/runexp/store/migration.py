@@ -46,7 +46,7 @@ ADDED_KEYS: dict[str, dict[str, Any]] = {
         "random_weights": False,
     },
     "bilstm": {"spelling": False},
-    "distill": {"texts": 0},
+    "distill": {"scores": True, "texts": 0},
     "softmax": {"tags": []},
     "biaffine": {"lstm": 0},
 }

@@ -1,5 +1,6 @@
 """Text folding: removing the differences between two ways of typing the same text."""
 
+import re
 import unicodedata
 from functools import lru_cache
 from typing import Literal
@@ -20,6 +21,8 @@ _CHANGES_LENGTH = regex.compile(
     rf"(?V1)[{_INVISIBLE.pattern.removeprefix('(?V1)')}{_LIGATURE.pattern}"
     r"\p{Emoji_Modifier}\p{Regional_Indicator}\u20e3]"
 )
+# Common characters that folding never changes: ASCII, Latin-1 letters, Cyrillic and Han.
+_PLAIN = re.compile("[\0-\x7f\xc0-\xff\u0400-\u045f\u3001\u3002\u4e00-\u9fff]*")
 _GRAPHEME = regex.compile(r"\X")
 _SURROGATE = regex.compile(r"\p{Surrogate}")
 _LOWER_CASE_WORD = regex.compile(r"(?<!\S)\p{Ll}")
@@ -52,7 +55,7 @@ def fold(text: str) -> tuple[str, list[tuple[int, int]] | None]:
     removed, and an emoji sequence becomes its first character. The offsets are None if every
     character has kept its place.
     """
-    if text.isascii():
+    if text.isascii() or _PLAIN.fullmatch(text):
         return text, None
     text = text.translate(_PLAIN_FORMS)
     if unicodedata.is_normalized("NFC", text) and not _CHANGES_LENGTH.search(text):
@@ -77,7 +80,7 @@ def _fold_grapheme(grapheme: str) -> str:
 
 def fold_case(text: str) -> str:
     """Lower-case a text in capitals or in title case, where case says nothing about names."""
-    if _LOWER_CASE_WORD.search(text):
+    if text == text.lower() or _LOWER_CASE_WORD.search(text):
         return text
     if text.isupper() or len(_CAPITALISED_WORD.findall(text)) >= TITLE_WORDS:
         # The dotted capital I is the only character whose lower case is longer.

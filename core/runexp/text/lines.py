@@ -38,9 +38,13 @@ LENGTH_CHANCE = 0.25
 WORD_PRIOR, PAIR_PRIOR = 2, 0.1
 
 
+def has_line_end(text: str) -> bool:
+    return not text.isprintable() and bool(_LINE_END.search(text))
+
+
 def find_segments(text: str, statistics: TextStatistics | None) -> list[tuple[int, int]]:
     """The (start, end) of each part of `text` that the model should read by itself."""
-    if not (statistics and statistics.splits_lines and _LINE_END.search(text)):
+    if not (statistics and statistics.splits_lines and has_line_end(text)):
         return [(0, len(text))]
     lines = [(line, words) for line in _LINE.finditer(text) if (words := words_of(line[0]))]
     width = max((len(line[0]) for line, _ in lines), default=0)
@@ -63,8 +67,6 @@ def unwrap(
     text: str, pieces: Sequence[str], offsets: list[tuple[int, int]]
 ) -> tuple[Sequence[str], list[tuple[int, int]]]:
     """Replace each line end's characters by one space, or by nothing in Chinese and Japanese."""
-    if not _LINE_END.search(text):
-        return pieces, offsets
     space = "" if is_unspaced([text]) else " "
     changed: dict[int, str] = {}
     for wrap in _WRAP.finditer(text):

@@ -1,6 +1,7 @@
 """Positions: the words or characters that a model labels. They do not depend on a tokenizer."""
 
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from typing import Literal
 
 import regex
@@ -24,6 +25,8 @@ _WORD_PART = rf"[[\p{{L}}\p{{N}}\p{{M}}]--[{_UNSPACED}]]"
 # A run of letters or digits with their accents, or any other visible character.
 _WORD = regex.compile(rf"(?V1){_WORD_PART}+|[^\s\p{{Cc}}\p{{Cf}}]")
 _INSIDE_WORD = regex.compile(rf"(?V1)(?<={_WORD_PART}){_WORD_PART}")
+# Texts share these, since making them would take longer than a small model does.
+_CHARACTERS = list(pairwise(range(1025)))
 
 
 def is_unspaced(texts: Iterable[str]) -> bool:
@@ -57,5 +60,5 @@ def why_characters(examples: Sequence[Example]) -> str | None:
 def find_positions(text: str, rule: PositionRule) -> list[tuple[int, int]]:
     """The (start, end) of each position in `text`."""
     if rule == "characters":
-        return [(index, index + 1) for index in range(len(text))]
-    return [match.span() for match in _WORD.finditer(text)]
+        return [*_CHARACTERS[: len(text)], *pairwise(range(len(_CHARACTERS), len(text) + 1))]
+    return list(map(regex.Match.span, _WORD.finditer(text)))

@@ -3,12 +3,13 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, pairwise
+from operator import itemgetter
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from runexp.records import Example, Span
+from runexp.records import Example, Span, make_spans
 from runexp.text.windows import Window
 
 Array = NDArray[Any]
@@ -50,8 +51,10 @@ class SpanTable:
         return self.subject.astype(bool)
 
     def spans(self) -> list[Span]:
+        if not ((self.start >= 0) & (self.start < self.end)).all():
+            raise ValueError("a span needs 0 <= start < end")
         columns = self.start, self.end, self.label, self.score, self.subject
-        return list(map(Span, *(column.tolist() for column in columns)))
+        return make_spans(*(column.tolist() for column in columns))
 
     def conflicting_texts(self) -> Array:
         """The texts whose chosen spans might conflict: two overlap, or one needs its subject."""
@@ -101,19 +104,22 @@ def merge_guesses(cuts: Sequence[Sequence[Window]], guesses: Sequence[Any]) -> t
     The result has a column of indices into `cuts`, and then those of `Guess`.
     """
     offsets = [window.offsets for windows in cuts for window in windows]
-    places = np.fromiter(chain.from_iterable(chain.from_iterable(offsets)), int).reshape(-1, 2)
-    edges = np.cumsum([0, *map(len, offsets)])
+    places, edges = [*chain.from_iterable(offsets)], np.cumsum([0, *map(len, offsets)])
+
+    def offset(positions: Array, side: int) -> Array:
+        return np.fromiter(map(itemgetter(side), map(places.__getitem__, positions.tolist())), int)
+
     cut = np.repeat(np.arange(len(cuts)), list(map(len, cuts)))
     window = np.repeat(np.arange(len(offsets)), list(map(len, guesses)))
     rows = np.concatenate([np.empty((0, 5)), *filter(len, guesses)])
     first, last, label = rows[:, :3].T.astype(int)
-    start, end = places[edges[window] + first, 0], places[edges[window] + last - 1, 1]
+    start, end = offset(edges[window] + first, 0), offset(edges[window] + last - 1, 1)
     columns = cut[window], start, end, label, rows[:, 3], rows[:, 4] > 0
     if all(len(windows) < 2 for windows in cuts):
         return columns
     # (3, guess): the window before, its own, and the one after.
     other = (window + np.arange(-1, 2)[:, None]).clip(0, len(offsets) - 1)
-    before, after = start - places[edges[other], 0], places[edges[other + 1] - 1, 1] - end
+    before, after = start - offset(edges[:-1], 0)[other], offset(edges[1:] - 1, 1)[other] - end
     # No context is lost at the start or end of the text, so that side does not count.
     opens = (np.diff(cut, prepend=-1) > 0)[other] & (before >= 0)
     closes = (np.diff(cut, append=len(cuts)) > 0)[other] & (after >= 0)

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import chain, repeat
 from pathlib import Path
 from typing import Any, Self
@@ -40,9 +41,12 @@ _WORD = regex.compile(rf"(?V1)[[\p{{L}}\p{{N}}\p{{M}}]--[{UNSPACED_SCRIPTS}]]+|\
 
 def words_of(text: str) -> list[bytes]:
     """The words and punctuation marks, in lower case, with digits as 0 and after a space."""
-    words = _WORD.findall(normalise(fold(text)[0].lower(), ("digits",)))
-    # Encoding the words together is several times as fast as encoding each.
-    return "\n ".join(["", *words]).encode().split(b"\n")[1:]
+    return list(map(_key, _WORD.findall(fold(text)[0].lower())))
+
+
+@lru_cache(2**16)
+def _key(word: str) -> bytes:
+    return f" {normalise(word, ('digits',))}".encode()
 
 
 def length_key(words: int) -> bytes:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import sys
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import accumulate
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
@@ -14,7 +14,7 @@ from runexp.errors import InputError
 from runexp.logs import log
 from runexp.records import Example, Span
 from runexp.text.folding import fold, fold_case, replace_surrogates
-from runexp.text.lines import find_segments, unwrap
+from runexp.text.lines import find_segments, has_line_end, unwrap
 from runexp.text.normalising import Normalisation, normalise
 from runexp.text.positions import PositionRule, find_positions
 from runexp.text.statistics import TextStatistics
@@ -59,7 +59,8 @@ class Gap(NamedTuple):
     missing: float
 
 
-@dataclass(frozen=True, slots=True)
+# It is not frozen, since that would make it several times as slow to build.
+@dataclass(slots=True)
 class Window:
     """A slice of one record that fits the encoder's length limit."""
 
@@ -160,41 +161,54 @@ class Windower:
 
         A text with no positions has none.
         """
-        limit = min(self.tokenizer.limit, self.max_length or DEFAULT_WINDOW)
-        prompt = prompt_pieces(query.prompt) if query and query.prompt else ()
-        prompt_cost = sum(map(self.tokenizer.cost, prompt))
-        if query and prompt_cost > PROMPT_SHARE * limit:
-            cause = f'the prompt "{query.prompt}" takes {prompt_cost} of a window\'s {limit} tokens'
-            if query.labels and query.subject is None:
-                raise InputError(f"{cause}. Shorten it, or train with a greater `max_length`.")
-            log.warning("record %s: %s, so it is not asked", example.id, cause)
-            return []
-        windows = []
+        prompt: Pieces = ()
+        room, prompt_cost = self._limit, 0
+        if query and query.prompt:
+            prompt = prompt_pieces(query.prompt)
+            prompt_cost = sum(map(self.tokenizer.cost, prompt))
+            if prompt_cost > PROMPT_SHARE * room:
+                cause = (
+                    f'the prompt "{query.prompt}" takes {prompt_cost} of a window\'s {room} tokens'
+                )
+                if query.labels and query.subject is None:
+                    raise InputError(f"{cause}. Shorten it, or train with a greater `max_length`.")
+                log.warning("record %s: %s, so it is not asked", example.id, cause)
+                return []
+        windows, record = [], (None, len(prompt), example.tokens, (), example.text)
         for pieces, offsets in self._split(example.text):
-            for start, end, cost in self._bounds(pieces, limit - prompt_cost):
+            for start, end, cost in self._bounds(pieces, room - prompt_cost):
                 part = [*prompt, *pieces[start:end]] if prompt else pieces[start:end]
                 size = max(len(part), (prompt_cost + cost) // TOKENS_IN_POSITION)
-                rest = len(prompt), example.tokens, (), example.text, size
-                windows.append(Window(example.id, part, offsets[start:end], None, *rest))
+                windows.append(Window(example.id, part, offsets[start:end], *record, size))
         return windows
 
-    def _split(self, text: str) -> Iterator[tuple[Pieces, list[tuple[int, int]]]]:
+    @cached_property
+    def _limit(self) -> int:
+        return min(self.tokenizer.limit, self.max_length or DEFAULT_WINDOW)
+
+    def _split(self, text: str) -> list[tuple[Pieces, list[tuple[int, int]]]]:
         """The pieces and offsets of each part of the text that is read by itself."""
-        splits_lines = self.statistics is not None and self.statistics.splits_lines
+        if not (self.statistics and self.statistics.splits_lines and has_line_end(text)):
+            return [self.rule.split(text)]
+        parts = []
         for start, end in find_segments(text, self.statistics):
             pieces, offsets = self.rule.split(text[start:end])
-            if splits_lines and self.rule.positions == "characters":
+            if self.rule.positions == "characters":
                 pieces, offsets = unwrap(text[start:end], pieces, offsets)
-            yield pieces, [(a + start, b + start) for a, b in offsets] if start else offsets
+            parts.append((pieces, [(a + start, b + start) for a, b in offsets]))
+        return parts
 
-    def _bounds(self, pieces: Pieces, limit: int) -> Iterator[tuple[int, int, int]]:
+    def _bounds(self, pieces: Pieces, limit: int) -> list[tuple[int, int, int]]:
         """The (start, end, cost) of overlapping slices, of at most `limit` tokens each."""
-        cumulative = [0, *accumulate(map(self.tokenizer.cost, pieces))]
+        if 0 < (total := sum(map(self.tokenizer.cost, pieces))) <= limit:
+            return [(0, len(pieces), total)]
+        cumulative, bounds = [0, *accumulate(map(self.tokenizer.cost, pieces))], []
         start = end = 0
         while end < len(pieces):
             end = max(start + 1, bisect_right(cumulative, cumulative[start] + limit) - 1)
-            yield start, end, cumulative[end] - cumulative[start]
+            bounds.append((start, end, cumulative[end] - cumulative[start]))
             start = max(start + 1, bisect_left(cumulative, cumulative[end] - limit * OVERLAP))
+        return bounds
 
     def check_prompts(self, prompts: Iterable[str]) -> list[str]:
         """Warn of unknown words, and return a message for each two prompts that encode alike."""
@@ -230,7 +244,7 @@ def encode(
     import numpy as np
 
     inputs = tokenizer.encode([window.pieces for window in windows])
-    lengths, prompts = np.array([(len(window.pieces), window.prompt) for window in windows]).T
+    lengths, prompts = np.array([[len(w.pieces) for w in windows], [w.prompt for w in windows]])
     positions = np.arange(lengths.max())
     if prompts.any():
         inputs[PROMPT] = positions < prompts[:, None]

@@ -139,7 +139,11 @@ class Extraction(Task):
         if cached := self._windows.get(example):
             return cached
         draw = f"{self._seed} {epoch} {example.id}"
-        return label_windows(self._windower, example, self._decoder, draw)[0]
+        windows = label_windows(self._windower, example, self._decoder, draw)[0]
+        # What a strategy adds to the first epoch, as `distill` does, may come again in each.
+        if epoch == 0 and not self._decoder.reads_prompts:
+            self._windows[example] = windows
+        return windows
 
     def size(self, window: Window) -> int:
         return self._decoder.window_weight(window)

@@ -85,11 +85,13 @@ class HashedOptions(Options):
     features: int = Field(15, ge=1)
     """The most features of one position: its word, its shape, its affixes and its 4-grams."""
     rows: int = Field(100_000, ge=1)
-    """Keep at most this many features, the commonest of the training text."""
+    """Keep at most this many features, the commonest of train, and half as many pairs."""
     min_count: int = Field(2, ge=1)
     """Rarer features are left out."""
-    dropout: float = Field(0.2, ge=0, lt=1)
-    """The share of the features that is left out in training."""
+    pairs: bool = False
+    """Also embed each two neighbours. That helps where a word is several positions."""
+    dropout: float = Field(0.07, ge=0, lt=0.25)
+    """The share of the features that is left out in training. For pairs, it is four times that."""
 
 
 class FusedOptions(Options):

@@ -15,6 +15,8 @@ from runexp_plugins.encoders.ngrams import Ngrams, load_ngrams
 
 WEIGHTS = "hashed.safetensors"
 FIRST_DEVIATION = 0.05
+# Pairs are learnt by heart most easily, so they are dropped this many times as often.
+PAIR_DROPOUT = 4
 
 
 class Hashed(Encoder):
@@ -26,7 +28,7 @@ class Hashed(Encoder):
     def __init__(self, options: HashedOptions, tokenizer: Ngrams) -> None:
         super().__init__()
         self.tokenizer, self.size, self._dropout = tokenizer, options.size, options.dropout
-        self.table = nn.Embedding(len(tokenizer.rows) + 1, options.size, padding_idx=0)
+        self.table = nn.Embedding(len(tokenizer), options.size, padding_idx=0)
         self.table.weight.data *= FIRST_DEVIATION
 
     @classmethod
@@ -48,5 +50,7 @@ class Hashed(Encoder):
         words = derive(lambda rows: rows[..., 0], features)
         if self.training and self._dropout:
             # A dropped feature looks like a new one, so the model learns to do without it.
-            features = features * (torch.rand_like(features, dtype=torch.float) >= self._dropout)
+            draws = torch.rand_like(features, dtype=torch.float)
+            draws[..., self.tokenizer.width :] /= PAIR_DROPOUT
+            features = features * (draws >= self._dropout)
         return tap(self.table(features).sum(2), words, mask)

@@ -20,30 +20,45 @@ Array = NDArray[Any]
 Step = Callable[[Array, Array, Array, Array], Array]
 
 
-def viterbi(logits: Array, lengths: Array, into: Array, column: Array, edges: Array) -> Array:
-    """(window, position): the best tags. Those of the padding mean nothing.
+class Viterbi:
+    """Finds the best legal tags. It pairs only the tags that end a span with those that start one.
 
-    The scores of moving to a tag are `into[column[tag]]`. `edges` has those of starting and ending.
+    I and E each follow just two tags. With no learnt `transitions`, the work is linear in the tags.
     """
-    best = [logits[:, 0] + edges[0]]
-    for at in range(1, logits.shape[1]):
-        best.append((into + best[-1][:, None]).max(2)[:, column] + logits[:, at])
-    tags = np.zeros((len(best) + 1, len(logits)), int)
-    for at in reversed(range(len(best))):
-        onward = np.where((at >= lengths - 1)[:, None], edges[1], into[column[tags[at + 1]]])
-        tags[at] = (best[at] + onward).argmax(1)
-    return tags[:-1].T
 
+    def __init__(self, transitions: Array) -> None:
+        self._into, self._first = transitions.T[:, :-1].copy(), transitions[-1, :-1]
+        tags = np.arange(len(self._first))
+        self._closed = tags[np.isfinite(transitions[:-1, -1])]
+        self._opening, self._going_on = tags[np.isfinite(self._first)], tags[np.isinf(self._first)]
+        between = transitions[np.ix_(self._closed, self._opening)][:, None]
+        self._between = between if between.any() else between[..., :1]
+        begin = bioes.tag((self._going_on - 1) // 4, BEGIN)
+        self._before = [(at, transitions[at, self._going_on]) for at in (begin, begin + INSIDE)]
 
-def _moves(transitions: Array) -> tuple[Array, Array, Array]:
-    """The last arguments of `viterbi`. Tags that follow the same tags alike share their work."""
-    into, column = np.unique(transitions[:-1, :-1].T, axis=0, return_inverse=True)
-    return into, column.ravel(), np.stack([transitions[-1, :-1], transitions[:-1, -1]])
+    def __call__(self, logits: Array, lengths: Array) -> Array:
+        """(window, position). The tags of the padding mean nothing."""
+        best = logits.transpose(1, 0, 2).copy()
+        best[0] += self._first
+        for last, row in pairwise(best):
+            row[:, self._opening] += (last.T[self._closed, :, None] + self._between).max(0)
+            row[:, self._going_on] += np.maximum(*(last[:, at] + add for at, add in self._before))
+        tags = np.zeros((len(best) + 1, len(logits)), int)
+        for at in reversed(range(len(best))):
+            following = np.where(at + 1 < lengths, tags[at + 1], -1)
+            tags[at] = (best[at] + self._into[following]).argmax(1)
+        return tags[:-1].T
 
 
 def softmax(logits: Array, dtype: type = np.float64) -> Array:
-    weights = np.exp(logits - logits.max(-1, keepdims=True), dtype=dtype)
-    weights /= weights.sum(-1, keepdims=True)
+    # These forms are several times as fast as `max` and `sum` over a short axis.
+    weights = logits - np.take_along_axis(logits, logits.argmax(-1, keepdims=True), -1)
+    return _normalised(np.exp(weights, dtype=dtype))
+
+
+def _normalised(weights: Array) -> Array:
+    """Make each row sum to 1, in place."""
+    weights /= np.einsum("...t->...", weights)[..., None]
     return weights
 
 
@@ -55,9 +70,12 @@ def _guesses(tags: Array, lengths: Array, marginals: Array, step: Step) -> list[
     # For each position, the label and the end of the chosen span that starts there.
     chosen_label, chosen_end = np.where(opens, (tags - 1) // 4, -1), np.zeros_like(tags)
     chosen_end[opens] = closes.nonzero()[1] + 1
-    likely = marginals[..., 1 + BEGIN :: 4] + marginals[..., 1 + SINGLE :: 4] >= floor
-    likely[~real], likely[opens, chosen_label[opens]] = False, True
-    window, start, label = np.unravel_index(np.flatnonzero(likely), likely.shape)
+    likely = marginals >= floor
+    likely[~real], likely[opens, tags[opens]] = False, True
+    place, tag = np.divmod(np.flatnonzero(likely), likely.shape[2])
+    can_open = (tag > 0) & (((tag - 1) % 4 == BEGIN) | ((tag - 1) % 4 == SINGLE))
+    starts = (place * likely.shape[2] + (tag - 1) // 4)[can_open]
+    window, start, label = np.unravel_index(starts[np.diff(starts, prepend=-1) > 0], likely.shape)
     goal = np.where(chosen_label[window, start] == label, chosen_end[window, start], 0)
     # Each span grows from its start while it is likely, or is to become the chosen one.
     previous, inside, last, single = (bioes.tag(label, p) for p in (BEGIN, INSIDE, END, SINGLE))
@@ -86,7 +104,7 @@ class TagDecoder(Decoder):
         super().__init__(options, labels, nested=False)
         self._legal = bioes.legal(len(labels))
         self._constraints = np.where(self._legal, 0, -np.inf).astype(np.float32)
-        self._moves = _moves(self._constraints)
+        self._viterbi = Viterbi(self._constraints)
 
     def explain_scores(self) -> str:
         return (
@@ -113,7 +131,7 @@ class TagDecoder(Decoder):
         tags[:, 1:-1] = logits.argmax(-1) * real
         illegal, tags = ~self._legal[tags[:, :-1], tags[:, 1:]].all(1), tags[:, 1:-1]
         if illegal.any():
-            tags[illegal] = viterbi(logits[illegal], lengths[illegal], *self._moves)
+            tags[illegal] = self._viterbi(logits[illegal], lengths[illegal])
         marginals = softmax(logits, logits.dtype.type)
         return _guesses(tags, lengths, marginals, lambda row, at, _, tag: marginals[row, at, tag])
 
@@ -137,19 +155,14 @@ class ChainDecoder(TagDecoder):
         alpha, beta = np.empty_like(emit), np.empty_like(emit)
         alpha[:, 0], beta[is_last] = moves[-1, :-1] * emit[:, 0], moves[:-1, -1]
         for at in range(1, logits.shape[1]):
-            alpha[:, at] = _shares(alpha[:, at - 1]) @ between * emit[:, at]
-            earlier = _shares(emit[:, -at] * beta[:, -at]) @ between.T
+            alpha[:, at] = _normalised(alpha[:, at - 1]) @ between * emit[:, at]
+            earlier = _normalised(emit[:, -at] * beta[:, -at]) @ between.T
             np.copyto(beta[:, -at - 1], earlier, where=~is_last[:, -at - 1, None])
-        onward = _shares(emit * beta)
+        onward = _normalised(emit * beta)
 
         def step(window: Array, at: Array, previous: Array, tag: Array) -> Array:
             weight = between[previous, tag] * onward[window, at, tag]
             return np.divide(weight, beta[window, at - 1, previous], weight, where=weight > 0)
 
-        edges = np.stack([transitions[-1, :-1], transitions[:-1, -1]])
-        tags = viterbi(logits, lengths, transitions[:-1, :-1].T, np.arange(len(between)), edges)
-        return _guesses(tags, lengths, _shares(alpha * beta), step)
-
-
-def _shares(weights: Array) -> Array:
-    return weights / weights.sum(-1, keepdims=True)
+        tags = Viterbi(transitions)(logits, lengths)
+        return _guesses(tags, lengths, _normalised(alpha * beta), step)

@@ -64,6 +64,8 @@ class DistillOptions(Options):
     """Above 1, this softens both models' scores before they are compared."""
     unlabelled: bool = True
     """Also learn from the teacher on the unlabelled split."""
+    scores: bool = True
+    """Learn its scores where they line up. Its spans are cheaper, as it is then asked once."""
     texts: int = Field(0, ge=0)
     """With fewer unlabelled texts than this, make the rest by swapping the mentions of others."""
 

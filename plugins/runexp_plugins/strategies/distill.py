@@ -24,7 +24,9 @@ class Distill(Strategy):
         super().__init__(options, training)
         labelled, teacher = training.examples, options.teacher
         others = training.unlabelled if options.unlabelled else ()
-        self._scorer = training.upstream.scorer(teacher, [*labelled, *others])
+        self._scorer = (
+            training.upstream.scorer(teacher, [*labelled, *others]) if options.scores else None
+        )
         # Without the teacher's scores, its spans stand in for gold.
         self._pseudo: dict[str, Example] = {}
         if self._scorer is None:

@@ -65,8 +65,8 @@ def test_the_loss_mixes_gold_with_the_teachers_softened_scores():
 
 
 def test_the_teacher_labels_synthetic_texts_and_partial_ones():
-    strategy = {"name": "distill", "teacher": "t", "weight": 0, "texts": 30}
-    teacher = Subject(head="crf", steps=60)
+    strategy = {"name": "distill", "teacher": "t", "scores": False, "weight": 0, "texts": 30}
+    teacher = Subject(head="softmax", steps=60)
     with Subject(head="softmax", strategy=strategy, upstream={"t": teacher}).trial() as trial:
         [distill], predict = (
             trial.loop.strategies,
