@@ -5,7 +5,8 @@ python benchmarks/accuracy.py DIR... [--budget 10m] [--tools auto,crfsuite,spacy
 Each DIR is a corpus. Where it has no labelled test split, its dev split is scored, and every tool
 chooses on a part of train. Each tool prints a line of JSON. The peers need the extra `peers`.
 They train on one thread, so each core runs an attempt, and dev chooses among those. An attempt's
-budget is in CPU time, so that other work on the machine takes none of it.
+budget is in CPU time, so that other work on the machine takes none of it. The tool `fast` is
+`auto --fast`. With the same --results, it goes on from the search of `auto`.
 """
 
 import argparse
@@ -196,8 +197,9 @@ def measure(folder: Path, tool: str, budget: str, results: Path) -> dict[str, An
         files["test"] = files.pop("dev")
     corpus = load_corpus(DataSettings(**files), installed().formats())
     gold, began, more = corpus.splits["test"], monotonic(), {}
-    if tool == "auto":
-        result = runexp.auto(files, budget=budget, results=results, name=f"{folder.name}-{budget}")
+    if tool in ("auto", "fast"):
+        keys: dict[str, Any] = {"name": folder.name, "fast": tool == "fast"}
+        result = runexp.auto(files, budget=budget, results=results, **keys)
         predicted = read_native(result.path / "predictions" / "test.jsonl")
         seconds = monotonic() - began
         steps = result.table.step

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import repeat, zip_longest
+from itertools import chain, repeat
 from typing import Any, Literal, NamedTuple
 
 from runexp.highlighting import highlighted
@@ -110,7 +110,7 @@ class Span:
 def make_spans(*columns: Sequence[Any]) -> list[Span]:
     """`map(Span, *columns)` with no checks. Filling a field at a time is three times as fast."""
     spans = list(map(object.__new__, repeat(Span, len(columns[0]))))
-    for name, values in zip_longest(Span.__slots__, columns, fillvalue=repeat(None)):
+    for name, values in zip(Span.__slots__, chain(columns, repeat(repeat(None))), strict=False):
         deque(map(getattr(Span, name).__set__, spans, values), maxlen=0)
     return spans
 

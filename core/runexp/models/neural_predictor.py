@@ -79,7 +79,7 @@ class NeuralPredictor(Predictor):
         while asked:
             parts = chunks(asked, lambda pair: len(examples[pair[0]].text))
             answers, counts = zip(*(self._answer(examples, part) for part in parts), strict=True)
-            table, windows = SpanTable.join(answers), sum(counts)
+            table, windows = SpanTable.join(answers), np.sum(counts, 0)
             table = replace(table, score=table.score.round(DIGITS))
             if not self.nested and windows.max() > 1:
                 conflicting = table.conflicting_texts()

@@ -39,8 +39,12 @@ class Session:
         options.log_severity_level = 4
         # By default it would pin a thread to each of the host's cores, ignoring CPU limits.
         options.intra_op_num_threads = count_threads()
+        # On a CPU, this fused operator takes four times as long as the two that it replaces.
+        slow = [] if len(providers) > 1 else ["SkipLayerNormFusion"]
         with _reporting_damage(folder):
-            self._session = onnxruntime.InferenceSession(folder / GRAPH, options, providers)
+            self._session = onnxruntime.InferenceSession(
+                folder / GRAPH, options, providers, disabled_optimizers=slow
+            )
         if len(providers) > 1:
             _require_gpu(self._session)
         self._names = [node.name for node in self._session.get_inputs()]

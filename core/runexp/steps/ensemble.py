@@ -244,7 +244,7 @@ class Ensemble(Combination):
         )
         self.predict(context, model, dataset.splits)
         earlier = (stored.record.get("fitted_on") or () for stored in context.needs.values())
-        speeds = [stored.record.get("texts_per_second") for stored in context.needs.values()]
+        speeds = [stored.record.get("texts_per_second") or 0 for stored in context.needs.values()]
         return {
             "texts_per_second": 1 / sum(1 / speed for speed in speeds) if all(speeds) else None,
             "labels": sorted({label for member in members for label in member.labels or ()}),

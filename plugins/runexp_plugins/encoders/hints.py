@@ -14,6 +14,7 @@ from runexp_plugins.encoders.words import BELOW
 # BERT-base's layers, width and learning rate. A smaller model tolerates a higher rate.
 LAYERS, WIDTH, RATE = 12, 768, 8e-5
 LARGE_RATE = 2e-5
+BILSTM = Hints(encoder="a BiLSTM", learning_rate=1e-2, head_learning_rate=1e-2, epochs=5, steps=600)
 # The architectures with a SentencePiece tokenizer, which does better on whole windows.
 SENTENCEPIECE = (
     "xlm-roberta",
@@ -49,14 +50,11 @@ def for_bilstm(options: BilstmOptions) -> Hints:
         below = _hinted(options.below)
         changed = {} if below == options.below else {"below": below}
         return replace(options.below.hints, options=changed)
-    rate = 1e-2
-    return Hints(
-        encoder="a BiLSTM", learning_rate=rate, head_learning_rate=rate, epochs=5, steps=600
-    )
+    return BILSTM
 
 
 def for_hashed(options: HashedOptions) -> Hints:
-    return replace(for_bilstm(BilstmOptions()), encoder="a new table of embeddings")
+    return replace(BILSTM, encoder="a new table of embeddings")
 
 
 def for_fused(options: FusedOptions) -> Hints:
