@@ -5,8 +5,8 @@ python benchmarks/accuracy.py DIR... [--budget 10m] [--tools auto,crfsuite,spacy
 Each DIR is a corpus. Where it has no labelled test split, its dev split is scored, and every tool
 chooses on a part of train. Each tool prints a line of JSON. The peers need the extra `peers`.
 They train on one thread, so each core runs an attempt, and dev chooses among those. An attempt's
-budget is in CPU time, so that other work on the machine takes none of it. The tool `fast` is
-`auto --fast`. With the same --results, it goes on from the search of `auto`.
+budget is in CPU time, so that other work on the machine takes none of it.
+The tool `fast` is `auto --fast`. Give it other --results than `auto`, or it reuses that search.
 """
 
 import argparse
@@ -198,7 +198,7 @@ def measure(folder: Path, tool: str, budget: str, results: Path) -> dict[str, An
     corpus = load_corpus(DataSettings(**files), installed().formats())
     gold, began, more = corpus.splits["test"], monotonic(), {}
     if tool in ("auto", "fast"):
-        keys: dict[str, Any] = {"name": folder.name, "fast": tool == "fast"}
+        keys: dict[str, Any] = {"name": f"{folder.name}-{budget}", "fast": tool == "fast"}
         result = runexp.auto(files, budget=budget, results=results, **keys)
         predicted = read_native(result.path / "predictions" / "test.jsonl")
         seconds = monotonic() - began

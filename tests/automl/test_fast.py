@@ -7,6 +7,8 @@ import pytest
 import runexp
 import tiny
 from runexp.automl.portfolio import load_portfolio
+from runexp.automl.selection import Choice
+from runexp.automl.state import Entry
 
 PORTFOLIO = """
 stages = [{ purpose = "First", share = 1.0, candidates = ["lstm"] }]
@@ -68,3 +70,29 @@ def test_a_candidate_cannot_take_the_students_name(project):
     )
     with pytest.raises(runexp.InputError, match='needs the name "fast"'):
         runexp.auto(project.corpus, portfolio=file, results=project.results, fast=True)
+
+
+def test_a_vote_teaches_with_spare_texts_until_it_is_no_longer_the_best(
+    project, auto, monkeypatch, caplog
+):
+    """int8 is made to fail, so the export also falls back to fp32."""
+
+    def refuse(*_):
+        raise runexp.RunError("int8 loses too much. Allow more.")
+
+    monkeypatch.setattr("runexp.exporting.converting._check_f1_loss", refuse)
+    monkeypatch.setattr("runexp.automl.distilling.ENOUGH_HELD_OUT", 5)
+    tiny.write_lines(project.corpus / "unlabelled.jsonl", [{"text": "Dee saw Oakby"}] * 3)
+    halves = {"people": {"PER": tiny.PEOPLE}, "places": {"LOC": tiny.PLACES}}
+    models = {name: {"lexicon": names} for name, names in halves.items()}
+    monkeypatch.setattr("runexp.automl.search.teaching_data", lambda *_: None)
+    vote = Entry.of("ensembles", "best", "", {"members": [*halves]})
+    with monkeypatch.context() as patch:
+        patch.setattr("runexp.automl.growing.choose_best", lambda *_: Choice(vote, 1, None))
+        result = auto(project.corpus, models=models, fast=True)
+    assert "of teacher, on 54 labelled and 3 unlabelled texts" in caplog.text
+    assert result.table.set_index("step").texts_per_second["teacher"] > 0
+    assert not json.loads((result.path / "run.json").read_bytes())["export"]["int8"]
+
+    monkeypatch.setattr("runexp.automl.growing.GrowingManifest._publish", lambda *_: None)
+    assert 'teacher = "lstm"' in auto(project.corpus, fast=True).manifest.read_text()

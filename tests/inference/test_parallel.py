@@ -1,10 +1,14 @@
 """Large tables are filled in several processes."""
 
 import os
+import subprocess
+import sys
 
+import psutil
 import pytest
 
 import runexp
+from project import wait_until
 from runexp.prediction import parallel
 
 
@@ -40,5 +44,20 @@ def test_only_a_small_export_with_much_to_do_is_copied(released, monkeypatch):
 
 
 def test_a_process_that_dies_is_reported():
-    with pytest.raises(runexp.RunError, match="has died. Set OMP_NUM_THREADS=1"):
+    with pytest.raises(runexp.RunError, match="Set OMP_NUM_THREADS=1"):
         list(parallel.fill_in_processes(lambda texts: os._exit(9), ["a"], 1))
+
+
+KILLED = """
+import os, time
+from runexp.prediction.parallel import fill_in_processes
+fill = lambda texts: print(os.getpid(), flush=True) or time.sleep(99)
+list(fill_in_processes(fill, ["a"], 1))
+"""
+
+
+def test_no_process_outlives_a_killed_command():
+    with subprocess.Popen([sys.executable, "-c", KILLED], stdout=subprocess.PIPE) as command:
+        worker = psutil.Process(int(command.stdout.readline()))
+        command.kill()
+    wait_until(lambda: not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE)

@@ -8,6 +8,7 @@ from runexp.automl.portfolio import Option, Portfolio, change_lowest
 from runexp.automl.profile import ENOUGH_HELD_OUT, DatasetProfile, profile_dataset
 from runexp.automl.state import STUDENT, TEACHER, Entry
 from runexp.automl.timing import Estimator
+from runexp.digests import digest
 from runexp.errors import count
 from runexp.manifest.layers import Table
 from runexp.steps.context import Report
@@ -23,17 +24,22 @@ UNKNOWN_SPEED = 50
 
 def plan_student(
     manifest: GrowingManifest,
+    best: Entry,
     portfolio: Portfolio,
     estimator: Estimator,
     time_run: Callable[[Table], Report],
     seconds: float,
 ) -> Entry:
     """The student's run, after the teacher's step if that is a vote."""
-    student, profile, best = portfolio.student, manifest.profile, manifest.choose_best().entry
+    student, profile = portfolio.student, manifest.profile
     run, data = _student_run(portfolio, profile), _student_data(manifest)
+    unlabelled = len(profile.corpus.splits.get(TEXTS, ()))
     if not manifest.teaching:
         experiment, step = manifest.trial(profile.table | data, run)
-        profile = profile_dataset(profile.table, [], experiment.datasets.corpus(step))
+        corpus = experiment.datasets.corpus(step)
+        # Only as many of these are used as the teacher can label, which takes far longer.
+        unlabelled = len((splits := dict(corpus.splits)).pop(TEXTS, ()))
+        profile = profile_dataset(profile.table, [], replace(corpus, splits=splits))
     option = Option(STUDENT, student, portfolio.stages[0])
     estimator = replace(estimator, profile=profile)
     # A step of so small a model is mostly overhead, and synthetic texts add to its corpus.
@@ -41,7 +47,7 @@ def plan_student(
     estimate = estimator.estimate(option, run.setdefault("batch_size", size), time_run(run))
     seconds = SAFETY * (seconds - estimate.rest - EXPORT_SECONDS)
 
-    train, unlabelled = profile.corpus.splits["train"], len(profile.corpus.splits.get(TEXTS, ()))
+    train = profile.corpus.splits["train"]
     members = best.table.get("members") or [best.table["extends"]]
     speeds = (manifest.results[name].run.texts_per_second or UNKNOWN_SPEED for name in members)
     per_text, partial = sum(1 / speed for speed in speeds), sum(bool(e.partial) for e in train)
@@ -74,7 +80,12 @@ def plan_student(
         f"A small student of {teacher}, which labels {count(partial + texts, 'text')} for it: "
         f"{count(steps, 'step')}, in about {estimate.seconds(steps) + labelling:,.0f} s."
     )
-    return Entry(name=STUDENT, comment=comment, tables=tables)
+    return Entry(name=STUDENT, comment=comment, tables=tables, family=student_key(manifest, best))
+
+
+def student_key(manifest: GrowingManifest, best: Entry) -> str:
+    """A digest of what a student is planned for."""
+    return digest([best.table, _student_data(manifest)])
 
 
 def _student_run(portfolio: Portfolio, profile: DatasetProfile) -> Table:

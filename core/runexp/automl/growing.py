@@ -146,7 +146,6 @@ class GrowingManifest:
         except RunError as error:
             log.info("%s So it is exported without int8.", str(error).partition(". ")[0] + ".")
             self._publish(Entry.of("exports", BEST, comment, table))
-        self.save()
 
     def _publish(self, best: Entry) -> None:
         self._best = best

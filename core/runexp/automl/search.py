@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from runexp import hub
 from runexp.automl.budget import Clock, parse_budget
-from runexp.automl.distilling import plan_student
+from runexp.automl.distilling import plan_student, student_key
 from runexp.automl.given import Given, given_models, lexicon_table, require_models
 from runexp.automl.growing import GrowingManifest
 from runexp.automl.planner import Planner
@@ -187,7 +187,7 @@ class _Search:
                     "further models, give a larger --budget, or another --name to start again."
                 )
             if manifest.fast:
-                self._distil(budget)
+                self._distil(budget, (choice or manifest.choose_best()).entry)
                 is_shipped = True
         finally:
             has_ended = state.finished >= budget and not manifest.fast
@@ -196,19 +196,20 @@ class _Search:
             elif state.members:
                 log.info("This search has not ended, so %s is still the last one's model.", best)
 
-    def _distil(self, budget: float) -> None:
-        """After a search without `fast`, the student still gets its share of the budget."""
+    def _distil(self, budget: float, best: Entry) -> None:
+        """The student gets what is left, and at least its share. Later searches are not charged."""
         manifest, state = self._manifest, self._manifest.state
-        if state.student is None or budget > state.student.budget:
+        student = state.student
+        if not student or budget > student.budget or student.family != student_key(manifest, best):
             estimator = self._planner(budget).estimator
             seconds = max(budget - self._clock.spent, (self._reserved - GRACE) * budget)
             timing = partial(self._time, time_run, until=time() + TRIAL_SHARE * budget)
-            state.student = entry = plan_student(
-                manifest, self._portfolio, estimator, timing, seconds
-            )
-            entry.budget = budget
-            log.info("[%s] %s. %s", self._clock.progress(budget), entry.name, entry.comment)
-        manifest.keep_student(state.student)
+            student = plan_student(manifest, best, self._portfolio, estimator, timing, seconds)
+            student.budget, state.student = budget, student
+            log.info("[%s] %s. %s", self._clock.progress(budget), student.name, student.comment)
+        with self._clock.stopped():
+            manifest.keep_student(student)
+        manifest.save()
 
     def _time(self, function: JobFunction, run: Table, until: float | None = None) -> Report:
         profile = self._manifest.profile
@@ -353,7 +354,7 @@ class _Search:
             state.pending = None
             self._give_up(planner, entry.family, error)
             return False
-        state.pending, state.student, state.members = None, None, [*state.members, entry]
+        state.pending, state.members = None, [*state.members, entry]
         self._note_scores(planner)
         if (f1 := planner.scores.get(entry.name)) is not None:
             progress = self._clock.progress(planner.budget)

@@ -86,7 +86,7 @@ class SearchState(BaseModel):
     pending: Entry | None = None
     # The member that was trained again with dev, and for how many steps.
     refitted: dict[str, int] = {}
-    # With `--fast`: the student of these members, finished or not.
+    # With `--fast`: the last student, finished or not.
     student: Entry | None = None
     headline: Headline | None = None
 

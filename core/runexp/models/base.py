@@ -39,8 +39,12 @@ class Predictor(ABC):
     is_remote = False
     # Whether it needs only a CPU and no torch, so that copies of it can run side by side.
     is_light = False
-    # Its speed on the last chunk of a `stream`.
-    texts_per_second: float | None = None
+    # The texts that `stream` has predicted, and the seconds that they took.
+    _texts, _seconds = 0, 0.0
+
+    @property
+    def texts_per_second(self) -> float | None:
+        return self._texts / self._seconds if self._seconds else None
 
     @abstractmethod
     def predict_batch(self, examples: Sequence[Example]) -> Sequence[Example]:
@@ -63,15 +67,16 @@ class Predictor(ABC):
             began = perf_counter()
             with _pausing_collector() if self.is_light else nullcontext():
                 predicted = list(map(name_mentions, self.predict_batch(chunk)))
-            self.texts_per_second = round(len(chunk) / (perf_counter() - began), 1)
+            self._texts += len(chunk)
+            self._seconds += perf_counter() - began
             yield from predicted
 
 
 @contextmanager
 def _pausing_collector() -> Iterator[None]:
     """A chunk's many small objects hold no cycles, but would set off scans of the whole heap."""
-    was_enabled = gc.isenabled()
-    gc.disable()
+    if was_enabled := gc.isenabled():
+        gc.disable()
     try:
         yield
     finally:

@@ -17,7 +17,8 @@ from runexp.io.options import ReadOptions, read_options
 from runexp.io.outputs import guard_output
 from runexp.io.source import Source
 from runexp.io.tables import Row, Table, unused_names
-from runexp.logs import log, show_notes
+from runexp.logs import log, quiet, show_notes
+from runexp.models.calibration import check_threshold
 from runexp.prediction.arguments import as_model, reads_documents, training_files
 from runexp.prediction.columns import OutputColumns
 from runexp.prediction.inputs import STDIO, find_documents, progress, read_table, real_files
@@ -103,6 +104,7 @@ def predict(
                     else _table_rows(read_table(source, formats), columns, keep_text)
                 )
                 if (processes := count_processes(loaded, characters)) > 1:
+                    check_threshold(threshold, loaded.predictor.score_floor)
                     fill = partial(_cells, loaded, columns, threshold)
                     rows = fill_in_processes(fill, (record.text for record in records), processes)
                 else:
@@ -118,7 +120,9 @@ def predict(
 def _cells(
     model: Model, columns: OutputColumns, threshold: float | None, texts: Sequence[str]
 ) -> list[list[Row]]:
-    return list(map(columns.rows, model.predict(texts, threshold=threshold)))
+    # The command has checked the threshold, and has given any warning.
+    with quiet():
+        return list(map(columns.rows, model.predict(texts, threshold=threshold)))
 
 
 def label_samples(model: Model) -> list[Example]:

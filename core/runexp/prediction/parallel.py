@@ -1,6 +1,10 @@
 """Filling a large table's cells in several processes."""
 
+import multiprocessing
+import os
 import signal
+import threading
+import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import BrokenExecutor, Future
@@ -19,8 +23,6 @@ Fill = Callable[[Sequence[str]], list[list[Row]]]
 LARGEST_COPY = 32e6
 # With less text for each process, starting it would cost more than it saves.
 PROCESS_CHARACTERS = 400_000
-# A process ends after waiting this long, so that none outlives a killed command.
-IDLE_SECONDS = 60
 
 _fill: Fill
 
@@ -28,6 +30,9 @@ _fill: Fill
 def count_processes(model: Model, characters: int) -> int:
     """Threads do little for a small model, since much of its time goes to Python."""
     if not (model.predictor.is_light and model.path) or characters < 2 * PROCESS_CHARACTERS:
+        return 1
+    if multiprocessing.current_process().daemon:
+        # Such a process, as in a caller's own pool, may have no children.
         return 1
     files = [*model.path.rglob("*"), *(model.linker.inputs if model.linker else ())]
     if sum(file.stat().st_size for file in files if file.is_file()) > LARGEST_COPY:
@@ -43,9 +48,7 @@ def fill_in_processes(
     from joblib.externals.loky import ProcessPoolExecutor
 
     one_thread = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1")
-    pool = ProcessPoolExecutor(
-        processes, timeout=IDLE_SECONDS, initializer=_start, initargs=(fill,), env=one_thread
-    )
+    pool = ProcessPoolExecutor(processes, initializer=_start, initargs=(fill,), env=one_thread)
     waiting: deque[Future[Any]] = deque()
     try:
         for chunk in chunks(texts, len):
@@ -68,6 +71,14 @@ def _start(fill: Fill) -> None:
     _fill = fill
     # Ctrl-C is for the command, which then ends these processes.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=_end_with, args=(os.getppid(),), daemon=True).start()
+
+
+def _end_with(parent: int) -> None:
+    """If the command is killed, this process would wait for ever to hand in its result."""
+    while os.getppid() == parent:
+        time.sleep(0.5)
+    os._exit(1)
 
 
 def _work(texts: Sequence[str]) -> list[list[Row]]:

@@ -283,7 +283,7 @@ class Run(TrainingStep):
         description = read_description(model, registry)
         write_description(model, description.model_copy(update={"calibration": calibration}))
         context.workspace.write_predictions({"dev": source.predicted("dev")})
-        return report | {"fitted_on": source.record.get("fitted_on")}
+        return report | {key: source.record.get(key) for key in ("fitted_on", "texts_per_second")}
 
     def _pseudo_labelled(self, context: StepContext, teacher: str) -> list[Example]:
         """A record is kept whole or not at all: one span left out would be taught as no entity."""

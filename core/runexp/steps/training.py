@@ -112,7 +112,9 @@ def train(worker: Worker, kind: type[TrainingSettings]) -> Report:
     if saved := checkpoints.load():
         # The vocabulary is built again, so the text must be read as it was for these weights.
         settings = settings.model_copy(update={"fold_unicode": saved.get("fold_unicode", False)})
-    task, strategies = assemble(settings, worker.splits, worker.models, registry, world.device)
+    task, strategies = assemble(
+        settings, worker.splits, worker.models, registry, world.device, world.stop_if_asked
+    )
     loop = Loop(task, strategies, settings, world, worker.meter, checkpoints)
     hardware = world.describe() | {"precision": str(loop.gradient.dtype).removeprefix("torch.")}
     log.info("on %(device)s in %(precision)s; processes: %(processes)d", hardware)

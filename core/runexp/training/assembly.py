@@ -1,6 +1,6 @@
 """Building a task and its strategies from settings and data."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import torch
@@ -22,6 +22,7 @@ def assemble(
     upstream: Mapping[str, Path],
     registry: Registry,
     device: torch.device,
+    check_stop: Callable[[], None] = lambda: None,
 ) -> tuple[Task, list[Strategy]]:
     """The untrained task and its strategies, the same on every rank."""
     torch.manual_seed(settings.seed)
@@ -34,6 +35,6 @@ def assemble(
             "Remove the key; `micro_batch_size` also saves memory."
         )
     texts = raw_text(splits)
-    teachers = Teachers(dict(upstream), registry, task, device)
+    teachers = Teachers(dict(upstream), registry, task, device, check_stop)
     training = Training(task.model, task.encoder, settings.seed, task.examples, texts, teachers)
     return task, [choice.factory(choice.options, training) for choice in settings.strategies]

@@ -17,6 +17,8 @@ from runexp.records import Example
 from runexp.text.windows import Window
 from runexp.training.task import Task
 
+TEXTS_BETWEEN_CHECKS = 500
+
 
 @dataclass(frozen=True)
 class Teachers:
@@ -26,6 +28,8 @@ class Teachers:
     registry: Registry
     student: Task
     device: torch.device
+    # Every rank calls this together. It raises if training is to stop.
+    check_stop: Callable[[], None]
 
     def folder(self, step: str) -> Path:
         return self.folders[step]
@@ -36,7 +40,11 @@ class Teachers:
         model = open_model(self.folder(step), self.registry, device)
         if others := sorted(set(model.labels) - set(self.student.description.labels)):
             log.warning("these labels of %s are not in train, and are not learnt: %s", step, others)
-        return list(model.stream(examples))
+        predicted: list[Example] = []
+        for start in range(0, len(examples), TEXTS_BETWEEN_CHECKS):
+            self.check_stop()
+            predicted += model.stream(examples[start : start + TEXTS_BETWEEN_CHECKS])
+        return predicted
 
     def scorer(self, step: str, examples: Sequence[Example]) -> Callable[[Batch], Scores] | None:
         description = read_description(self.folder(step), self.registry)

@@ -30,12 +30,10 @@ class Distill(Strategy):
         # Without the teacher's scores, its spans stand in for gold.
         self._pseudo: dict[str, Example] = {}
         if self._scorer is None:
-            asked = {e.text: e for e in labelled if options.weight or e.partial}
+            asked = {e.text: e for e in labelled if options.weight or self._is_completed(e)}
             predicted = training.upstream.predict(teacher, [*asked.values(), *others])
-            self._pseudo, others = (
-                dict(zip(asked, predicted, strict=False)),
-                predicted[len(asked) :],
-            )
+            self._pseudo = dict(zip(asked, predicted, strict=False))
+            others = predicted[len(asked) :]
         synthetic = _synthesise([*labelled, *others], options.texts - len(others), training.seed)
         if self._scorer is None and synthetic:
             synthetic = training.upstream.predict(teacher, synthetic)
@@ -46,12 +44,20 @@ class Distill(Strategy):
             f", and {len(synthetic)} synthetic ones" if synthetic else "",
         )
 
+    def _is_completed(self, example: Example) -> bool:
+        return bool(example.partial) and not self.options.scores
+
     def examples(self, examples: Sequence[Example], epoch: int) -> Sequence[Example]:
         draws = np.random.default_rng([self.training.seed, epoch, 1]).random(len(examples))
-        mixed = [
-            self._pseudo.get(e.text, e) if e.partial or draw < self.options.weight else e
-            for e, draw in zip(examples, draws, strict=True)
-        ]
+        mixed = []
+        for example, draw in zip(examples, draws, strict=True):
+            answer = self._pseudo.get(example.text)
+            if answer and self._is_completed(example):
+                marked = example.spans or ()
+                found = (s for s in answer.spans or () if not any(map(s.overlaps, marked)))
+                mixed.append(example.with_spans((*marked, *found)))
+            else:
+                mixed.append(answer if answer and draw < self.options.weight else example)
         return [*mixed, *self._others]
 
     def objective(self, forward: Callable[[], Outcome], batch: Batch) -> Outcome:

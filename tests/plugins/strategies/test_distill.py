@@ -5,6 +5,7 @@ import torch
 
 import tiny
 from project import LSTM
+from runexp import Span
 from runexp.api.nn import NO_TAP, Batch, Outcome
 from runexp.testing import Subject
 from runexp.testing.subject import EXAMPLES
@@ -78,6 +79,10 @@ def test_the_teacher_labels_synthetic_texts_and_partial_ones():
         assert len({e.text for e in synthetic} - {e.text for e in epoch[: -len(synthetic)]}) > 5
         assert synthetic == predict("t", synthetic) and any(e.spans for e in synthetic)
 
-        unmarked = [replace(example, spans=(), partial=True) for example in trial.examples]
+        own = Span(0, 1, "other")
+        unmarked = [replace(example, spans=(own,), partial=True) for example in trial.examples]
         distill = type(distill)(distill.options, replace(distill.training, examples=unmarked))
-        assert distill.examples(unmarked, 0) == predict("t", unmarked)
+        expected = [(own, *(s for s in e.spans if s.start)) for e in predict("t", unmarked)]
+        completed = distill.examples(unmarked, 0)[: len(unmarked)]
+        assert [e.spans for e in completed] == expected and max(map(len, expected)) > 1
+        assert not any(example.partial for example in completed)
