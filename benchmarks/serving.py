@@ -143,10 +143,10 @@ def memory(model: Path, texts: Sequence[str], rows: int) -> dict[str, float]:
             line = [*COMMAND, "predict", str(model), file.name, "-o", f"{folder}/out.csv"]
             began, command, peak = perf_counter(), psutil.Popen(line), 0
             while command.poll() is None:
+                sleep(0.1)
                 with suppress(psutil.NoSuchProcess):
                     processes = [command, *command.children(recursive=True)]
                     peak = max(peak, sum(process.memory_info().rss for process in processes))
-                sleep(0.1)
             peaks[f"rows/s for {number:,}"] = number / (perf_counter() - began)
         if command.returncode:
             sys.exit("the prediction failed")

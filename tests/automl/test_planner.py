@@ -71,6 +71,13 @@ def test_long_texts_get_smaller_batches():
     assert run_of(sentences)["batch_size"] == 32 and run_of(documents)["batch_size"] == 4
 
 
+def test_a_frozen_encoders_pass_over_train_is_not_kept_back_from_its_training_time():
+    plans = planner(20)
+    guess = plans.estimator.guess(first_option(plans, 1, "xlmr_lstm"))
+    entry = member(plans, 1, "xlmr_lstm")
+    assert guess.encoding > 30 and entry.rest == pytest.approx(guess.rest - guess.encoding)
+
+
 def test_plentiful_time_buys_more_epochs():
     plans = planner(10, "en")
     usual = member(plans, 2, "roberta")

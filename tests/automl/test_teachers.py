@@ -91,7 +91,8 @@ def test_a_language_model_is_asked_within_its_cap_and_is_no_part_of_best(project
     assert "llm" not in {*result.table.step}
     # The server has gone, and the student gives what it dropped or mislabelled.
     assert runexp.evaluate(result.model, RECORDS).f1 > 0.9
-    assert runexp.run(result.manifest, results=project.results).equals(result.table)
+    scores = result.table.drop(columns=["texts_per_second", "megabytes"])
+    assert runexp.run(result.manifest, results=project.results).equals(scores)
 
 
 def test_an_interrupted_search_with_no_labels_leaves_its_latest_student(project, auto, monkeypatch):

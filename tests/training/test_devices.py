@@ -258,9 +258,9 @@ def test_an_export_keeps_to_the_cores_that_it_is_allowed(released, monkeypatch, 
     monkeypatch.setenv("OMP_NUM_THREADS", asked)
     allowed, counts, usual = os.sched_getaffinity(0), [], onnxruntime.InferenceSession
 
-    def session(file, options, providers):
+    def session(file, options, providers, **others):
         counts.append(options.intra_op_num_threads)
-        return usual(file, options, providers)
+        return usual(file, options, providers, **others)
 
     monkeypatch.setattr(onnxruntime, "InferenceSession", session)
     os.sched_setaffinity(0, {min(allowed)})

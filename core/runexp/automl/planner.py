@@ -172,5 +172,5 @@ class Planner:
             stage=stage,
             budget=self.budget,
             seconds=seconds,
-            rest=estimate.rest / (candidate.folds or 1),
+            rest=estimate.rest / (candidate.folds or 1) - estimate.encoding,
         )

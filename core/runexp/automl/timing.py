@@ -60,6 +60,8 @@ class Estimate:
     # Starting, predicting and storing.
     rest: float
     is_guess: bool = False
+    # The part of `rest` that passes during training: a frozen encoder's one pass over train.
+    encoding: float = 0
 
     def seconds(self, steps: int) -> float:
         return self.rest + steps * self.step
@@ -117,12 +119,10 @@ class Estimator:
         windows, folds = figures["windows"] * characters, candidate.folds or 1
         step = figures["training"] * characters * min(1, batch_size / windows)
         predicted = self.profile.predicted + (characters / folds if candidate.folds else 0)
-        if option.lowest.get("frozen"):
-            # Its one pass over train takes about as long as predicting that.
-            predicted += characters
+        encoding = figures["predicting"] * characters if option.lowest.get("frozen") else 0
         rest = figures["predicting"] * predicted + self.overhead(figures["bytes"])
-        rest += figures["loading"]
-        single = Estimate(batch_size, max(1, windows / batch_size), step, rest)
+        rest += figures["loading"] + encoding
+        single = Estimate(batch_size, max(1, windows / batch_size), step, rest, encoding=encoding)
         if candidate.pretrain:
             step, rest = step * (1 + PRETRAINING_COST), rest + 2 * self.overhead(figures["bytes"])
         if candidate.folds:

@@ -29,7 +29,7 @@ class Teachers:
     student: Task
     device: torch.device
     # Every rank calls this together. It raises if training is to stop.
-    check_stop: Callable[[], None]
+    check_stop: Callable[[], None] = lambda: None
 
     def folder(self, step: str) -> Path:
         return self.folders[step]
