@@ -32,7 +32,9 @@ def test_normalising_keeps_the_length():
     assert normalise("B12", ["digits"]) == "B00"
 
 
-def test_dev_spares_no_record_that_is_related_to_one_that_it_keeps():
-    rows = [("a", "one"), ("b", "one"), ("a", None), ("c", "two"), ("d", None)]
-    dev = [Example(str(at), text, (), document=name) for at, (text, name) in enumerate(rows)]
-    assert [(e.id, e.text) for e in spare(dev, dev[:1])] == [("dev:3", "c"), ("dev:4", "d")]
+def test_dev_keeps_runs_of_neighbours_and_spares_nothing_that_is_related_to_them():
+    kept, spared = spare(EXAMPLES, 40, 0)
+    assert len(kept) == 40 and len({int(example.id) // 4 for example in kept}) == 10
+    assert spared and all(example.id.startswith("dev:") for example in spared)
+    assert not {e.text for e in kept} & {e.text for e in spared}
+    assert not {e.document for e in kept} & {e.document for e in spared}

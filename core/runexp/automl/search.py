@@ -364,6 +364,9 @@ class _Search:
             manifest.keep_best(has_ended=False)
             manifest.ask_teachers()
             planner.estimator.profile = manifest.profile
+            # A busy moment can halve one timing, which would rule the best encoders out.
+            again = self._time(time_machine, self._first_run)["speed"]
+            planner.estimator.speed = max(planner.estimator.speed, again)
         return True
 
     def _cut_short(self, entry: Entry, reached: int) -> bool:

@@ -145,7 +145,8 @@ def load_corpus(
             note = "%s: data.max_%s keeps %s of %s."
             log.info(note, split, split, f"{most:,}", count(size, "record"))
             if split == "dev" and settings.spare_dev == "train":
-                splits["train"] = [*splits.get("train", ()), *spare(whole, splits[split])]
+                splits["dev"], spared = spare(whole, most, settings.hold_out_seed)
+                splits["train"] = [*splits.get("train", ()), *spared]
     kept = {split: _limited(splits[split], limit, task) for split in SPLITS if split in splits}
     return Corpus(name, synthetic, credit, kept, task)
 

@@ -11,6 +11,9 @@ from runexp.logs import log
 from runexp.records import Example, has_classes
 from runexp.text.normalising import Normalisation, identity
 
+# `spare` keeps about this many runs of neighbouring records.
+KEPT_BLOCKS = 10
+
 
 def hold_out(
     examples: Sequence[Example],
@@ -84,11 +87,17 @@ def sample(examples: Sequence[Example], size: int, seed: int) -> list[Example]:
     return [examples[index] for index in sorted(order[:size])]
 
 
-def spare(dev: Sequence[Example], kept: Sequence[Example]) -> list[Example]:
-    """The records of dev that share no text or document with those that it keeps."""
-    ids = {example.id for example in kept}
-    groups = (group for group in related(dev) if ids.isdisjoint(dev[at].id for at in group))
-    return [replace(dev[at], id=f"dev:{dev[at].id}") for group in groups for at in group]
+def spare(dev: Sequence[Example], size: int, seed: int) -> tuple[list[Example], list[Example]]:
+    """`size` records to keep, and the others that share no text or document with those.
+
+    Neighbours stay together, since they often come from one document that the file does not mark.
+    """
+    block = max(1, size // KEPT_BLOCKS)
+    order = sorted(range(len(dev)), key=lambda at: _hash_key(str(at // block), seed))
+    kept = set(order[:size])
+    others = sorted(at for group in related(dev) if kept.isdisjoint(group) for at in group)
+    spared = [replace(dev[at], id=f"dev:{dev[at].id}") for at in others]
+    return [dev[at] for at in sorted(kept)], spared
 
 
 def _hash_key(text: str, seed: int) -> bytes:
