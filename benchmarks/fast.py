@@ -1,5 +1,6 @@
 """A model's speed on one core, from text to spans, beside CRFsuite, spaCy and `usaddress`."""
 
+import gc
 import os
 import re
 from collections.abc import Callable, Sequence
@@ -113,6 +114,8 @@ def measure(data: Path, model: Path, texts: int, rounds: int, scratch: Path) -> 
         import usaddress
 
         sides["usaddress"] = lambda texts: list(map(usaddress.parse, texts))
+    # No side should pay for collecting the other sides' objects.
+    gc.freeze()
     rates = alternate(rounds, {name: (texts, partial(tag, timed)) for name, tag in sides.items()})
     pairs = zip(gold, crf(own), strict=True)
     by_crf = [example.with_spans(tuple(Span(*span) for span in spans)) for example, spans in pairs]

@@ -22,7 +22,8 @@ from runexp.text import folding
 from runexp.text.edges import tidy_spans
 from runexp.text.folding import fold_case
 from runexp.text.lines import find_segments
-from runexp.text.statistics import TextStatistics
+from runexp.text.positions import find_positions
+from runexp.text.statistics import TextStatistics, words_of
 from runexp.text.windows import TextRule, Windower
 from runexp_plugins.encoders.words import Words
 from runexp_plugins.strategies import RetypingOptions
@@ -250,3 +251,9 @@ def test_the_characters_that_skip_folding_are_those_that_it_would_leave(monkeypa
     plain = "".join(filter(folding._PLAIN.fullmatch, map(chr, range(0x10000))))
     monkeypatch.setattr(folding, "_PLAIN", re.compile("(?!)"))
     assert len(plain) > 20_000 and folding.fold(plain) == (plain, None)
+
+
+@given(st.text(st.characters(max_codepoint=127)))
+def test_ascii_is_split_as_it_would_be_beside_another_script(text):
+    assert find_positions(text, "words") == find_positions(f"{text} é", "words")[:-1]
+    assert words_of(text) == words_of(f"{text} é")[:-1]

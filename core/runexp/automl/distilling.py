@@ -90,7 +90,8 @@ def student_key(manifest: GrowingManifest, best: Entry) -> str:
 
 def _student_run(portfolio: Portfolio, profile: DatasetProfile) -> Table:
     student, corpus = portfolio.student, profile.corpus
-    head = student.heads.get(corpus.label_kind) or portfolio.head(corpus.label_kind, 0)
+    heads = student.heads if profile.train.records >= student.heads_from else {}
+    head = heads.get(corpus.label_kind) or portfolio.head(corpus.label_kind, 0)
     run = portfolio.run | head | student.run
     inside = sum(s.end - s.start for e in corpus.splits["train"] for s in e.spans or ())
     is_prose = corpus.task == "classes" or 2 * inside < profile.train.characters

@@ -68,6 +68,8 @@ class Student(Candidate):
     """The most synthetic texts for each record of train."""
     heads: dict[LabelKind, dict[str, Any]] = Field(default_factory=dict)
     """Keys for each kind of labels. For another kind, it takes the portfolio's first head."""
+    heads_from: int = Field(0, ge=0)
+    """With fewer records of train than this, it also takes the portfolio's first head."""
     unspaced_prose: dict[str, Any] = Field(default_factory=dict)
     """Keys for its lowest encoder, where positions are characters and most are in no entity."""
 

@@ -3,7 +3,7 @@
 import gc
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from contextvars import ContextVar
 from time import perf_counter
 from typing import Literal, TypeVar
@@ -65,23 +65,22 @@ class Predictor(ABC):
         """Predict any number of examples in bounded memory, and fill in each span's `text`."""
         for chunk in chunks(examples, lambda example: len(example.text)):
             began = perf_counter()
-            with _pausing_collector() if self.is_light else nullcontext():
+            with self.pausing_collector():
                 predicted = list(map(name_mentions, self.predict_batch(chunk)))
             self._texts += len(chunk)
             self._seconds += perf_counter() - began
             yield from predicted
 
-
-@contextmanager
-def _pausing_collector() -> Iterator[None]:
-    """A chunk's many small objects hold no cycles, but would set off scans of the whole heap."""
-    if was_enabled := gc.isenabled():
-        gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
+    @contextmanager
+    def pausing_collector(self) -> Iterator[None]:
+        """A light model's many small objects hold no cycles, but set off scans of the heap."""
+        if is_pausing := self.is_light and gc.isenabled():
+            gc.disable()
+        try:
+            yield
+        finally:
+            if is_pausing:
+                gc.enable()
 
 
 def chunks(items: Iterable[_T], characters: Callable[[_T], int]) -> Iterator[list[_T]]:

@@ -1,6 +1,7 @@
 """`runexp.load` and `runexp.Model`: the user's view of a `Predictor`."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -60,7 +61,10 @@ class Model:
                 f"{type(texts).__name__}. Pass one column or its values, or use `predict_frame`."
             )
         examples = (_example(index, text) for index, text in enumerate(texts))
-        return Examples(self.stream(examples, schema=schema, threshold=threshold))
+        predicted = self.stream(examples, schema=schema, threshold=threshold)
+        # A generator of texts may run any code of the caller's.
+        with self.predictor.pausing_collector() if isinstance(texts, list) else nullcontext():
+            return Examples(predicted)
 
     def predict_frame(
         self,

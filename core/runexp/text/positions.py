@@ -1,5 +1,6 @@
 """Positions: the words or characters that a model labels. They do not depend on a tokenizer."""
 
+import re
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import Literal
@@ -24,6 +25,8 @@ _SPACED_WORD = regex.compile(rf"(?V1)[\p{{L}}--[{_UNSPACED}]]+")
 _WORD_PART = rf"[[\p{{L}}\p{{N}}\p{{M}}]--[{_UNSPACED}]]"
 # A run of letters or digits with their accents, or any other visible character.
 _WORD = regex.compile(rf"(?V1){_WORD_PART}+|[^\s\p{{Cc}}\p{{Cf}}]")
+# The same for ASCII text, and three times as fast.
+ASCII_WORD = re.compile("[0-9A-Za-z]+|[!-~]")
 _INSIDE_WORD = regex.compile(rf"(?V1)(?<={_WORD_PART}){_WORD_PART}")
 # Texts share these, since making them would take longer than a small model does.
 _CHARACTERS = list(pairwise(range(1025)))
@@ -61,4 +64,6 @@ def find_positions(text: str, rule: PositionRule) -> list[tuple[int, int]]:
     """The (start, end) of each position in `text`."""
     if rule == "characters":
         return [*_CHARACTERS[: len(text)], *pairwise(range(len(_CHARACTERS), len(text) + 1))]
+    if text.isascii():
+        return list(map(re.Match.span, ASCII_WORD.finditer(text)))
     return list(map(regex.Match.span, _WORD.finditer(text)))

@@ -14,7 +14,7 @@ import regex
 from runexp.records import Example, has_classes
 from runexp.text.folding import fold
 from runexp.text.normalising import normalise
-from runexp.text.positions import UNSPACED_SCRIPTS
+from runexp.text.positions import ASCII_WORD, UNSPACED_SCRIPTS
 
 FILE = "statistics.npz"
 # A larger corpus is sampled down to about this many characters.
@@ -41,7 +41,8 @@ _WORD = regex.compile(rf"(?V1)[[\p{{L}}\p{{N}}\p{{M}}]--[{UNSPACED_SCRIPTS}]]+|\
 
 def words_of(text: str) -> list[bytes]:
     """The words and punctuation marks, in lower case, with digits as 0 and after a space."""
-    return list(map(_key, _WORD.findall(fold(text)[0].lower())))
+    word = ASCII_WORD if text.isascii() and text.isprintable() else _WORD
+    return list(map(_key, word.findall(fold(text)[0].lower())))
 
 
 @lru_cache(2**16)
