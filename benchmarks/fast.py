@@ -28,7 +28,7 @@ SPACY_TEXTS, SPACY_BATCHES = 500, (32, 128, 1000)
 
 
 def crfsuite(corpus: Corpus, scratch: Path) -> Tagger:
-    """Ten features for a word and seven for a character, each word's made once and then cached."""
+    """Eleven features for a word, and seven for a character. A word's own ones are cached."""
     import pycrfsuite
 
     token = re.compile(r"(?s)." if corpus.has_character_positions else r"\w+|\S")
