@@ -88,3 +88,17 @@ def save_tagger(folder, architecture="BertForTokenClassification", tags=None, **
         optimiser.step()
     model.save_pretrained(folder)
     return folder
+
+
+def portfolio(steps, name="lstm"):
+    """One stage, with one tiny BiLSTM."""
+    return f"""
+stages = [{{ purpose = "First", share = 1.0, candidates = ["{name}"] }}]
+[candidates.{name}]
+cost = 0.01
+least = {{ steps = 2 }}
+most = {{ steps = {steps} }}
+run.encoder = {{ name = "bilstm", size = 16, embedding_size = 16 }}
+run.learning_rate = 4e-2
+run.head_learning_rate = 4e-2
+"""

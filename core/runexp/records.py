@@ -108,7 +108,7 @@ class Span:
 
 
 def make_spans(*columns: Sequence[Any]) -> list[Span]:
-    """`map(Span, *columns)` with no checks. Filling a field at a time is three times as fast."""
+    """`map(Span, *columns)` with no checks. Filling a field at a time is much faster."""
     spans = list(map(object.__new__, repeat(Span, len(columns[0]))))
     for name, values in zip(Span.__slots__, chain(columns, repeat(repeat(None))), strict=False):
         deque(map(getattr(Span, name).__set__, spans, values), maxlen=0)

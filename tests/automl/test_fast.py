@@ -11,22 +11,11 @@ from runexp.automl.portfolio import load_portfolio
 from runexp.automl.selection import Choice
 from runexp.automl.state import Entry
 
-PORTFOLIO = """
-stages = [{ purpose = "First", share = 1.0, candidates = ["lstm"] }]
-[candidates.lstm]
-cost = 0.01
-least = { steps = 2 }
-most = { steps = 30 }
-run.encoder = { name = "bilstm", size = 16, embedding_size = 16 }
-run.learning_rate = 4e-2
-run.head_learning_rate = 4e-2
-"""
-
 
 @pytest.fixture
 def auto(project, monkeypatch):
     """The student is the built-in one, with less training."""
-    (file := project.root / "portfolio.toml").write_text(PORTFOLIO)
+    (file := project.root / "portfolio.toml").write_text(tiny.portfolio(30))
     portfolio = load_portfolio(file)
     length = portfolio.student.least.model_copy(update={"epochs": 0, "steps": 60})
     student = portfolio.student.model_copy(update={"least": length, "most": length, "growth": 2})
@@ -66,9 +55,7 @@ def test_a_word_list_teaches_the_student_too(auto):
 
 
 def test_a_candidate_cannot_take_the_students_name(project):
-    (file := project.root / "portfolio.toml").write_text(
-        PORTFOLIO.replace("lstm]", "fast]").replace('["lstm"]', '["fast"]')
-    )
+    (file := project.root / "portfolio.toml").write_text(tiny.portfolio(30, "fast"))
     with pytest.raises(runexp.InputError, match='needs the name "fast"'):
         runexp.auto(project.corpus, portfolio=file, results=project.results, fast=True)
 

@@ -16,16 +16,7 @@ import tiny
 from runexp.io.native import read_native
 
 ROOT = Path(__file__).parents[2]
-PORTFOLIO = """
-stages = [{ purpose = "First", share = 1.0, candidates = ["lstm"] }]
-[candidates.lstm]
-cost = 0.01
-least = { steps = 2 }
-most = { steps = 25 }
-run.encoder = { name = "bilstm", size = 16, embedding_size = 16 }
-run.learning_rate = 4e-2
-run.head_learning_rate = 4e-2
-"""
+PORTFOLIO = tiny.portfolio(25)
 RECORDS = [r | {"text": f"{r['text']} {at}"} for at, r in enumerate(tiny.records(90))]
 TEXTS = [record["text"] for record in RECORDS]
 

@@ -141,12 +141,13 @@ def load_corpus(
         if most and split not in splits:
             log.info("%s has no %s split, so data.max_%s is not used.", name, split, split)
         elif most and most < len(whole := splits[split]):
-            splits[split], size = sample(whole, most, settings.hold_out_seed), len(whole)
             note = "%s: data.max_%s keeps %s of %s."
-            log.info(note, split, split, f"{most:,}", count(size, "record"))
+            log.info(note, split, split, f"{most:,}", count(len(whole), "record"))
             if split == "dev" and settings.spare_dev == "train":
                 splits["dev"], spared = spare(whole, most, settings.hold_out_seed)
                 splits["train"] = [*splits.get("train", ()), *spared]
+            else:
+                splits[split] = sample(whole, most, settings.hold_out_seed)
     kept = {split: _limited(splits[split], limit, task) for split in SPLITS if split in splits}
     return Corpus(name, synthetic, credit, kept, task)
 

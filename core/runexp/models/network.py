@@ -84,8 +84,8 @@ class Network(nn.Module):
     def predictor(self) -> NeuralPredictor:
         model = self.description
         windower = Windower(model.rule, self.encoder.tokenizer, model.max_length, self.statistics)
-        on_cpu = getattr(self.encoder.tokenizer, "batch_positions", BATCH_POSITIONS)
-        size = on_cpu if self.device.type == "cpu" else GPU_BATCH_POSITIONS
+        cpu_size = getattr(self.encoder.tokenizer, "batch_positions", BATCH_POSITIONS)
+        size = cpu_size if self.device.type == "cpu" else GPU_BATCH_POSITIONS
         return NeuralPredictor(windower, model.decoder(), self._score, size, model.calibration)
 
     def _score(self, windows: Sequence[Window]) -> tuple[NDArray[Any], NDArray[Any] | None]:

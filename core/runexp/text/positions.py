@@ -25,7 +25,7 @@ _SPACED_WORD = regex.compile(rf"(?V1)[\p{{L}}--[{_UNSPACED}]]+")
 _WORD_PART = rf"[[\p{{L}}\p{{N}}\p{{M}}]--[{_UNSPACED}]]"
 # A run of letters or digits with their accents, or any other visible character.
 _WORD = regex.compile(rf"(?V1){_WORD_PART}+|[^\s\p{{Cc}}\p{{Cf}}]")
-# The same for ASCII text, and three times as fast.
+# The same for ASCII text, and faster.
 ASCII_WORD = re.compile("[0-9A-Za-z]+|[!-~]")
 _INSIDE_WORD = regex.compile(rf"(?V1)(?<={_WORD_PART}){_WORD_PART}")
 # Texts share these, since making them would take longer than a small model does.
