@@ -19,6 +19,7 @@ from runexp.automl.profile import locate_data
 from runexp.data.corpus import Corpus, load_corpus
 from runexp.data.settings import DataSettings
 from runexp.evaluation.scoring import score
+from runexp.paths import size_of
 
 # From texts to the (start, end, label) of each one's spans.
 Tagger = Callable[[Sequence[str]], list[list[tuple[int, int, str]]]]
@@ -127,5 +128,5 @@ def measure(data: Path, model: Path, texts: int, rounds: int, scratch: Path) -> 
             "runexp": 100 * score(gold, ours.predict(own)).f1,
             "crfsuite": 100 * score(gold, by_crf).f1,
         },
-        "setup": {"megabytes": sum(f.stat().st_size for f in ours.path.rglob("*")) / 1e6},
+        "setup": {"megabytes": size_of(ours.path) / 1e6},
     }

@@ -11,7 +11,7 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 __version__ = "0.1.0"
 if TYPE_CHECKING:
-    from runexp.automl.search import auto as auto
+    from runexp.automl.auto import auto as auto
     from runexp.ensemble.files import vote as vote
     from runexp.evaluation.files import score_files
     from runexp.exporting.export import export as export
@@ -41,7 +41,7 @@ _MODULES = {
     "results": "reporting.tables",
     "load": "prediction.model",
     "Model": "prediction.model",
-    "auto": "automl.search",
+    "auto": "automl.auto",
     "run": "pipeline.runner",
     "export": "exporting.export",
     "evaluate": "prediction.evaluating",

@@ -1,4 +1,4 @@
-"""The cache folder, and resolving the relative paths in a manifest or a `--set`."""
+"""The cache folder, sizes on disk, and the relative paths in a manifest or a `--set`."""
 
 import os
 from pathlib import Path
@@ -8,6 +8,12 @@ def cache_folder() -> Path:
     from platformdirs import user_cache_dir
 
     return Path(os.environ.get("RUNEXP_CACHE") or user_cache_dir("runexp")).expanduser()
+
+
+def size_of(*paths: Path) -> int:
+    """The bytes in these files and folders. One that is missing has none."""
+    files = (file for path in paths for file in (path, *path.rglob("*")))
+    return sum(file.stat().st_size for file in files if file.is_file())
 
 
 class Written(str):

@@ -3,20 +3,23 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain, repeat
-from typing import Any, Literal, NamedTuple
+from itertools import repeat
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from runexp.highlighting import highlighted
 
 SPLITS = ("train", "dev", "test", "unlabelled")
 NESTED_SHARE = 0.01
 SHOWN_IN_NOTEBOOK = 50
+# The fields of an `Example` that `with_spans` keeps.
+UNLABELLED_FIELDS = ("id", "text", "tokens", "document", "extra", "line")
 
 # Start, end and label, and for a relation its subject's key.
 SpanKey = tuple[Any, ...]
 # Whether labels apply to parts of a text (relations included) or to the whole text.
 Task = Literal["spans", "classes"]
 LabelKind = Literal["flat spans", "nested spans", "relations", "classes"]
+_T = TypeVar("_T")
 
 
 class LinkCandidate(NamedTuple):
@@ -107,12 +110,13 @@ class Span:
         return self.start < other.end and other.start < self.end
 
 
-def make_spans(*columns: Sequence[Any]) -> list[Span]:
-    """`map(Span, *columns)` with no checks. Filling a field at a time is much faster."""
-    spans = list(map(object.__new__, repeat(Span, len(columns[0]))))
-    for name, values in zip(Span.__slots__, chain(columns, repeat(repeat(None))), strict=False):
-        deque(map(getattr(Span, name).__set__, spans, values), maxlen=0)
-    return spans
+def make_many(kind: type[_T], number: int, **columns: Iterable[Any]) -> list[_T]:
+    """Spans or examples from columns, with no checks. Filling a field at a time is much faster."""
+    made = list(map(object.__new__, repeat(kind, number)))
+    for name, declared in vars(kind)["__dataclass_fields__"].items():
+        values = columns.get(name, repeat(declared.default))
+        deque(map(getattr(kind, name).__set__, made, values), maxlen=0)
+    return made
 
 
 class Unknown(NamedTuple):

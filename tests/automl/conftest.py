@@ -1,7 +1,7 @@
 import pytest
 
 # A job is named by its function, so the search must have the real ones before they are patched.
-import runexp.automl.search  # noqa: F401
+import runexp.automl.auto  # noqa: F401
 
 
 @pytest.fixture(autouse=True)

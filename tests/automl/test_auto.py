@@ -60,7 +60,7 @@ run.encoder = {{ name = "transformer", model = {model} }}
 def _no_refit(monkeypatch, request):
     """Only the tests that are named for it train the winner again."""
     if "again_with_dev" not in request.node.name:
-        monkeypatch.setattr("runexp.automl.search._Search._refit", lambda *_: None)
+        monkeypatch.setattr("runexp.automl.search.Search._refit", lambda *_: None)
 
 
 @pytest.fixture

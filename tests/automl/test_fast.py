@@ -20,8 +20,8 @@ def auto(project, monkeypatch):
     length = portfolio.student.least.model_copy(update={"epochs": 0, "steps": 60})
     student = portfolio.student.model_copy(update={"least": length, "most": length, "growth": 2})
     portfolio = portfolio.model_copy(update={"student": student})
-    monkeypatch.setattr("runexp.automl.search.load_portfolio", lambda _: portfolio)
-    monkeypatch.setattr("runexp.automl.search._Search._refit", lambda *_: None)
+    monkeypatch.setattr("runexp.automl.auto.load_portfolio", lambda _: portfolio)
+    monkeypatch.setattr("runexp.automl.search.Search._refit", lambda *_: None)
     return lambda data, **keys: runexp.auto(data, results=project.results, **keys)
 
 

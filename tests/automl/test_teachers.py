@@ -90,7 +90,7 @@ def test_an_interrupted_search_with_no_labels_leaves_its_latest_student(project,
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("runexp.automl.search._Search._refit", interrupt)
+    monkeypatch.setattr("runexp.automl.search.Search._refit", interrupt)
     file = tiny.write_lines(project.root / "guesses.jsonl", RECORDS[:20])
     with pytest.raises(KeyboardInterrupt):
         auto(TEXTS[:20], models={"tool": {"predictions": {"unlabelled": str(file)}}})

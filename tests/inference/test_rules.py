@@ -116,6 +116,10 @@ def test_a_doubtful_lexicon_file_is_pointed_out(project, find, caplog):
     with caplog.at_level("INFO", "runexp"):
         assert find('lexicon.x = "a.csv"', "Oakby") == [("Oakby", "x")]
     assert 'first line is an entry too ("Ort")' in caplog.text
+    (project.root / "a.csv").write_text("code,name\n1,Oakby\n2,\n")
+    with caplog.at_level("INFO", "runexp"):
+        assert find('lexicon.x = "a.csv"', "Oakby") == [("Oakby", "x")]
+    assert "rows with no name, which give no entry: 1, first at line 3" in caplog.text
     (project.root / "a.csv").write_text("code,name\n1,\n2,\n")
     with pytest.raises(InputError, match="holds no entries"):
         find('lexicon.x = "a.csv"', "Oakby")

@@ -253,7 +253,7 @@ def test_the_characters_that_skip_folding_are_those_that_it_would_leave(monkeypa
     assert len(plain) > 20_000 and folding.fold(plain) == (plain, None)
 
 
-@given(st.text(st.characters(max_codepoint=127)))
-def test_ascii_is_split_as_it_would_be_beside_another_script(text):
+@given(st.text(st.characters(max_codepoint=127) | st.sampled_from("、。一路\u9fff")))
+def test_simple_text_is_split_as_it_would_be_beside_another_script(text):
     assert find_positions(text, "words") == find_positions(f"{text} é", "words")[:-1]
     assert words_of(text) == words_of(f"{text} é")[:-1]

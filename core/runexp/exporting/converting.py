@@ -13,6 +13,7 @@ from runexp.models.description import write_description
 from runexp.models.folder import copy_model, leaves, read_description
 from runexp.models.loading import open_model
 from runexp.models.neural import SingleModel
+from runexp.paths import size_of
 from runexp.records import Example, SpanKey, is_labelled
 
 # In fp32, near-ties may change the spans of one record plus this share of all records.
@@ -88,10 +89,9 @@ def _measure(
     began = perf_counter()
     predictions = list(model.stream(examples))
     seconds = perf_counter() - began
-    size = sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
     return predictions, {
         "f1": score(examples, predictions).f1 if is_labelled(examples) else None,
-        "megabytes": round(size / 1e6, 3),
+        "megabytes": round(size_of(folder) / 1e6, 3),
         "texts_per_second": round(len(examples) / seconds, 1),
     }
 

@@ -112,6 +112,8 @@ def _read_file(
                 cause = "it has a tab, as a table has. Give the entries' column with"
                 raise source.error(example.line, f"{cause} {setting('text_field', '1')}.")
             label = _label_cell(example)
+            if not example.text.strip() and any(map(cell_text, example.extra.values())):
+                source.note("rows with no name, which give no entry", example.line)
             # A field that holds a list is read as tokens.
             parts = example.tokens or [(0, len(example.text))]
             for entry in filter(str.strip, (example.text[start:end] for start, end in parts)):

@@ -126,19 +126,13 @@ class NeuralPredictor(Predictor):
         # A network's confidence means little in such text, and dev has none to calibrate it on.
         if (statistics := self.windower.statistics) is None:
             return examples
-        parts = [
-            (at, segment)
-            for at, example in enumerate(examples)
-            if example.spans or example.candidates
-            for segment in find_segments(example.text, statistics)
-        ]
-        is_familiar = statistics.are_familiar([examples[at].text[a:b] for at, (a, b) in parts])
-        unfamiliar: dict[int, list[tuple[int, int]]] = {}
-        for at, segment in map(parts.__getitem__, np.flatnonzero(~is_familiar).tolist()):
-            unfamiliar.setdefault(at, []).append(segment)
-        return [
-            _capped(e, unfamiliar[at]) if at in unfamiliar else e for at, e in enumerate(examples)
-        ]
+        capped = list(examples)
+        for at, example in enumerate(examples):
+            text = example.text if example.spans or example.candidates else ""
+            segments = find_segments(text, statistics) if text else ()
+            if unfamiliar := [(a, b) for a, b in segments if not statistics.is_familiar(text[a:b])]:
+                capped[at] = _capped(example, unfamiliar)
+        return capped
 
 
 def _flattened(example: Example) -> Example:

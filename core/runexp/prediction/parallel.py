@@ -13,6 +13,7 @@ from typing import Any
 from runexp.errors import RunError
 from runexp.io.tables import Row
 from runexp.models.base import chunks
+from runexp.paths import size_of
 from runexp.prediction.model import Model
 from runexp.threads import count_threads
 
@@ -34,8 +35,7 @@ def count_processes(model: Model, characters: int) -> int:
     if multiprocessing.current_process().daemon:
         # Such a process, as in a caller's own pool, may have no children.
         return 1
-    files = [*model.path.rglob("*"), *(model.linker.inputs if model.linker else ())]
-    if sum(file.stat().st_size for file in files if file.is_file()) > LARGEST_COPY:
+    if size_of(model.path, *(model.linker.inputs if model.linker else ())) > LARGEST_COPY:
         return 1
     return min(count_threads(), characters // PROCESS_CHARACTERS)
 

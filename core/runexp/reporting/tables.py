@@ -14,6 +14,7 @@ from runexp.errors import InputError, count, suggest
 from runexp.evaluation.results import SPLITS, Corpus, Ratios, Result, Run, find_results
 from runexp.evaluation.significance import paired_test, record_counts
 from runexp.logs import log
+from runexp.paths import size_of
 from runexp.reporting.rendering import EXPORT_COLUMNS, RATIOS, SPLIT_COLUMNS
 
 Row = dict[str, Any]
@@ -77,9 +78,9 @@ def with_costs(frame: pd.DataFrame, found: Sequence[Result]) -> pd.DataFrame:
     """One experiment's table, with each model's `texts_per_second` and `megabytes`."""
     costs = {}
     for step in found:
-        run, files = step.run, filter(Path.is_file, step.folder.glob("model/**/*"))
+        run = step.run
         speed = run.export.onnx.texts_per_second if run.export else run.texts_per_second
-        costs[run.step] = speed, sum(file.stat().st_size for file in files) / 1e6 or None
+        costs[run.step] = speed, size_of(step.folder / "model") / 1e6 or None
     frame, at = frame.copy(), list(frame.columns).index("seconds")
     for index, name in enumerate(["texts_per_second", "megabytes"]):
         frame.insert(at + index, name, np.array([costs[s][index] for s in frame["step"]], float))

@@ -159,7 +159,7 @@ class Ensemble(Combination):
             lack = "a dev split" if split == "dev" else "`folds` in every member, on the same train"
             raise InputError(f'"fit" needs {lack}. Add that, or give numbers.')
         if self.settings.fit_on == "oof" != self._held_out(dataset):
-            note = "%s: its members' teachers saw the labels of oof, so nothing is fitted there"
+            note = "%s: its members' teachers saw the labels of oof, so it is fitted on dev"
             log.warning(note, self.name)
         if self.settings.trim:
             refuse_trimming(dataset.corpus.task)

@@ -13,6 +13,7 @@ from runexp.errors import InputError
 from runexp.evaluation.results import RECORD, Damaged, read_json
 from runexp.execution.job import Workspace
 from runexp.manifest.layers import read_manifest
+from runexp.paths import size_of
 from runexp.store.entries import Store, remove
 
 
@@ -74,7 +75,7 @@ class Leftover:
 
     @property
     def size(self) -> int:
-        return sum(file.stat().st_size for file in self.path.rglob("*") if file.is_file())
+        return size_of(self.path)
 
 
 def clean(

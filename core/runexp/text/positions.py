@@ -25,8 +25,9 @@ _SPACED_WORD = regex.compile(rf"(?V1)[\p{{L}}--[{_UNSPACED}]]+")
 _WORD_PART = rf"[[\p{{L}}\p{{N}}\p{{M}}]--[{_UNSPACED}]]"
 # A run of letters or digits with their accents, or any other visible character.
 _WORD = regex.compile(rf"(?V1){_WORD_PART}+|[^\s\p{{Cc}}\p{{Cf}}]")
-# The same for ASCII text, and faster.
-ASCII_WORD = re.compile("[0-9A-Za-z]+|[!-~]")
+# The same for a text of ASCII and common Han characters, and faster.
+_HAN = "\u3001\u3002\u4e00-\u9fff"
+SIMPLE_TEXT, SIMPLE_WORD = re.compile(f"[ -~{_HAN}]*"), re.compile(f"[0-9A-Za-z]+|[!-~{_HAN}]")
 _INSIDE_WORD = regex.compile(rf"(?V1)(?<={_WORD_PART}){_WORD_PART}")
 # Texts share these, since making them would take longer than a small model does.
 _CHARACTERS = list(pairwise(range(1025)))
@@ -64,6 +65,6 @@ def find_positions(text: str, rule: PositionRule) -> list[tuple[int, int]]:
     """The (start, end) of each position in `text`."""
     if rule == "characters":
         return [*_CHARACTERS[: len(text)], *pairwise(range(len(_CHARACTERS), len(text) + 1))]
-    if text.isascii():
-        return list(map(re.Match.span, ASCII_WORD.finditer(text)))
+    if text.isascii() or SIMPLE_TEXT.fullmatch(text):
+        return list(map(re.Match.span, SIMPLE_WORD.finditer(text)))
     return list(map(regex.Match.span, _WORD.finditer(text)))

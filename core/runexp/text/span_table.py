@@ -3,13 +3,13 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, pairwise
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from runexp.records import Example, Span, make_spans
+from runexp.records import UNLABELLED_FIELDS, Example, Span, make_many
 from runexp.text.windows import Window
 
 Array = NDArray[Any]
@@ -53,8 +53,8 @@ class SpanTable:
     def spans(self) -> list[Span]:
         if not ((self.start >= 0) & (self.start < self.end)).all():
             raise ValueError("a span needs 0 <= start < end")
-        columns = self.start, self.end, self.label, self.score, self.subject
-        return make_spans(*(column.tolist() for column in columns))
+        names = "start", "end", "label", "score", "subject"
+        return make_many(Span, len(self.text), **{n: getattr(self, n).tolist() for n in names})
 
     def conflicting_texts(self) -> Array:
         """The texts whose chosen spans might conflict: two overlap, or one needs its subject."""
@@ -94,7 +94,8 @@ class SpanTable:
         spans = tuple(self[order].spans())
         bounds = group[order].searchsorted(np.arange(2 * len(examples) + 1)).tolist()
         groups = [spans[start:end] for start, end in pairwise(bounds)]
-        return list(map(Example.with_spans, examples, groups[::2], groups[1::2]))
+        kept = {name: map(attrgetter(name), examples) for name in UNLABELLED_FIELDS}
+        return make_many(Example, len(examples), spans=groups[::2], candidates=groups[1::2], **kept)
 
 
 def merge_guesses(cuts: Sequence[Sequence[Window]], guesses: Sequence[Any]) -> tuple[Array, ...]:

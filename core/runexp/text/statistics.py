@@ -1,11 +1,13 @@
 """Counts of a model's training text, by which it judges line ends and unfamiliar text."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import lru_cache
-from itertools import chain, repeat
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import cache, cached_property, lru_cache
+from itertools import accumulate, chain, repeat
+from operator import ge
 from pathlib import Path
+from statistics import fmean
 from typing import Any, Self
 from zlib import crc32
 
@@ -14,7 +16,7 @@ import regex
 from runexp.records import Example, has_classes
 from runexp.text.folding import fold
 from runexp.text.normalising import normalise
-from runexp.text.positions import ASCII_WORD, UNSPACED_SCRIPTS
+from runexp.text.positions import SIMPLE_TEXT, SIMPLE_WORD, UNSPACED_SCRIPTS
 
 FILE = "statistics.npz"
 # A larger corpus is sampled down to about this many characters.
@@ -41,8 +43,8 @@ _WORD = regex.compile(rf"(?V1)[[\p{{L}}\p{{N}}\p{{M}}]--[{UNSPACED_SCRIPTS}]]+|\
 
 def words_of(text: str) -> list[bytes]:
     """The words and punctuation marks, in lower case, with digits as 0 and after a space."""
-    word = ASCII_WORD if text.isascii() and text.isprintable() else _WORD
-    return list(map(_key, word.findall(fold(text)[0].lower())))
+    text = fold(text)[0].lower()
+    return list(map(_key, (SIMPLE_WORD if SIMPLE_TEXT.fullmatch(text) else _WORD).findall(text)))
 
 
 @lru_cache(2**16)
@@ -55,10 +57,10 @@ def length_key(words: int) -> bytes:
     return b"\t%d" % words
 
 
-def _features(words: Sequence[bytes]) -> list[int]:
+def _features(words: Sequence[bytes]) -> Iterator[int]:
     """The hash of each word, and of each pair of neighbours."""
     hashes = list(map(crc32, words))
-    return [*hashes, *map(crc32, words[1:], hashes)]
+    return chain(hashes, map(crc32, words[1:], hashes))
 
 
 @dataclass(frozen=True)
@@ -102,22 +104,22 @@ class TextStatistics:
         """How often a word, a pair of words, or a word in a role occurred."""
         return self.counts.get(crc32(b"".join(key)), 0)
 
-    def are_familiar(self, texts: Sequence[str]) -> Any:
-        """For each text, whether about as much of it is known as of an unusual training text."""
-        import numpy as np
+    def is_familiar(self, text: str) -> bool:
+        """Whether about as much of the text is known as of an unusual training text."""
+        words = words_of(text[:JUDGED_CHARACTERS])
+        so_far = accumulate(map(self._known.get, _features(words), repeat(0.0)))
+        # Most texts have enough long before their last pair.
+        return any(map(ge, so_far, repeat(self.familiar_share * (2 * len(words) - 1))))
 
-        features = [_features(words_of(text[:JUDGED_CHARACTERS])) for text in texts]
-        counts = np.fromiter(map(self.counts.get, chain.from_iterable(features), repeat(0)), float)
-        sizes = np.fromiter(map(len, features), int)
-        rows = np.repeat(np.arange(len(texts)), sizes)
-        known = np.bincount(rows, counts / (counts + HALF_KNOWN), len(texts))
-        return known / sizes.clip(1) >= self.familiar_share
+    @cached_property
+    def _known(self) -> dict[int, float]:
+        return dict(zip(self.counts, map(_how_known, self.counts.values()), strict=True))
 
     def save(self, folder: Path) -> None:
         import numpy as np
 
         counts = np.array(sorted(self.counts.items()), dtype=np.uint32).reshape(-1, 2).T.copy()
-        arrays: dict[str, Any] = vars(self) | {"counts": counts}
+        arrays: dict[str, Any] = asdict(replace(self, counts={})) | {"counts": counts}
         np.savez_compressed(folder / FILE, **arrays)
 
     @classmethod
@@ -136,8 +138,9 @@ def _held_out_share(text: str, words: Sequence[bytes], counts: Counter[int]) -> 
     """A training text's known share, by the counts of the other training texts."""
     own = Counter(_features(words))
     judged = words if len(text) <= JUDGED_CHARACTERS else words_of(text[:JUDGED_CHARACTERS])
-    return _known_share([counts[key] - own[key] for key in _features(judged)])
+    return fmean([_how_known(counts[key] - own[key]) for key in _features(judged)] or [0])
 
 
-def _known_share(counts: Sequence[int]) -> float:
-    return sum([count / (count + HALF_KNOWN) for count in counts]) / max(1, len(counts))
+@cache
+def _how_known(count: int) -> float:
+    return count / (count + HALF_KNOWN)

@@ -50,10 +50,12 @@ class Viterbi:
         return tags[:-1].T
 
 
-def softmax(logits: Array, dtype: type = np.float64) -> Array:
+def softmax(logits: Array, dtype: type = np.float64, best: Array | None = None) -> Array:
+    """`best` is the argmax over the last axis, if that is already known."""
     # These forms are several times as fast as `max` and `sum` over a short axis.
-    weights = logits - np.take_along_axis(logits, logits.argmax(-1, keepdims=True), -1)
-    return _normalised(np.exp(weights, dtype=dtype))
+    best = logits.argmax(-1) if best is None else best
+    weights = np.subtract(logits, np.take_along_axis(logits, best[..., None], -1), dtype=dtype)
+    return _normalised(np.exp(weights, out=weights))
 
 
 def _normalised(weights: Array) -> Array:
@@ -128,11 +130,11 @@ class TagDecoder(Decoder):
         real = np.arange(logits.shape[1]) < lengths[:, None]
         # The start and the end of a text allow the same neighbours as O does.
         tags = np.zeros((len(logits), logits.shape[1] + 2), int)
-        tags[:, 1:-1] = logits.argmax(-1) * real
+        tags[:, 1:-1] = (best := logits.argmax(-1)) * real
         illegal, tags = ~self._legal[tags[:, :-1], tags[:, 1:]].all(1), tags[:, 1:-1]
         if illegal.any():
             tags[illegal] = self._viterbi(logits[illegal], lengths[illegal])
-        marginals = softmax(logits, logits.dtype.type)
+        marginals = softmax(logits, logits.dtype.type, best)
         return _guesses(tags, lengths, marginals, lambda row, at, _, tag: marginals[row, at, tag])
 
 
