@@ -12,6 +12,8 @@ import runexp
 import tiny
 from project import LSTM, InProcess, wait_until
 from runexp.automl.budget import parse_budget
+from runexp.automl.search import REFIT_MARGIN, Search
+from runexp.automl.selection import choose_best
 from runexp.execution.executor import use_executor
 
 PORTFOLIO = """
@@ -118,6 +120,23 @@ def test_the_winner_is_trained_again_with_dev_and_keeps_its_dev_score(project, a
     )
     assert result.headline.f1 == table.test_f1["best"] > 0.9
     assert auto(model="nobody/bert").table.equals(result.table) and len(launches) == 2
+
+
+@pytest.mark.parametrize(("vote_wins", "trained"), [(False, ["lstm"]), (True, ["lstm", "bert"])])
+def test_further_voters_leave_time_for_the_refit_unless_the_vote_wins(
+    project, portfolio, launches, monkeypatch, vote_wins, trained
+):
+    def choose(*arguments):
+        choice = choose_best(*arguments)
+        return choice._replace(winner=None) if vote_wins else choice
+
+    monkeypatch.setattr("runexp.automl.growing.choose_best", choose)
+    monkeypatch.setattr(Search, "_left", lambda *_: 500)
+    monkeypatch.setattr(Search, "_refit_seconds", lambda *_: 499.9 / REFIT_MARGIN)
+    file = portfolio()
+    file.write_text(file.read_text().replace("share = 1.0", "share = 1.0\nrepeats = true"))
+    runexp.auto(project.corpus, portfolio=file, results=project.results)
+    assert launches == trained
 
 
 def test_the_headline_comes_from_texts_that_nothing_learnt_from_or_chose_on(project, auto):

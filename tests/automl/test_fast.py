@@ -2,11 +2,13 @@
 
 import json
 import re
+from unittest.mock import Mock
 
 import pytest
 
 import runexp
 import tiny
+from runexp.automl.distilling import student_run
 from runexp.automl.portfolio import load_portfolio
 from runexp.automl.selection import Choice
 from runexp.automl.state import Entry
@@ -60,6 +62,28 @@ def test_a_candidate_cannot_take_the_students_name(project):
         runexp.auto(project.corpus, portfolio=file, results=project.results, fast=True)
 
 
+def test_a_wrong_student_is_refused_before_the_search(project, launches):
+    student = "[student]\nshare = 0.5\nlabelling = 0\ngrowth = 0\ncost = 1\nrun.encoder.name = 'x'"
+    (file := project.root / "portfolio.toml").write_text(tiny.portfolio(30) + student)
+    with pytest.raises(runexp.InputError, match="encoder"):
+        runexp.auto(project.corpus, portfolio=file, results=project.results, fast=True)
+    assert not launches
+
+
+def test_longer_unlabelled_texts_are_labelled_in_smaller_numbers(project, auto, monkeypatch):
+    def keep(manifest, student):
+        planned.append(student.table["strategies"][0]["texts"])
+
+    planned = []
+    monkeypatch.setattr("runexp.automl.growing.GrowingManifest.keep_student", keep)
+    monkeypatch.setattr("runexp.models.base.Predictor.texts_per_second", 0.2)
+    for name, repeats in (("short", 1), ("long", 12)):
+        texts = [{"text": f"Dee saw Oakby {at} " * repeats} for at in range(40)]
+        tiny.write_lines(project.corpus / "unlabelled.jsonl", texts)
+        auto(project.corpus, fast=True, name=name)
+    assert planned[0] > 5 * planned[1] > 0
+
+
 def test_a_vote_teaches_with_spare_texts_until_it_is_no_longer_the_best(
     project, auto, monkeypatch, caplog
 ):
@@ -84,3 +108,50 @@ def test_a_vote_teaches_with_spare_texts_until_it_is_no_longer_the_best(
 
     monkeypatch.setattr("runexp.automl.growing.GrowingManifest._publish", lambda *_: None)
     assert 'teacher = "lstm"' in auto(project.corpus, fast=True).manifest.read_text()
+
+
+@pytest.mark.parametrize(
+    ("text", "end", "records", "head", "below"),
+    [
+        ("Oakby 7", 5, 1999, "crf", {"size": 32}),
+        ("Bo left Oakby", 2, 2000, "softmax", {"size": 64}),
+        ("青川市7号", 3, 2000, "softmax", {"size": 32}),
+        ("青川今天下了雨", 2, 1, "crf", {"size": 64, "pairs": True}),
+    ],
+)
+def test_the_student_suits_the_corpus_and_starts_from_the_best_pretrained_member(
+    text, end, records, head, below
+):
+    def member(effort, encoder):
+        return Entry(name="a", comment="", tables={"runs.a": {"encoder": encoder}}, effort=effort)
+
+    large = {"name": "transformer", "model": "large", "layers": 6}
+    members = [
+        member(1, large | {"model": "small"}),
+        member(3, large | {"random_weights": True, "model": "untrained"}),
+    ]
+    members.append(member(2, {"name": "bilstm", "below": large}))
+    train = [runexp.Example("0", text, (runexp.Span(0, end, "LOC"),))]
+    corpus = Mock(splits={"train": train}, label_kind="flat spans")
+    corpus.has_character_positions = not text.isascii()
+    profile = Mock(corpus=corpus, train=Mock(records=records, characters=len(text)))
+    run = student_run(load_portfolio(), Mock(profile=profile, state=Mock(members=members)))
+    assert run["head"] == head
+    assert (
+        run["encoder"]["below"] == {"name": "hashed", "start_from": large | {"layers": 1}} | below
+    )
+
+
+def test_an_interrupted_student_leaves_its_teacher_as_best_and_is_not_planned_again(
+    project, auto, monkeypatch
+):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("runexp_plugins.strategies.distill.Distill.examples", interrupt)
+        auto(project.corpus, fast=True)
+    assert runexp.load(project.results / "auto/best").predict(["Bo left Oakby"])[0].spans
+    monkeypatch.delattr("runexp.automl.search.plan_student")
+    monkeypatch.setattr("runexp.automl.growing.GrowingManifest._publish", lambda *_: None)
+    assert auto(project.corpus, fast=True).table.set_index("step").test_f1["fast"] > 0.9

@@ -12,10 +12,14 @@ from huggingface_hub import ModelCard
 import runexp
 import tiny
 from project import LSTM
+from runexp.api.components import validate
 from runexp.api.int8 import freeze_int8
 from runexp.api.nn import Batch
+from runexp.api.registry import installed
+from runexp.exporting.card import _front_matter
 from runexp.exporting.graph import check_graph, probe, write_graph
 from runexp.models.onnx_runtime import open_exported
+from runexp.steps.run import RunSettings
 from runexp.testing import Subject
 from runexp.testing.subject import EXAMPLES
 
@@ -51,6 +55,12 @@ def test_every_head_gives_torchs_spans(project, head):
     assert "| `position_mask` | bool | `batch, position` |" in card.text
     assert "| `logits` | float32 | `batch, position, " in card.text
     assert "`logits` is (batch, " in card.text and "0 is LOC, 1 is PER" in card.text
+
+
+def test_the_card_credits_a_pretrained_model_below_another_encoder():
+    encoder = {"name": "bilstm", "below": {"name": "transformer", "model": "org/base@v1"}}
+    settings = validate(RunSettings, {"encoder": encoder}, installed())
+    assert ModelCard(_front_matter([settings], False) + "\n").data.base_model == ["org/base"]
 
 
 def exported(network, folder):

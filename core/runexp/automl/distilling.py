@@ -1,16 +1,17 @@
 """`auto --fast`: the small student of the search's best model."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from statistics import fmean
 
 from runexp.automl.growing import GrowingManifest
-from runexp.automl.portfolio import Option, Portfolio, change_lowest
-from runexp.automl.profile import ENOUGH_HELD_OUT, DatasetProfile, profile_dataset
+from runexp.automl.portfolio import Option, Portfolio, change_lowest, lowest_of
+from runexp.automl.profile import ENOUGH_HELD_OUT, profile_dataset
 from runexp.automl.state import STUDENT, TEACHER, Entry
 from runexp.automl.timing import Estimator
 from runexp.digests import digest
 from runexp.errors import count
-from runexp.manifest.layers import Table
+from runexp.manifest.layers import UNSET, Table, merge, without_unset
 from runexp.steps.context import Report
 from runexp.steps.teachers import TEXTS
 
@@ -32,13 +33,13 @@ def plan_student(
 ) -> Entry:
     """The student's run, after the teacher's step if that is a vote."""
     student, profile = portfolio.student, manifest.profile
-    run, data = _student_run(portfolio, profile), _student_data(manifest)
-    unlabelled = len(profile.corpus.splits.get(TEXTS, ()))
+    run, data = student_run(portfolio, manifest), _student_data(manifest)
+    others = profile.corpus.splits.get(TEXTS, ())
     if not manifest.teaching:
         experiment, step = manifest.trial(profile.table | data, run)
         corpus = experiment.datasets.corpus(step)
         # Only as many of these are used as the teacher can label, which takes far longer.
-        unlabelled = len((splits := dict(corpus.splits)).pop(TEXTS, ()))
+        others = (splits := dict(corpus.splits)).pop(TEXTS, ())
         profile = profile_dataset(profile.table, [], replace(corpus, splits=splits))
     option = Option(STUDENT, student, portfolio.stages[0])
     estimator = replace(estimator, profile=profile)
@@ -47,11 +48,13 @@ def plan_student(
     estimate = estimator.estimate(option, run.setdefault("batch_size", size), time_run(run))
     seconds = SAFETY * (seconds - estimate.rest - EXPORT_SECONDS)
 
-    train = profile.corpus.splits["train"]
+    train, unlabelled = profile.corpus.splits["train"], len(others)
+    # Speeds were measured on labelled records, and an unlabelled text may take as long as several.
+    length = max(1, fmean([len(e.text) for e in others] or [0]) / fmean(len(e.text) for e in train))
     members = best.table.get("members") or [best.table["extends"]]
     speeds = (manifest.results[name].run.texts_per_second or UNKNOWN_SPEED for name in members)
     per_text, partial = sum(1 / speed for speed in speeds), sum(bool(e.partial) for e in train)
-    affordable = max(1, int(student.labelling * seconds / per_text) - partial)
+    affordable = max(1, int((student.labelling * seconds / per_text - partial) / length))
     if manifest.teaching:
         # It shares its unlabelled texts with its teachers, so they cannot be fewer.
         affordable = max(affordable, unlabelled)
@@ -59,11 +62,13 @@ def plan_student(
         data["max_unlabelled"] = affordable
     has_mentions = profile.corpus.task == "spans"
     texts = min(affordable, max(unlabelled, int(student.growth * len(train) * has_mentions)))
-    labelling = (partial + texts) * per_text
+    labelling = (partial + length * texts) * per_text
 
-    in_epoch = estimate.steps_in_epoch * (1 + texts / len(train))
-    least, most = (length.in_steps(in_epoch) for length in (student.least, student.most))
-    steps = max(least, min(most, int((seconds - labelling) / estimate.step)))
+    in_epoch = estimate.steps_in_epoch * (1 + length * texts / len(train))
+    least, most = (limit.in_steps(in_epoch) for limit in (student.least, student.most))
+    steps = max(least, min(most, (seconds - labelling) / estimate.step))
+    epochs = max(1, int(steps / in_epoch))
+    seconds = estimate.seconds(int(epochs * in_epoch)) + labelling
     teacher = best.table.get("extends", TEACHER)
     distill = {
         "name": "distill",
@@ -72,31 +77,47 @@ def plan_student(
         "weight": 0.0,
         "texts": texts,
     }
-    run |= {"strategies": [distill, *run.get("strategies", ())], "steps": steps}
-    run |= {"evaluate_every": 2 * int(steps / in_epoch) + 2, **manifest.teachers}
+    run |= {"strategies": [distill, *run.get("strategies", ())], "epochs": epochs}
+    run |= {"evaluate_every": epochs, **manifest.teachers}
     tables = {} if "extends" in best.table else {f"ensembles.{TEACHER}": best.table}
     tables[f"runs.{STUDENT}"] = run | ({"data": data} if data else {})
     comment = (
         f"A small student of {teacher}, which labels {count(partial + texts, 'text')} for it: "
-        f"{count(steps, 'step')}, in about {estimate.seconds(steps) + labelling:,.0f} s."
+        f"{count(epochs, 'epoch')}, in about {seconds:,.0f} s."
     )
-    return Entry(name=STUDENT, comment=comment, tables=tables, family=student_key(manifest, best))
+    return Entry(name=STUDENT, comment=comment, tables=tables)
 
 
-def student_key(manifest: GrowingManifest, best: Entry) -> str:
+def student_key(portfolio: Portfolio, manifest: GrowingManifest, best: Entry) -> str:
     """A digest of what a student is planned for."""
-    return digest([best.table, _student_data(manifest)])
+    return digest([best.table, student_run(portfolio, manifest), _student_data(manifest)])
 
 
-def _student_run(portfolio: Portfolio, profile: DatasetProfile) -> Table:
-    student, corpus = portfolio.student, profile.corpus
-    heads = student.heads if profile.train.records >= student.heads_from else {}
-    head = heads.get(corpus.label_kind) or portfolio.head(corpus.label_kind, 0)
-    run = portfolio.run | head | student.run
+def student_run(portfolio: Portfolio, manifest: GrowingManifest) -> Table:
+    """The student's keys for this corpus, apart from its teaching and its length."""
+    student, train, corpus = portfolio.student, manifest.profile.train, manifest.profile.corpus
     inside = sum(s.end - s.start for e in corpus.splits["train"] for s in e.spans or ())
-    is_prose = corpus.task == "classes" or 2 * inside < profile.train.characters
-    keys = student.unspaced_prose if corpus.has_character_positions and is_prose else {}
-    return run | {"encoder": change_lowest(run["encoder"], keys)}
+    is_prose = corpus.task == "classes" or 2 * inside < train.characters
+    met = {corpus.label_kind: True, "prose": is_prose, "characters": corpus.has_character_positions}
+    run = portfolio.run | portfolio.head(corpus.label_kind, 0) | student.run
+    for case in student.cases:
+        if all(map(met.get, case.needs)) and train.records >= case.least_records:
+            run = merge(run, case.run)
+    if lowest_of(run["encoder"]).get("start_from") is True:
+        start = _pretrained_layer(manifest.state.members) or UNSET
+        run["encoder"] = change_lowest(run["encoder"], {"start_from": start})
+    return without_unset(run)
+
+
+def _pretrained_layer(members: Sequence[Entry]) -> Table | None:
+    """The first layer of the most trained member's pretrained model. A word alone needs no more."""
+    for member in sorted(members, key=lambda member: -member.effort):
+        # After pretraining, the first table is the one that names the encoder.
+        lowest = lowest_of(next(iter(member.tables.values())).get("encoder", {}))
+        is_pretrained = "model" in lowest and not lowest.get("random_weights")
+        if is_pretrained and lowest.get("name") == "transformer":
+            return {"name": "transformer", "model": lowest["model"], "layers": 1}
+    return None
 
 
 def _student_data(manifest: GrowingManifest) -> Table:

@@ -57,6 +57,14 @@ class Candidate(Options):
         return self
 
 
+class Case(Options):
+    """Keys that the student's run gets on some corpora."""
+
+    needs: tuple[LabelKind | Literal["prose", "characters"], ...] = ()
+    least_records: int = Field(0, ge=0)
+    run: dict[str, Any]
+
+
 class Student(Candidate):
     """The small model that `--fast` teaches."""
 
@@ -66,12 +74,7 @@ class Student(Candidate):
     """The share of its time in which the teacher may label texts."""
     growth: float = Field(ge=0)
     """The most synthetic texts for each record of train."""
-    heads: dict[LabelKind, dict[str, Any]] = Field(default_factory=dict)
-    """Keys for each kind of labels. For another kind, it takes the portfolio's first head."""
-    heads_from: int = Field(0, ge=0)
-    """With fewer records of train than this, it also takes the portfolio's first head."""
-    unspaced_prose: dict[str, Any] = Field(default_factory=dict)
-    """Keys for its lowest encoder, where positions are characters and most are in no entity."""
+    cases: tuple[Case, ...] = ()
 
 
 class Stage(Options):
@@ -115,11 +118,7 @@ class Option:
 
     @property
     def lowest(self) -> Table:
-        """The encoder that reads the text, below any others."""
-        encoder = self.encoder
-        while isinstance(below := encoder.get("below"), dict):
-            encoder = below
-        return encoder
+        return lowest_of(self.encoder)
 
     @property
     def download(self) -> str | None:
@@ -129,6 +128,11 @@ class Option:
 
     def __str__(self) -> str:
         return f"{self.family} ({count(self.layers, 'layer')})" if self.layers else self.family
+
+
+def lowest_of(encoder: Table) -> Table:
+    """The encoder that reads the text, below any others."""
+    return lowest_of(below) if isinstance(below := encoder.get("below"), dict) else encoder
 
 
 def change_lowest(encoder: Table, keys: Table) -> Table:

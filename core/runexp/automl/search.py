@@ -1,11 +1,11 @@
 """The search of `auto`: choose a model, time it and train it, until the budget is spent."""
 
 from functools import partial
-from math import ceil
+from math import ceil, inf
 from time import monotonic, time
 
 from runexp import hub
-from runexp.automl.distilling import plan_student, student_key
+from runexp.automl.distilling import plan_student, student_key, student_run
 from runexp.automl.given import require_models
 from runexp.automl.growing import GrowingManifest
 from runexp.automl.planner import Planner
@@ -30,6 +30,8 @@ from runexp.steps.teachers import TEXTS
 # is cut short if it would end more than GRACE late.
 MARGIN, GRACE = 0.02, 0.04
 TRIAL_SHARE = 0.015
+# The time that is kept for training the winner again, as a multiple of its estimate.
+REFIT_MARGIN = 1.05
 
 
 class Search:
@@ -43,6 +45,8 @@ class Search:
         self._announced: set[str] = set()
         # The share of the budget that is kept for the student.
         self._reserved = portfolio.student.share if manifest.fast else 0
+        # It ends once a vote has won.
+        self._may_refit = True
 
     @property
     def _members(self) -> list[Entry]:
@@ -69,12 +73,19 @@ class Search:
         manifest, choice = self._manifest, None
         manifest.resume()
         log.info("%s.", manifest.profile)
+        if manifest.fast:
+            # A wrong key of the student's is refused before the search, and not after it.
+            manifest.trial(manifest.profile.table, student_run(self._portfolio, manifest))
         state, best = manifest.state, manifest.folder / BEST
         searching, is_shipped = (1 - self._reserved) * budget, False
         try:
             if searching > state.finished:
                 self._explore(planner := self._planner(budget))
-                self._refit(planner, choice := manifest.choose_best())
+                if not (choice := manifest.choose_best()).winner and self._kept_for_refit(planner):
+                    self._may_refit = False
+                    self._explore(planner)
+                    choice = manifest.choose_best()
+                self._refit(planner, choice)
                 state.finished = searching
                 spent = self._clock.spent
                 if not manifest.fast and (advice := planner.larger_budget(state.members, spent)):
@@ -97,13 +108,13 @@ class Search:
     def _distil(self, budget: float, best: Entry) -> None:
         """The student gets what is left, and at least its share. Later searches are not charged."""
         manifest, state = self._manifest, self._manifest.state
-        student = state.student
-        if not student or budget > student.budget or student.family != student_key(manifest, best):
+        student, key = state.student, student_key(self._portfolio, manifest, best)
+        if not student or budget > student.budget or student.family != key:
             estimator = self._planner(budget).estimator
             seconds = max(budget - self._clock.spent, (self._reserved - GRACE) * budget)
             timing = partial(self._time, time_run, until=time() + TRIAL_SHARE * budget)
             student = plan_student(manifest, best, self._portfolio, estimator, timing, seconds)
-            student.budget, state.student = budget, student
+            student.budget, student.family, state.student = budget, key, student
             log.info("[%s] %s. %s", self._clock.progress(budget), student.name, student.comment)
         with self._clock.stopped():
             manifest.keep_student(student)
@@ -154,8 +165,10 @@ class Search:
         return (1 - MARGIN - self._reserved) * planner.budget - self._clock.spent - voting
 
     def _allowance(self, planner: Planner, stage: int) -> float:
-        """The first student leaves time for a second, which gets the rest of an LLM's answers."""
+        """The seconds that this stage's next member may take."""
         left, teaching = self._left(planner), self._manifest.teaching
+        left -= self._kept_for_refit(planner) if planner.portfolio.stages[stage].repeats else 0
+        # The first student leaves time for a second, which gets the rest of an LLM's answers.
         is_first = teaching and teaching.self_trains and not self._members
         return min(planner.allowance(stage, self._members, left), left / 2 if is_first else left)
 
@@ -277,19 +290,33 @@ class Search:
         entry.table["stop_after"] = reached
         return True
 
+    def _kept_for_refit(self, planner: Planner) -> float:
+        """Learning from dev tends to gain more than another voter, so it comes first if it fits."""
+        leader = max(self._members, key=lambda m: planner.scores.get(m.name, 0), default=None)
+        seconds = REFIT_MARGIN * self._refit_seconds(leader)
+        return seconds if self._may_refit and seconds <= self._left(planner) else 0
+
+    @property
+    def _refit_growth(self) -> float:
+        splits = self._manifest.profile.corpus.splits
+        return 1 + len(splits["dev"]) / len(splits["train"])
+
+    def _refit_seconds(self, run: Entry | None) -> float:
+        """The time to train a member again with dev. It is infinite if that is not to be done."""
+        manifest = self._manifest
+        if manifest.teaching or manifest.fast or not run or run not in self._members:
+            return inf
+        is_done = run.name in manifest.state.refitted
+        if is_done or run.table.keys() & {"folds", "stop_after", "patience"}:
+            return inf
+        return self._refit_growth * (manifest.results[run.name].run.seconds or 0) + run.rest
+
     def _refit(self, planner: Planner, choice: Choice) -> None:
         """Train the winner again with dev, if it is a single run and there is time."""
         manifest, winner = self._manifest, choice.winner
-        if manifest.teaching or manifest.fast or not winner or winner not in self._members:
+        if not winner or self._refit_seconds(winner) > self._left(planner):
             return
-        if winner.table.keys() & {"folds", "stop_after", "patience"}:
-            return
-        splits = manifest.profile.corpus.splits
-        growth = 1 + len(splits["dev"]) / len(splits["train"])
-        seconds = growth * (manifest.results[winner.name].run.seconds or 0) + winner.rest
-        if winner.name in manifest.state.refitted or seconds > self._left(planner):
-            return
-        entry = refitted(winner, steps := ceil(growth * winner.table["steps"]))
+        entry = refitted(winner, steps := ceil(self._refit_growth * winner.table["steps"]))
         log.info("[%s] %s", self._clock.progress(planner.budget), entry.comment)
         try:
             until = time() + self._training_limit(planner, winner)

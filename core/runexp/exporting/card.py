@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from runexp import __version__
+from runexp.api.components import walk
 from runexp.api.registry import Registry
 from runexp.atomic import write_text
 from runexp.models.description import Description
@@ -72,7 +73,7 @@ def write_card(
 
 def _front_matter(networks: Sequence[SingleModel], has_classes: bool) -> str:
     """The metadata for the Hugging Face hub. Values are written as JSON, which is valid YAML."""
-    origins = (getattr(network.encoder.options, "model", None) for network in networks)
+    origins = (value for n in networks for key, value in walk(n.encoder) if key[-1:] == ("model",))
     fields = {
         "library_name": "runexp",
         "pipeline_tag": "text-classification" if has_classes else "token-classification",

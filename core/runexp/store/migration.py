@@ -46,6 +46,7 @@ ADDED_KEYS: dict[str, dict[str, Any]] = {
         "random_weights": False,
     },
     "bilstm": {"spelling": False},
+    "hashed": {"start_from": None},
     "distill": {"scores": True, "texts": 0},
     "softmax": {"tags": []},
     "biaffine": {"lstm": 0},

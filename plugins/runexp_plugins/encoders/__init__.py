@@ -92,6 +92,8 @@ class HashedOptions(Options):
     """Also embed each two neighbours. That helps where a word is several positions."""
     dropout: float = Field(0.07, ge=0, lt=0.25)
     """The share of the features that is left out in training. For pairs, it is four times that."""
+    start_from: EncoderChoice | None = None
+    """A pretrained encoder, whose vector for each word starts its embedding. It is not kept."""
 
 
 class FusedOptions(Options):
@@ -133,6 +135,7 @@ def runexp_plugins() -> list[Spec]:
             hints=f"{__name__}.hints:for_hashed",
             factory=f"{__name__}.hashed:Hashed",
             tokenizer=f"{__name__}.ngrams:load_ngrams",
+            continued=f"{__name__}.hints:continue_hashed",
         ),
         EncoderSpec(
             name="fused",

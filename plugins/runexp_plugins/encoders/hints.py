@@ -77,6 +77,10 @@ def continue_bilstm(options: BilstmOptions, folder: Path) -> BilstmOptions:
     return options.model_copy(update={"vectors": None, "below": below})
 
 
+def continue_hashed(options: HashedOptions, folder: Path) -> HashedOptions:
+    return options.model_copy(update={"start_from": None})
+
+
 def continue_fused(options: FusedOptions, folder: Path) -> FusedOptions:
     parts = (part.continued(folder / part_name(at)) for at, part in enumerate(options.encoders))
     return FusedOptions(encoders=tuple(parts))

@@ -43,7 +43,7 @@ class Ngrams:
 
     limit = 512
     # The model is so small that the cost of a call counts for more than the CPU's cache.
-    batch_positions = 4096
+    batch_positions = 8192
     meanings: ClassVar = {
         "features": f"The rows of the position's features, whose hashes `{FILE}` lists from row 1"
     }
@@ -77,6 +77,10 @@ class Ngrams:
             pairs.update(_pair_keys(np.array([[spelled(piece)[0] for piece in text]]))[0].tolist())
         width = widths.cumsum().searchsorted(COVERED * widths.sum()).clip(1)
         return cls(commonest(counts, options.rows), commonest(pairs, options.rows // 2), width)
+
+    def row_of(self, piece: str) -> int:
+        """The row of its word as a whole."""
+        return self._rows.get(hashes_of(piece, 1)[0], 0)
 
     def _encode_piece(self, piece: str) -> bytes:
         """The hash of its word, and then its rows."""

@@ -27,22 +27,28 @@ class Viterbi:
     """
 
     def __init__(self, transitions: Array) -> None:
-        self._into, self._first = transitions.T[:, :-1].copy(), transitions[-1, :-1]
-        tags = np.arange(len(self._first))
-        self._closed = tags[np.isfinite(transitions[:-1, -1])]
-        self._opening, self._going_on = tags[np.isfinite(self._first)], tags[np.isinf(self._first)]
-        between = transitions[np.ix_(self._closed, self._opening)][:, None]
-        self._between = between if between.any() else between[..., :1]
-        begin = bioes.tag((self._going_on - 1) // 4, BEGIN)
-        self._before = [(at, transitions[at, self._going_on]) for at in (begin, begin + INSIDE)]
+        labels = np.arange(n := len(transitions) // 4)
+        inside, begin, single, end = (bioes.tag(labels, p) for p in (INSIDE, BEGIN, SINGLE, END))
+        # In this order, each group of tags that the loop reads or writes is a slice.
+        order = self._order = np.concatenate([inside, begin, single, [0], end])
+        self._labels, self._opening, self._closed = n, slice(n, 3 * n + 1), slice(2 * n, None)
+        self._into, self._first = transitions.T[:, :-1].copy(), transitions[-1, order, None]
+        between = transitions[np.ix_(order[self._closed], order[self._opening])][..., None]
+        self._between = between if between.any() else between[:, :1]
+        # (from I or B, to I or E, label, 1)
+        self._within = transitions[np.stack([inside, begin])[:, None], [inside, end], None]
 
     def __call__(self, logits: Array, lengths: Array) -> Array:
         """(window, position). The tags of the padding mean nothing."""
-        best = logits.transpose(1, 0, 2).copy()
+        best, n = logits.transpose(1, 2, 0).take(self._order, 1), self._labels
         best[0] += self._first
         for last, row in pairwise(best):
-            row[:, self._opening] += (last.T[self._closed, :, None] + self._between).max(0)
-            row[:, self._going_on] += np.maximum(*(last[:, at] + add for at, add in self._before))
+            row[self._opening] += (last[self._closed, None] + self._between).max(0)
+            still_open = last[: 2 * n].reshape(2, 1, n, len(logits))
+            to_inside, to_end = (still_open + self._within).max(0)
+            row[:n] += to_inside
+            row[3 * n + 1 :] += to_end
+        best = best.transpose(0, 2, 1).take(self._order.argsort(), 2)
         tags = np.zeros((len(best) + 1, len(logits)), int)
         for at in reversed(range(len(best))):
             following = np.where(at + 1 < lengths, tags[at + 1], -1)
