@@ -56,7 +56,8 @@ def measure(options: argparse.Namespace, world: World, scratch: Path) -> dict[st
 
     texts = [example.text for example in splits.get("dev", train)[: options.texts]]
     ours.save(scratch / "torch")
-    runexp.export(scratch / "torch", scratch / "int8", int8=True)
+    # So briefly trained a model is unsure of most spans, and only its speed matters.
+    runexp.export(scratch / "torch", scratch / "int8", int8=True, max_f1_loss=100)
     dtype = choose_dtype("mixed", world.device, ours.task.model)
     halves = {torch.bfloat16: ["bf16"], torch.float16: ["fp16"]}.get(dtype, [])
     models = {

@@ -14,6 +14,8 @@ from runexp.text.merging import resolve_conflicts
 
 # From this code point up, scripts such as Chinese put no spaces between words.
 _UNSPACED = "\u2e80"
+# A longer mention is taken as unique. In repetitive text, counting them would take quadratic time.
+LONGEST_COUNTED = 200
 
 
 class Dispute(NamedTuple):
@@ -70,16 +72,18 @@ class _MentionCounts:
         matcher = ahocorasick.Automaton()
         for mistake in found:
             for span in filter(None, (mistake.gold, mistake.predicted)):
-                matcher.add_word(mention := _mention(mistake.record, span), mention)
+                if mention := _mention(mistake.record, span):
+                    matcher.add_word(mention, mention)
         matcher.make_automaton()
-        for text in (example.text for example in gold if found):
+        for text in (example.text for example in gold if len(matcher)):
             for last, mention in matcher.iter(text):
                 edges = (last + 1 - len(mention), last + 1)
                 self._occurrences[mention] += not any(_is_inside_word(text, at) for at in edges)
 
     def _share(self, record: Example, span: Span, is_gold: bool) -> float:
         """The smoothed share of the mention's other occurrences with this label; 0.5 if none."""
-        mention = _mention(record, span)
+        if not (mention := _mention(record, span)):
+            return 0.5
         labelled = self._labelled[mention, span.label] - is_gold
         return (labelled + 0.5) / (max(self._occurrences[mention] - 1, labelled) + 1)
 
@@ -91,7 +95,7 @@ class _MentionCounts:
 
 
 def _mention(record: Example, span: Span) -> str:
-    return record.text[span.start : span.end]
+    return record.text[span.start : span.end] if span.end - span.start <= LONGEST_COUNTED else ""
 
 
 def _is_inside_word(text: str, at: int) -> bool:
